@@ -1,0 +1,42 @@
+# shellcheck shell=bash
+# What the scripts share. Sourcing it enters the checkout.
+cd "$(dirname "${BASH_SOURCE[0]}")/.." || exit
+target=$(realpath -m "${CARGO_TARGET_DIR:-target}")
+
+# need PROGRAM[:PACKAGE]...  installs Debian's package for each program that is missing.
+need() {
+  local entry missing=() as_root=()
+  for entry; do
+    command -v "${entry%%:*}" >/dev/null || missing+=("${entry#*:}")
+  done
+  ((${#missing[@]})) || return 0
+  ((EUID == 0)) || as_root=(sudo)
+  echo "Installing ${missing[*]}" >&2
+  if ! { "${as_root[@]}" apt-get update -qq &&
+    "${as_root[@]}" env DEBIAN_FRONTEND=noninteractive apt-get install -y -qq "${missing[@]}"; } >&2; then
+    echo "Please install these, then run this again: ${missing[*]}" >&2
+    exit 1
+  fi
+}
+
+# Builds the release programs, and puts them first on the PATH.
+build() {
+  need cc:gcc
+  cargo build --release --locked
+  PATH=$target/release:$PATH
+}
+
+# Makes $scratch with a home folder and a workspace in it, and enters the workspace.
+enter_scratch() {
+  scratch=$(mktemp -d)
+  trap 'rm -rf "$scratch"' EXIT
+  mkdir "$scratch/home" "$scratch/work"
+  export CARGO_HOME=${CARGO_HOME:-$HOME/.cargo} RUSTUP_HOME=${RUSTUP_HOME:-$HOME/.rustup}
+  export HOME=$scratch/home
+  unset WARDSH_REGISTRY WARDSH_WORKSPACE WARDSH_STATE XDG_CONFIG_HOME XDG_STATE_HOME
+  cd "$scratch/work" || exit
+}
+
+made_up_token() {
+  head -c 24 /dev/urandom | base64 | tr '+/' 'xy'
+}

@@ -1,0 +1,41 @@
+//! Reads the arguments that a harness passes to what it takes for bash.
+
+use std::ffi::OsString;
+use std::path::PathBuf;
+
+pub struct Invocation {
+    pub args: Vec<OsString>,
+    pub script: Option<PathBuf>,
+}
+
+/// Drops the request for a login shell, whose profile would replace the PATH that has the shims.
+pub fn read(given: Vec<OsString>) -> Invocation {
+    let (mut given, mut args) = (given.into_iter().peekable(), Vec::new());
+    let mut takes_script = true;
+    while let Some(option) =
+        given.next_if(|arg| arg.to_str().is_some_and(|arg| arg.starts_with(['-', '+'])))
+    {
+        let option = option.to_string_lossy();
+        match &*option {
+            "--login" | "-l" => {}
+            "--" | "-" => {
+                args.push("--".into());
+                break;
+            }
+            long if long.starts_with("--") => args.push(long.into()),
+            // A command string may start with a dash too.
+            letters if !letters[1..].bytes().all(|letter| letter.is_ascii_alphabetic()) => {
+                args.push(letters.into());
+                break;
+            }
+            letters => {
+                takes_script &= !letters.contains(['c', 's']);
+                args.push(letters.replace('l', "").into());
+                args.extend(given.by_ref().take(letters.matches(['o', 'O']).count()));
+            }
+        }
+    }
+    let script = given.peek().filter(|_| takes_script).map(PathBuf::from);
+    args.extend(given);
+    Invocation { args, script }
+}

@@ -1,0 +1,128 @@
+//! Turns the command line into a request, and shows the result.
+
+mod bash;
+mod call;
+mod streams;
+
+use std::ffi::OsString;
+use std::io::{IsTerminal, Write};
+use std::path::{Path, PathBuf};
+use std::{env, io};
+
+use clap::{Args, CommandFactory, Parser, Subcommand};
+
+use crate::failure::{Failure, Kind, Result};
+use crate::policy::Call;
+use crate::{sandbox, supervisor};
+
+/// A shell for AI agents: they can use every declared credential, and read none.
+#[derive(Parser)]
+#[command(
+    version,
+    override_usage = "wardsh [OPTIONS] -c STRING\n       wardsh [OPTIONS] SCRIPT [ARG]...\n       wardsh [OPTIONS] <COMMAND>",
+    after_help = "Exit status: the program's own; 124 timed out; 125 wardsh failed; 126 refused; 127 not found."
+)]
+struct Cli {
+    #[command(flatten)]
+    options: Options,
+    #[command(subcommand)]
+    command: Option<Command>,
+    /// Arguments for bash, such as -c 'make test'. With none, a script is read from stdin
+    #[arg(trailing_var_arg = true, allow_hyphen_values = true)]
+    bash: Vec<OsString>,
+}
+
+#[derive(Args)]
+struct Options {
+    /// The tools.toml to use [default: $WARDSH_REGISTRY, else the one in the config folder]
+    #[arg(long, global = true, value_name = "FILE")]
+    registry: Option<PathBuf>,
+    /// The folder that the agent works in [default: $WARDSH_WORKSPACE, else the enclosing checkout]
+    #[arg(long, global = true, value_name = "FOLDER")]
+    workspace: Option<PathBuf>,
+}
+
+impl Options {
+    fn registry(&self) -> Option<PathBuf> {
+        self.registry.clone().or_else(|| path_variable("WARDSH_REGISTRY"))
+    }
+
+    fn workspace(&self) -> Option<PathBuf> {
+        self.workspace.clone().or_else(|| path_variable("WARDSH_WORKSPACE"))
+    }
+}
+
+fn path_variable(name: &str) -> Option<PathBuf> {
+    env::var_os(name).filter(|value| !value.is_empty()).map(PathBuf::from)
+}
+
+#[derive(Subcommand)]
+enum Command {
+    /// Run one tool or declared command, with no shell
+    Run {
+        /// Its name, then its arguments
+        #[arg(required = true, trailing_var_arg = true, value_name = "NAME")]
+        argv: Vec<OsString>,
+    },
+}
+
+/// Returns the exit status.
+pub fn main() -> u8 {
+    dispatch().unwrap_or_else(|failure| {
+        let _ = io::stderr()
+            .write_all(supervisor::line(&failure.message, Default::default()).as_bytes());
+        failure.kind as u8
+    })
+}
+
+fn dispatch() -> Result<u8> {
+    let is_inside = Path::new(sandbox::SOCKET).exists();
+    let mut args = env::args_os();
+    let name = args.next().and_then(|path| Some(Path::new(&path).file_name()?.to_owned()));
+    if let Some(name) = name.filter(|name| is_inside && name != "wardsh") {
+        return call::stand_in(name, args.collect());
+    }
+    let Cli { options, command, bash } = match Cli::try_parse() {
+        Ok(cli) => cli,
+        Err(error) => return Ok(usage(&error)),
+    };
+    match command {
+        Some(Command::Run { mut argv }) => {
+            let name = argv.remove(0);
+            match is_inside {
+                true => call::stand_in(name, argv),
+                false => call::supervise(&options, Call::Program { name, args: argv }, None),
+            }
+        }
+        None if bash.is_empty() && io::stdin().is_terminal() => {
+            let _ = Cli::command().print_help();
+            Ok(0)
+        }
+        None => {
+            let bash::Invocation { args, script } = bash::read(bash);
+            if let Some(script) = script.as_ref().filter(|script| !script.exists()) {
+                return Err(Failure::not_found(format!(
+                    "{}: no such command or script. See `wardsh --help`",
+                    script.display()
+                )));
+            }
+            match is_inside {
+                true => Err(call::become_command("bash".into(), args)),
+                false => call::supervise(&options, Call::Shell(args), script.as_deref()),
+            }
+        }
+    }
+}
+
+fn usage(error: &clap::Error) -> u8 {
+    if !error.use_stderr() {
+        let _ = error.print();
+        return 0;
+    }
+    let _ = write!(
+        io::stderr(),
+        "wardsh: {}",
+        error.render().to_string().trim_start_matches("error: ")
+    );
+    Kind::Error as u8
+}

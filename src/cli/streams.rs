@@ -1,0 +1,82 @@
+//! Connects a call to this process's own streams and signals.
+
+use std::ffi::OsString;
+use std::io::{self, Write};
+use std::os::fd::{OwnedFd, RawFd};
+
+use rustix::fs::{FileType, fstat};
+use rustix::process::Signal;
+use tokio::signal::unix::{SignalKind, signal};
+use tokio::sync::mpsc;
+
+use crate::redact::Redacted;
+use crate::sandbox::descriptors;
+
+const FORWARDED: [Signal; 6] =
+    [Signal::HUP, Signal::INT, Signal::QUIT, Signal::TERM, Signal::USR1, Signal::USR2];
+
+/// Stdin, and the pipes that `args` name, as `<(command)` does. Call it before opening anything.
+pub fn inputs(args: &[OsString]) -> Vec<(RawFd, OwnedFd)> {
+    let named = args.iter().filter_map(|arg| arg.to_str()?.rsplit_once("/dev/fd/")?.1.parse().ok());
+    let is_pipe = |fd: &OwnedFd| {
+        fstat(fd).is_ok_and(|file| FileType::from_raw_mode(file.st_mode) == FileType::Fifo)
+    };
+    let pipes = named
+        .filter(|&number| number > 2)
+        .filter_map(|number| Some((number, descriptors::inherited(number).filter(is_pipe)?)));
+    pipes.take(descriptors::MOST - 1).chain(descriptors::inherited(0).map(|fd| (0, fd))).collect()
+}
+
+/// Whether stdout and stderr lead to the same place, where their order matters.
+pub fn are_merged() -> bool {
+    let identity = |file: rustix::fs::Stat| (file.st_dev, file.st_ino);
+    fstat(io::stdout()).map(identity) == fstat(io::stderr()).map(identity)
+}
+
+pub fn signals() -> io::Result<mpsc::Receiver<Signal>> {
+    let (sender, receiver) = mpsc::channel(8);
+    for number in FORWARDED {
+        let (mut arrivals, sender) =
+            (signal(SignalKind::from_raw(number.as_raw()))?, sender.clone());
+        tokio::spawn(async move {
+            // Once the call is over, nothing else would end a wardsh whose reader has stalled.
+            while arrivals.recv().await.is_some() {
+                if sender.send(number).await.is_err() {
+                    crate::sandbox::die_by(number.as_raw());
+                }
+            }
+        });
+    }
+    Ok(receiver)
+}
+
+/// Writes what arrives to `stream`, on a thread, so that a slow reader holds up no time limit.
+pub async fn deliver(mut texts: mpsc::Receiver<Redacted>, mut stream: impl Write + Send + 'static) {
+    let Some(first) = texts.recv().await else { return };
+    let write = move || {
+        let mut all = std::iter::once(first).chain(std::iter::from_fn(|| texts.blocking_recv()));
+        all.try_for_each(|text| stream.write_all(text.bytes()))
+    };
+    let _ = tokio::task::spawn_blocking(write).await;
+}
+
+/// An unbuffered standard stream, which waits even if the caller made it non-blocking.
+pub struct Standard(pub std::os::fd::BorrowedFd<'static>);
+
+impl Write for Standard {
+    fn write(&mut self, bytes: &[u8]) -> io::Result<usize> {
+        use rustix::event::{PollFd, PollFlags, poll};
+        loop {
+            match rustix::io::write(self.0, bytes) {
+                Err(rustix::io::Errno::AGAIN) => {
+                    poll(&mut [PollFd::new(&self.0, PollFlags::OUT)], None)?
+                }
+                written => return Ok(written?),
+            };
+        }
+    }
+
+    fn flush(&mut self) -> io::Result<()> {
+        Ok(())
+    }
+}

@@ -1,0 +1,22 @@
+//! wardsh: a shell for AI agents. They can use every declared credential, and read none.
+//!
+//! Each module uses only those listed after it.
+
+mod cli;
+
+mod supervisor;
+
+mod policy;
+
+mod sandbox;
+
+mod credential;
+mod redact;
+mod registry;
+
+mod failure;
+mod places;
+
+fn main() -> std::process::ExitCode {
+    cli::main().into()
+}

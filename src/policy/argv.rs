@@ -1,0 +1,264 @@
+//! Matches rules such as `pr list` or `config --list` against a program's arguments.
+//!
+//! Whether `--x y` is an option with a value, or an option and a word, only the program knows. So a
+//! rule that forbids applies if it fits any reading, and one that permits must fit every reading.
+
+use std::borrow::Cow;
+use std::ffi::OsString;
+
+/// The options that are known to take the next argument, and known not to.
+#[derive(Default)]
+pub struct Syntax<'a> {
+    pub value_flags: Vec<&'a str>,
+    pub plain_flags: Vec<&'a str>,
+}
+
+pub struct Arguments<'a> {
+    syntax: Syntax<'a>,
+    tokens: Vec<Token<'a>>,
+}
+
+struct Token<'a> {
+    text: Cow<'a, str>,
+    role: Role,
+    /// It may instead be the value of the option before it.
+    doubtful: bool,
+}
+
+#[derive(Clone, Copy, PartialEq)]
+enum Role {
+    Word,
+    Flag,
+    Value,
+}
+
+impl<'a> Arguments<'a> {
+    pub fn parse(args: &'a [OsString], syntax: Syntax<'a>) -> Self {
+        let mut tokens = Vec::new();
+        let (mut takes_value, mut only_words) = (Some(false), false);
+        for text in args.iter().map(|arg| arg.to_string_lossy()) {
+            let doubtful = takes_value.is_none();
+            let role = if takes_value == Some(true) {
+                Role::Value
+            } else if only_words || text.len() < 2 || !text.starts_with('-') {
+                Role::Word
+            } else {
+                Role::Flag
+            };
+            only_words |= role == Role::Flag && text == "--" && !doubtful;
+            takes_value = match role {
+                // If this was a value after all, the next argument stands on its own.
+                Role::Flag if doubtful => syntax.takes_value(&text).filter(|takes| !takes),
+                Role::Flag => syntax.takes_value(&text),
+                _ => Some(false),
+            };
+            tokens.push(Token { text, role, doubtful });
+        }
+        Self { syntax, tokens }
+    }
+
+    /// Whether `rule` fits some reading of the arguments.
+    pub fn may_match(&self, rule: &str) -> bool {
+        let parts = Parts::of(rule);
+        // reached[n]: in some reading, the words so far are exactly the rule's first n.
+        let mut reached = vec![false; parts.words.len() + 1];
+        reached[0] = true;
+        for word in self.with_role(Role::Word) {
+            for n in (0..parts.words.len()).rev() {
+                reached[n + 1] |= reached[n] && fits(parts.words[n], &word.text, false);
+                reached[n] &= word.doubtful;
+            }
+        }
+        let present = |&(flag, value): &(&str, Option<&str>)| {
+            (0..self.tokens.len()).any(|index| self.flag_at(index, flag, value, false))
+        };
+        rule == "*" || reached[parts.words.len()] && parts.flags.iter().all(present)
+    }
+
+    /// Whether `rule` fits every reading of the arguments.
+    pub fn must_match(&self, rule: &str) -> bool {
+        let mut tokens = self.tokens.iter();
+        let verbatim = rule
+            .split_whitespace()
+            .all(|part| tokens.next().is_some_and(|t| fits(part, &t.text, true)));
+        let parts = Parts::of(rule);
+        let mut words = self.with_role(Role::Word);
+        let next_word_fits =
+            |part: &&str| words.next().is_some_and(|w| !w.doubtful && fits(part, &w.text, true));
+        let present = |&(flag, value): &(&str, Option<&str>)| {
+            (0..self.tokens.len()).any(|index| self.flag_at(index, flag, value, true))
+        };
+        // A wildcard in the rule must not pass for an option that swallows the next word.
+        let in_step = rule
+            .split_whitespace()
+            .zip(&self.tokens)
+            .all(|(part, t)| t.role != Role::Flag || part.starts_with('-'));
+        rule == "*"
+            || verbatim && in_step
+            || !parts.words.is_empty()
+                && parts.words.iter().all(next_word_fits)
+                && parts.flags.iter().all(present)
+    }
+
+    /// The arguments that are not options, nor known to be an option's value.
+    pub fn words(&self) -> impl Iterator<Item = &str> {
+        self.with_role(Role::Word).map(|token| &*token.text)
+    }
+
+    fn with_role(&self, role: Role) -> impl Iterator<Item = &Token<'a>> {
+        self.tokens.iter().filter(move |token| token.role == role)
+    }
+
+    fn flag_at(&self, index: usize, flag: &str, value: Option<&str>, certain: bool) -> bool {
+        let token = &self.tokens[index];
+        if token.role != Role::Flag || certain && token.doubtful {
+            return false;
+        }
+        let (name, joined) =
+            token.text.split_once('=').map_or((&*token.text, None), |(n, v)| (n, Some(v)));
+        let attached = if name == flag || !certain && self.syntax.could_spell(name, flag) {
+            Some(joined)
+        } else {
+            self.syntax.in_cluster(&token.text, flag).filter(|_| !certain)
+        };
+        let next = self.tokens.get(index + 1).map(|token| &*token.text);
+        attached.is_some_and(|given| {
+            value
+                .is_none_or(|value| given.or(next).is_some_and(|given| fits(value, given, certain)))
+        })
+    }
+}
+
+impl Syntax<'_> {
+    /// Whether the option takes the next argument; `None` if nobody knows.
+    fn takes_value(&self, option: &str) -> Option<bool> {
+        let self_contained = option == "--"
+            || option.starts_with("--") && option.contains('=')
+            || self.plain_flags.contains(&option)
+            || option.get(..2).is_some_and(|short| self.value_flags.contains(&short));
+        if self.value_flags.contains(&option) {
+            Some(true)
+        } else {
+            self_contained.then_some(false)
+        }
+    }
+
+    /// Many programs accept a long option cut short, or with one dash for two.
+    fn could_spell(&self, given: &str, flag: &str) -> bool {
+        let (start, whole) = (given.trim_start_matches('-'), flag.trim_start_matches('-'));
+        let known = self.value_flags.contains(&given) || self.plain_flags.contains(&given);
+        whole.len() > 1
+            && (start == whole
+                || given.starts_with("--")
+                    && !known
+                    && !start.is_empty()
+                    && whole.starts_with(start))
+    }
+
+    /// Finds a short option in a cluster such as `-zl` or `-XPOST`, with the value attached to it.
+    fn in_cluster<'t>(&self, cluster: &'t str, flag: &str) -> Option<Option<&'t str>> {
+        for (at, letter) in
+            cluster.char_indices().skip(1).take_while(|(_, c)| *c != '-' && *c != '=')
+        {
+            let short = format!("-{letter}");
+            if short == flag {
+                return Some(
+                    Some(&cluster[at + letter.len_utf8()..]).filter(|rest| !rest.is_empty()),
+                );
+            }
+            if self.value_flags.contains(&&*short) {
+                break;
+            }
+        }
+        None
+    }
+}
+
+/// A rule's leading words, and its options. A word after an option is that option's value.
+struct Parts<'r> {
+    words: Vec<&'r str>,
+    flags: Vec<(&'r str, Option<&'r str>)>,
+}
+
+impl<'r> Parts<'r> {
+    fn of(rule: &'r str) -> Self {
+        let mut parts = Self { words: Vec::new(), flags: Vec::new() };
+        for part in rule.split_whitespace() {
+            match parts.flags.last_mut() {
+                _ if part.len() > 1 && part.starts_with('-') => {
+                    parts.flags.push(
+                        part.split_once('=')
+                            .map_or((part, None), |(flag, value)| (flag, Some(value))),
+                    );
+                }
+                Some((_, value @ None)) => *value = Some(part),
+                _ => parts.words.push(part),
+            }
+        }
+        parts
+    }
+}
+
+pub fn has_words(rule: &str) -> bool {
+    !Parts::of(rule).words.is_empty()
+}
+
+/// A part of a rule is one or more patterns with `|` between them.
+fn fits(part: &str, text: &str, case_sensitive: bool) -> bool {
+    let options = glob::MatchOptions { case_sensitive, ..glob::MatchOptions::new() };
+    part.split('|')
+        .any(|one| glob::Pattern::new(one).is_ok_and(|pattern| pattern.matches_with(text, options)))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_rule_forbids_any_reading_and_permits_only_all() {
+        let cases = [
+            // rule, arguments, may match, must match
+            ("pr list", "pr list --limit 3", true, true),
+            ("pr list", "pr listing", false, false),
+            ("pr list", "pr", false, false),
+            ("pr list", "issue pr list", false, false),
+            ("pr list", "-C dir pr list", true, true),
+            ("pr list", "-Cdir --quiet --x=y pr list", true, true),
+            ("pr list", "--unknown pr list", true, false),
+            ("pr list", "--unknown x pr list", true, false),
+            ("pr list", "--unknown -C pr list", true, false),
+            ("list", "-C list delete", false, false),
+            ("* list", "--repo list delete", false, false),
+            ("config -l", "-C dir config -zl", true, false),
+            ("config --list", "config --li", true, false),
+            ("config --get", "config --global=1 --get x", true, true),
+            ("config --get", "config --file --get x", true, false),
+            ("--hostname", "api --hostname=x", true, false),
+            ("--hostname", "api -hostname x", true, false),
+            ("--hostname", "api --hostnames", false, false),
+            ("--hostname", "api -- --hostname", false, false),
+            ("--hostname", "api --body -- --hostname", true, false),
+            ("--hostname", "api -C --hostname", false, false),
+            ("-l", "-Cl", false, false),
+            ("api -X DELETE", "api -Xdelete", true, false),
+            ("api --method=DELETE", "api x --method DELETE", true, true),
+            ("api -X DELETE", "api -X GET", false, false),
+            ("get a|b*", "get bee", true, true),
+            ("--version", "--version", true, true),
+            ("--version", "delete --version", true, false),
+            ("*", "", true, true),
+        ];
+        for (rule, line, may, must) in cases {
+            let args: Vec<OsString> = line.split_whitespace().map(Into::into).collect();
+            let parsed = Arguments::parse(
+                &args,
+                Syntax { value_flags: vec!["-C"], plain_flags: vec!["--quiet"] },
+            );
+            assert_eq!(
+                (parsed.may_match(rule), parsed.must_match(rule)),
+                (may, must),
+                "{rule:?} on {line:?}"
+            );
+        }
+    }
+}

@@ -1,0 +1,189 @@
+//! Lays a view and its guards out as the mounts of one sandbox.
+
+use std::collections::BTreeSet;
+use std::path::{Path, PathBuf};
+
+use super::Policy;
+use super::programs::{Declared, STANDARD_FOLDERS};
+use super::route::{Route, is_within};
+use crate::registry::WorkspaceAccess;
+use crate::sandbox::{Access, Mount, What};
+
+pub const TMP: &str = "/tmp";
+/// The folder of shims, first on the shell's PATH.
+pub const SHIMS: &str = "/.wardsh/bin";
+/// A tool's HOME and TMPDIR. It is not the real home's path, because Landlock would extend the
+/// right to write there to everything mounted below.
+pub const SCRATCH: &str = "/.wardsh/scratch";
+/// git's configuration, for a shell that sees the real home folder.
+pub const GIT_CONFIG: &str = "/.wardsh/git/config";
+
+const WRITABLE_DATA: Access = Access { write: true, code: false };
+
+impl Policy {
+    pub(super) fn shell_mounts(&self) -> Vec<Mount> {
+        let home = &self.workspace.home;
+        let mut mounts = vec![Mount::new(
+            format!("{SHIMS}/wardsh"),
+            What::Host { source: self.wardsh.clone(), access: Access::CODE },
+        )];
+        mounts.extend(
+            self.registry
+                .tools
+                .keys()
+                .map(|name| Mount::new(format!("{SHIMS}/{name}"), What::Link("wardsh".into()))),
+        );
+        if !self.view.shows(Path::new("/var/tmp")) {
+            mounts.push(Mount::new("/var/tmp", What::Scratch(WRITABLE_DATA)));
+        }
+        if self.has_own_home() {
+            mounts.push(Mount::new(home, What::Scratch(WRITABLE_DATA)));
+        }
+        mounts.push(Mount::new(self.shell_git_config(), What::File(self.git_config.0.clone())));
+        self.complete(mounts, Some(Access::ALL), Access::ALL)
+    }
+
+    /// Whether the shell gets an empty, throwaway folder at the home folder's path.
+    fn has_own_home(&self) -> bool {
+        !self.view.shows(&self.workspace.home) && !Path::new(TMP).starts_with(&self.workspace.home)
+    }
+
+    pub(super) fn shell_git_config(&self) -> PathBuf {
+        let usual = self.workspace.home.join(".gitconfig");
+        if self.has_own_home() && !self.view.tops().any(|top| *top == usual) {
+            usual
+        } else {
+            GIT_CONFIG.into()
+        }
+    }
+
+    pub(super) fn tool_mounts(&self, access: WorkspaceAccess, declared: &Declared) -> Vec<Mount> {
+        let mut mounts = vec![
+            Mount::new(SCRATCH, What::Scratch(WRITABLE_DATA)),
+            Mount::new(format!("{SCRATCH}/.gitconfig"), What::File(self.git_config.0.clone())),
+        ];
+        // The loader runs any file that it can map, so a tool's program folders are `noexec`, but
+        // for what it may start.
+        let any = declared.folders.iter().any(|folder| folder.parent().is_none());
+        if !any {
+            let folders = STANDARD_FOLDERS
+                .iter()
+                .chain(&["/usr/libexec", "/usr/local/libexec"])
+                .map(|folder| Route::of(folder.as_ref()));
+            let toolchains = self
+                .shell
+                .toolchains
+                .iter()
+                .chain(&declared.toolchains)
+                .map(|prefix| Route::from(prefix, "bin".as_ref()));
+            let ends = |route: Route| route.exists().then_some(route.end);
+            let closed: BTreeSet<_> = folders
+                .chain(toolchains)
+                .filter_map(ends)
+                .filter(|folder| is_within(folder, &self.view.readable))
+                .collect();
+            let closed: Vec<_> = closed
+                .into_iter()
+                .filter(|folder| {
+                    !is_within(folder, &declared.folders) && !self.workspace.is_writable(folder)
+                })
+                .collect();
+            let open = declared
+                .files
+                .iter()
+                .chain(&declared.folders)
+                .filter_map(|path| ends(Route::of(path)));
+            let open: BTreeSet<_> = open.filter(|path| is_within(path, &closed)).collect();
+            mounts.extend(closed.iter().map(|folder| Mount::host(folder, Access::DATA)));
+            mounts.extend(open.iter().map(|path| Mount::host(path, Access::CODE)));
+        }
+        let code = is_within(&self.workspace.root, &declared.folders)
+            || declared.folders.iter().any(|folder| self.workspace.is_writable(folder));
+        let shared = Access { write: access == WorkspaceAccess::Write, code };
+        self.complete(
+            mounts,
+            Some(shared).filter(|_| access != WorkspaceAccess::None),
+            Access { code: any, ..shared },
+        )
+    }
+
+    /// Adds the view and the guards. `writable` is the access to what the shell can write to.
+    fn complete(
+        &self,
+        mut mounts: Vec<Mount>,
+        writable: Option<Access>,
+        tmp: Access,
+    ) -> Vec<Mount> {
+        let (view, guards) = (&self.view, &self.guards);
+        mounts.extend(self.git_config.1.iter().cloned());
+        mounts.push(Mount::new(TMP, What::Host { source: self.workspace.tmp(), access: tmp }));
+        mounts.extend(view.links.iter().map(|(at, to)| Mount::new(at, What::Link(to.clone()))));
+        mounts.extend(view.readable.iter().map(|path| Mount::host(path, Access::CODE)));
+        for folder in &view.writable {
+            match writable {
+                Some(access) => mounts.push(Mount::host(folder, access)),
+                None if is_within(folder, &view.readable) => {
+                    mounts.push(Mount::new(folder, What::Hidden { folder: folder.is_dir() }))
+                }
+                None => {}
+            }
+        }
+        // The agent writes to /tmp, so a mount below it needs a parent that cannot be swapped.
+        let parents = self
+            .tmp_parents()
+            .filter(|parent| mounts.iter().all(|mount| mount.at != *parent))
+            .collect::<BTreeSet<_>>();
+        mounts.extend(parents.into_iter().map(|parent| Mount::new(parent, What::Scratch(tmp))));
+        mounts.sort_by(|a, b| a.at.cmp(&b.at));
+
+        // A mount point cannot be moved, even where another mount covers it. So pin, then cover the
+        // pins, and files still move freely in and out of a pinned folder.
+        for (folder, access) in view.writable.iter().filter_map(|folder| Some((folder, writable?)))
+        {
+            let pins: Vec<_> = guards
+                .pinned
+                .iter()
+                .filter(|pin| access.write && pin.starts_with(folder))
+                .collect();
+            mounts.extend(pins.iter().map(|pin| Mount::new(pin, What::Frozen)));
+            mounts.extend((!pins.is_empty()).then(|| Mount::host(folder, access)));
+        }
+        let can_write = writable.is_some_and(|access| access.write);
+        mounts.extend(
+            guards.frozen.iter().filter(|_| can_write).map(|path| Mount::new(path, What::Frozen)),
+        );
+        let present = guards
+            .hidden
+            .iter()
+            .filter(|(path, _)| writable.is_some() || !self.workspace.is_writable(path));
+        mounts.extend(present.map(|(path, &folder)| Mount::new(path, What::Hidden { folder })));
+        mounts
+    }
+
+    /// The entries of `/tmp` that have something of the host at or below them.
+    fn tmp_parents(&self) -> impl Iterator<Item = PathBuf> {
+        let below = self
+            .view
+            .tops()
+            .chain([&self.workspace.home])
+            .filter_map(|path| path.strip_prefix(TMP).ok()?.iter().next());
+        below.map(|name| Path::new(TMP).join(name))
+    }
+
+    /// The host's file behind a path of the sandbox. Only `/tmp` differs.
+    pub(super) fn on_host(&self, inside: &Path) -> Option<PathBuf> {
+        match inside.strip_prefix(TMP) {
+            Ok(tail) if !self.tmp_parents().any(|parent| inside.starts_with(parent)) => {
+                Some(self.workspace.tmp().join(tail))
+            }
+            // These lead somewhere else for each process.
+            _ if inside.starts_with("/proc")
+                || inside.starts_with("/dev/fd")
+                || inside.starts_with(crate::sandbox::INSIDE) =>
+            {
+                None
+            }
+            _ => Some(inside.to_owned()),
+        }
+    }
+}

@@ -1,0 +1,94 @@
+//! Refuses an argument that names a secret path, so that the agent hears why.
+
+use std::ffi::{OsStr, OsString};
+use std::os::unix::ffi::OsStrExt;
+use std::path::{Path, PathBuf};
+
+use super::Policy;
+use super::route::Route;
+use crate::failure::{Failure, Result};
+use crate::sandbox::CREDENTIAL_FILE;
+
+const PATH_MAX: usize = 4096;
+
+impl Policy {
+    pub(super) fn check_paths(
+        &self,
+        args: &[OsString],
+        cwd: &Path,
+        holds_credential: bool,
+    ) -> Result<()> {
+        for spelling in args.iter().flat_map(|arg| spellings(arg.as_bytes())) {
+            let spelling = Path::new(OsStr::from_bytes(&spelling));
+            let route = self.route_inside(
+                cwd,
+                &spelling
+                    .strip_prefix("~")
+                    .map_or(spelling.to_owned(), |rest| self.workspace.home.join(rest)),
+            );
+            if holds_credential && holds_own_credential(&route.end) || self.is_secret(&route) {
+                return Err(Failure::refused(format_args!(
+                    "{} is a secret path. Work without its contents; a declared tool can use a credential for you",
+                    describe(spelling, &route.end)
+                )));
+            }
+        }
+        Ok(())
+    }
+
+    pub(super) fn route_inside(&self, cwd: &Path, path: &Path) -> Route {
+        Route::through(Path::new("/"), &cwd.join(path), &|inside| self.on_host(inside))
+    }
+
+    fn is_secret(&self, route: &Route) -> bool {
+        let end = &route.end;
+        if self.guards.hides(end) {
+            return true;
+        }
+        // Where the file is missing or the agent's own, a word like `.env.FOO` is more likely a jq
+        // filter than a path. A secret with a fixed place is refused whether it exists or not.
+        let by_name = route.exists()
+            && !self.workspace.is_writable(end)
+            && self.on_host(end).as_ref() == Some(end)
+            && !self.view.shows(end);
+        self.secrets.covers(end, end.is_dir(), if by_name { Path::new("/") } else { end })
+    }
+}
+
+fn holds_own_credential(path: &Path) -> bool {
+    path.ends_with(&CREDENTIAL_FILE[1..])
+        || path.starts_with("/proc") && (path.ends_with("environ") || path.ends_with("mem"))
+}
+
+fn describe(spelling: &Path, end: &PathBuf) -> String {
+    match spelling.file_name() == end.file_name() {
+        true => spelling.display().to_string(),
+        false => format!("{} ({})", spelling.display(), end.display()),
+    }
+}
+
+/// The paths that an argument could stand for: itself, `--file=X`, `-fX`, `@X`, `a=@X`, `file://X`.
+fn spellings(argument: &[u8]) -> Vec<Vec<u8>> {
+    if argument.len() > PATH_MAX || argument.contains(&b'\n') {
+        return Vec::new();
+    }
+    let mut values = vec![argument];
+    values.extend(memchr::memchr_iter(b'=', argument).take(2).map(|at| &argument[at + 1..]));
+    if let [b'-', letters @ ..] = argument {
+        let cluster = letters.iter().take(8).take_while(|byte| byte.is_ascii_alphabetic()).count();
+        values.extend((1..=cluster).map(|length| &letters[length..]));
+    }
+    let mut spellings = Vec::new();
+    for value in values {
+        spellings.push(value.to_vec());
+        spellings.extend(value.strip_prefix(b"@").or(value.strip_prefix(b"<")).map(<[u8]>::to_vec));
+        let url = ["file://localhost", "file://", "fileb://", "file:"].iter().find_map(|scheme| {
+            value
+                .split_at_checked(scheme.len())
+                .filter(|(start, _)| start.eq_ignore_ascii_case(scheme.as_bytes()))
+        });
+        spellings.extend(url.map(|(_, path)| percent_encoding::percent_decode(path).collect()));
+    }
+    spellings.retain(|spelling| !spelling.is_empty());
+    spellings
+}

@@ -1,0 +1,85 @@
+//! Follows a path through its symlinks, and remembers what the result depended on.
+
+use std::ffi::OsString;
+use std::io::ErrorKind;
+use std::path::{Path, PathBuf};
+
+const MAX_LINKS: usize = 40;
+
+pub struct Route {
+    /// Absolute, with no symlink and no `..`.
+    pub end: PathBuf,
+    pub found: Found,
+    /// The symlinks followed, and the folders left by `..`. Replacing one changes the end.
+    pub turns: Vec<PathBuf>,
+}
+
+#[derive(Clone, Copy, PartialEq)]
+pub enum Found {
+    Yes,
+    No,
+    /// The way led through a folder that we may not search, and `end` is that folder.
+    Closed,
+}
+
+impl Route {
+    pub fn of(path: &Path) -> Self {
+        Self::from(Path::new("/"), path)
+    }
+
+    /// `base` has no symlink in it.
+    pub fn from(base: &Path, path: &Path) -> Self {
+        Self::through(base, path, &|path| Some(path.to_owned()))
+    }
+
+    /// Follows `path` in a sandbox, where `on_host` says which file of the host a path stands for.
+    /// `None` is a folder that exists only to hold mounts.
+    pub fn through(base: &Path, path: &Path, on_host: &dyn Fn(&Path) -> Option<PathBuf>) -> Self {
+        let parts = |path: &Path| path.iter().rev().map(OsString::from).collect::<Vec<_>>();
+        let mut route = Self { end: base.to_owned(), found: Found::Yes, turns: Vec::new() };
+        let (mut ahead, mut links) = (parts(path), 0);
+        while let Some(part) = ahead.pop() {
+            if part == "." {
+                continue;
+            } else if part == ".." {
+                route.turns.push(route.end.clone());
+                route.end.pop();
+                continue;
+            }
+            route.end.push(&part);
+            if part == "/" || route.found == Found::No {
+                continue;
+            }
+            match on_host(&route.end).map(std::fs::read_link) {
+                Some(Ok(target)) if links < MAX_LINKS => {
+                    links += 1;
+                    route.turns.push(route.end.clone());
+                    route.end.pop();
+                    ahead.extend(parts(&target));
+                }
+                None => {}
+                Some(Err(error)) if error.kind() == ErrorKind::InvalidInput => {} // there, and no link
+                Some(Err(error)) if error.kind() == ErrorKind::PermissionDenied => {
+                    route.end.pop();
+                    return Self { found: Found::Closed, ..route };
+                }
+                Some(_) => route.found = Found::No,
+            }
+        }
+        route
+    }
+
+    pub fn exists(&self) -> bool {
+        self.found == Found::Yes
+    }
+}
+
+pub fn is_within(path: &Path, folders: &[PathBuf]) -> bool {
+    folders.iter().any(|folder| path.starts_with(folder))
+}
+
+/// Sorts `paths`, and drops each that lies in another.
+pub fn outermost(paths: &mut Vec<PathBuf>) {
+    paths.sort();
+    paths.dedup_by(|inner, outer| inner.starts_with(outer));
+}

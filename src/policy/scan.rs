@@ -1,0 +1,215 @@
+//! Walks a folder for the entries that need a guard.
+//!
+//! Nothing is skipped for being ignored or vendored. To make that cheap, each folder's listing is
+//! kept in the state folder, and holds for as long as the folder's change time does, which no
+//! program in a sandbox can set.
+
+use std::collections::HashMap;
+use std::ffi::OsStr;
+use std::io::Write;
+use std::mem::MaybeUninit;
+use std::os::fd::OwnedFd;
+use std::os::unix::ffi::OsStrExt;
+use std::path::{Path, PathBuf};
+use std::time::SystemTime;
+
+use rustix::fs::{self, AtFlags, FileType, Mode, OFlags, RawDir, ResolveFlags};
+use rustix::io::Errno;
+use sha2::{Digest, Sha256};
+
+use super::secret_paths::SecretPaths;
+use crate::failure::{Cannot, Result};
+
+/// Change times are coarse, so a listing this fresh might miss a change in the same tick.
+const SETTLED_SECONDS: i64 = 2;
+/// Smaller trees are walked faster than their listings are saved.
+const WORTH_KEEPING: usize = 32;
+/// A mount needs a path of at most 4,096 bytes.
+const MAX_PATH: usize = 3800;
+/// Branch names are no secrets, and hiding one would break git.
+const GITS_OWN: [&[u8]; 3] = [b"/.git/objects", b"/.git/refs", b"/.git/logs"];
+
+#[derive(Clone, Copy, PartialEq)]
+pub enum Kind {
+    File,
+    Folder,
+    Link,
+    Socket,
+    /// A folder that cannot be listed, and so may hold anything.
+    Closed,
+}
+
+/// Every socket and `.git` under `root`, and whatever `secrets` suspects.
+pub fn scan(root: &Path, secrets: &SecretPaths, state: &Path) -> Result<Vec<(PathBuf, Kind)>> {
+    let mut identity =
+        Sha256::new_with_prefix(b"listings 1\0").chain_update(root.as_os_str().as_bytes());
+    secrets.wildcards().for_each(|pattern| identity.update(format!("\0{pattern:?}")));
+    let file = state.join(format!("listings-{}", hex::encode(&identity.finalize()[..8])));
+    let saved = std::fs::read(&file).unwrap_or_default();
+    let mut walk = Walk::new(root, records(&saved).unwrap_or_default())?;
+    walk.run(&|folder| {
+        let suspect = secrets.suspects(folder);
+        move |name: &[u8], _| name == b".git" || suspect(&String::from_utf8_lossy(name))
+    });
+    if walk.folders >= WORTH_KEEPING && walk.listings != saved {
+        // Only speed is lost if this fails.
+        let _ = tempfile::NamedTempFile::new_in(state).and_then(|mut new| {
+            new.write_all(&walk.listings)?;
+            Ok(new.persist(&file)?)
+        });
+    }
+    Ok(walk.found)
+}
+
+/// Every name under `root` for one of `inodes`.
+pub fn names_of(inodes: &[u64], root: &Path) -> Result<Vec<PathBuf>> {
+    let mut walk = Walk::new(root, HashMap::new())?;
+    walk.run(&|_| |_: &[u8], inode| inodes.contains(&inode));
+    Ok(walk
+        .found
+        .into_iter()
+        .filter(|(_, kind)| *kind == Kind::File)
+        .map(|(path, _)| path)
+        .collect())
+}
+
+/// A folder's path, with its stamp and its listing. A listing is names, each after a letter for its
+/// kind and before a NUL. The letter is a capital if the entry is wanted.
+type Records<'a> = HashMap<&'a [u8], (&'a [u8], &'a [u8])>;
+
+/// The saved form is those three fields, each after its length.
+fn records(mut saved: &[u8]) -> Option<Records<'_>> {
+    let mut records = HashMap::with_capacity(saved.len() / 64);
+    while !saved.is_empty() {
+        let mut field = || {
+            let (length, rest) = saved.split_first_chunk()?;
+            let (field, rest) = rest.split_at_checked(u32::from_le_bytes(*length) as usize)?;
+            saved = rest;
+            Some(field)
+        };
+        records.insert(field()?, (field()?, field()?));
+    }
+    Some(records)
+}
+
+struct Walk<'a> {
+    root: &'a Path,
+    top: OwnedFd,
+    known: Records<'a>,
+    listings: Vec<u8>,
+    folders: usize,
+    found: Vec<(PathBuf, Kind)>,
+}
+
+impl<'a> Walk<'a> {
+    fn new(root: &'a Path, known: Records<'a>) -> Result<Self> {
+        let top = fs::open(root.join("."), OFlags::DIRECTORY | OFlags::CLOEXEC, Mode::empty())
+            .cannot(format_args!("look for secret files in {}", root.display()))?;
+        Ok(Self { root, top, known, listings: Vec::new(), folders: 0, found: Vec::new() })
+    }
+
+    /// `wanted` gives, for a folder, the test for a name and an inode in it.
+    fn run<W: Fn(&[u8], u64) -> bool>(&mut self, wanted: &dyn Fn(&Path) -> W) {
+        let now = SystemTime::UNIX_EPOCH.elapsed().map_or(0, |since| since.as_secs() as i64);
+        let mut ahead = vec![b".".to_vec()];
+        while let Some(folder) = ahead.pop() {
+            let listing = match self.listing(&folder, now, wanted) {
+                Ok(listing) => listing,
+                Err(Errno::NOENT | Errno::NOTDIR | Errno::LOOP) => continue, // gone meanwhile
+                Err(_) => {
+                    self.found.push((self.absolute(&folder), Kind::Closed));
+                    continue;
+                }
+            };
+            for (&letter, name) in listing.split(|&byte| byte == 0).filter_map(<[u8]>::split_first)
+            {
+                let path = [&folder[..], name].join(&b'/');
+                let kinds = [
+                    (b'F', Kind::File),
+                    (b'D', Kind::Folder),
+                    (b'L', Kind::Link),
+                    (b'S', Kind::Socket),
+                ];
+                if let Some((_, kind)) = kinds.iter().find(|(capital, _)| *capital == letter) {
+                    self.found.push((self.absolute(&path), *kind));
+                }
+                if letter.eq_ignore_ascii_case(&b'd')
+                    && !GITS_OWN.iter().any(|own| path.ends_with(own))
+                {
+                    ahead.push(path);
+                }
+            }
+        }
+    }
+
+    fn listing<W: Fn(&[u8], u64) -> bool>(
+        &mut self,
+        folder: &[u8],
+        now: i64,
+        wanted: &dyn Fn(&Path) -> W,
+    ) -> rustix::io::Result<Vec<u8>> {
+        if self.root.as_os_str().len() + folder.len() > MAX_PATH {
+            return Err(Errno::NAMETOOLONG);
+        }
+        let stat = fs::statat(&self.top, folder, AtFlags::SYMLINK_NOFOLLOW)?;
+        let stamp = [stat.st_dev, stat.st_ino, stat.st_ctime as u64, stat.st_ctime_nsec]
+            .map(u64::to_le_bytes);
+        let listing = match self.known.get(folder) {
+            Some((then, listing)) if *then == stamp.as_flattened() => listing.to_vec(),
+            _ => self.list(folder, wanted(&self.absolute(folder)))?,
+        };
+        self.folders += 1;
+        if now - stat.st_ctime > SETTLED_SECONDS {
+            for field in [folder, stamp.as_flattened(), &listing] {
+                self.listings.extend((field.len() as u32).to_le_bytes());
+                self.listings.extend(field);
+            }
+        }
+        Ok(listing)
+    }
+
+    fn list(
+        &self,
+        folder: &[u8],
+        wanted: impl Fn(&[u8], u64) -> bool,
+    ) -> rustix::io::Result<Vec<u8>> {
+        // The dot makes this fail for a folder that can be read but not searched.
+        let flags = OFlags::DIRECTORY | OFlags::CLOEXEC;
+        let opened = fs::openat2(
+            &self.top,
+            [folder, b"/."].concat(),
+            flags,
+            Mode::empty(),
+            ResolveFlags::NO_SYMLINKS,
+        )?;
+        let (mut buffer, mut listing) = ([MaybeUninit::uninit(); 32768], Vec::new());
+        let mut entries = RawDir::new(&opened, &mut buffer);
+        while let Some(entry) = entries.next().transpose()? {
+            let name = entry.file_name().to_bytes();
+            let kind = match entry.file_type() {
+                _ if name == b"." || name == b".." => continue,
+                FileType::Unknown => match fs::statat(&opened, name, AtFlags::SYMLINK_NOFOLLOW) {
+                    Err(Errno::NOENT) => continue,
+                    stat => FileType::from_raw_mode(stat?.st_mode),
+                },
+                kind => kind,
+            };
+            listing.push(match (kind, wanted(name, entry.ino())) {
+                (FileType::Socket, _) => b'S',
+                (FileType::Directory, true) => b'D',
+                (FileType::Directory, false) => b'd',
+                (FileType::Symlink, true) => b'L',
+                (_, true) => b'F',
+                (_, false) => continue,
+            });
+            listing.extend(entry.file_name().to_bytes_with_nul());
+        }
+        Ok(listing)
+    }
+
+    fn absolute(&self, relative: &[u8]) -> PathBuf {
+        relative
+            .get(2..)
+            .map_or(self.root.to_owned(), |tail| self.root.join(OsStr::from_bytes(tail)))
+    }
+}

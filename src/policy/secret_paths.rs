@@ -1,0 +1,156 @@
+//! Which paths are secret: the built-in patterns, the registry's, and wardsh's own files.
+
+use std::path::{Path, PathBuf};
+
+use glob::{MatchOptions, Pattern};
+
+use super::route::{Route, is_within};
+use super::workspace::Workspace;
+use crate::registry::Paths;
+
+const OPTIONS: MatchOptions = MatchOptions {
+    case_sensitive: true,
+    require_literal_separator: true,
+    require_literal_leading_dot: false,
+};
+const WILDCARDS: [char; 3] = ['*', '?', '['];
+
+pub struct SecretPaths {
+    /// A later entry wins over an earlier one.
+    entries: Vec<Entry>,
+    /// Credential sources and the state folder. No `not_secret` uncovers these.
+    fixed: Vec<PathBuf>,
+    /// The ways to every path that is secret by its full name, and to each pattern's base.
+    pub routes: Vec<Route>,
+}
+
+struct Entry {
+    secret: bool,
+    only_folders: bool,
+    /// The part before the first wildcard. `None` for a pattern that holds at any depth.
+    base: Option<PathBuf>,
+    /// The part after `base`, and that part's last name alone. `None` for `base` itself.
+    rest: Option<(Pattern, Pattern)>,
+}
+
+impl SecretPaths {
+    pub fn new(paths: &Paths, fixed: Vec<Route>, workspace: &Workspace) -> Self {
+        let built_in = include_str!("data/secret-paths.txt")
+            .lines()
+            .filter(|line| !line.is_empty() && !line.starts_with('#'));
+        let mut all = Self {
+            entries: Vec::new(),
+            fixed: fixed.iter().map(|route| route.end.clone()).collect(),
+            routes: fixed,
+        };
+        built_in.for_each(|line| all.add(line, true, workspace));
+        let declared = paths.secret.iter().map(|line| (line, true));
+        for (line, secret) in declared.chain(paths.not_secret.iter().map(|line| (line, false))) {
+            all.add(line, secret, workspace);
+            // To gitignore a leading slash is the checkout's top; to everyone else it is the root.
+            if line.starts_with('/') {
+                all.add(&format!(".{line}"), secret, workspace);
+            }
+        }
+        all
+    }
+
+    fn add(&mut self, line: &str, secret: bool, workspace: &Workspace) {
+        let (line, secret) = line.strip_prefix('!').map_or((line, secret), |line| (line, !secret));
+        let (only_folders, line) = (line.ends_with('/'), line.trim_end_matches('/'));
+        let compile =
+            |rest: &str| Pattern::new(rest).ok().zip(Pattern::new(rest.rsplit('/').next()?).ok());
+        if line.starts_with("**/") || !line.contains('/') && !line.starts_with(['~', '$']) {
+            return self.entries.push(Entry {
+                secret,
+                only_folders,
+                base: None,
+                rest: compile(line),
+            });
+        }
+        let (base, rest) = match line.find(WILDCARDS) {
+            Some(at) => line.split_at(line[..at].rfind('/').map_or(0, |slash| slash + 1)),
+            None => (line, ""),
+        };
+        let Some(route) = workspace.route(base) else { return };
+        // An exception must not follow a link that the agent made to a secret.
+        if secret || workspace.is_steady(&route) {
+            let rest = if rest.is_empty() { None } else { compile(rest) };
+            let closed = route.found == super::route::Found::Closed;
+            self.entries.extend((!closed).then(|| Entry {
+                secret,
+                only_folders,
+                base: Some(route.end.clone()),
+                rest,
+            }));
+            self.routes.extend(secret.then_some(route));
+        }
+    }
+
+    /// Whether `path`, or a folder that it lies in, is secret. Patterns for any depth count only
+    /// from `top` down, so that a workspace may itself lie in a folder of such a name.
+    pub fn covers(&self, path: &Path, is_folder: bool, top: &Path) -> bool {
+        let mut levels =
+            path.ancestors().zip(std::iter::once(is_folder).chain(std::iter::repeat(true)));
+        let nearest = levels.find_map(|(level, is_folder)| {
+            let by_name = !top.starts_with(level);
+            let entry = self.entries.iter().rev().find(|entry| {
+                (by_name || entry.base.is_some()) && entry.matches(level, is_folder)
+            })?;
+            // Of the exceptions for a folder, only one that names it in full holds for its contents.
+            (entry.secret || level == path || entry.base.is_some()).then_some(entry.secret)
+        });
+        is_within(path, &self.fixed) || nearest == Some(true)
+    }
+
+    /// Whether a pattern declares `path` itself not to be secret.
+    pub fn excepts(&self, path: &Path) -> bool {
+        self.entries
+            .iter()
+            .rev()
+            .find(|entry| entry.matches(path, false))
+            .is_some_and(|entry| !entry.secret)
+    }
+
+    /// A quick test for the names in `folder` that lets every secret one through.
+    pub fn suspects<'a>(&'a self, folder: &Path) -> impl Fn(&str) -> bool + use<'a> {
+        let names: Vec<&Pattern> = (self.entries.iter())
+            .filter(|entry| {
+                entry.secret
+                    && entry
+                        .base
+                        .as_ref()
+                        .is_none_or(|base| entry.rest.is_some() && folder.starts_with(base))
+            })
+            .filter_map(|entry| Some(&entry.rest.as_ref()?.1))
+            .collect();
+        move |name| names.iter().any(|pattern| pattern.matches(name))
+    }
+
+    /// The secret patterns that have a wildcard, with their bases.
+    pub fn wildcards(&self) -> impl Iterator<Item = (Option<&Path>, &str)> {
+        self.entries
+            .iter()
+            .filter(|entry| entry.secret)
+            .filter_map(|entry| Some((entry.base.as_deref(), entry.rest.as_ref()?.0.as_str())))
+    }
+}
+
+impl Entry {
+    fn matches(&self, path: &Path, is_folder: bool) -> bool {
+        let fits =
+            |pattern: &Pattern, text: &Path| pattern.matches_with(&text.to_string_lossy(), OPTIONS);
+        (is_folder || !self.only_folders)
+            && match (&self.base, &self.rest) {
+                (Some(base), None) => path.as_os_str() == base.as_os_str(),
+                (Some(base), Some((rest, _))) => {
+                    path != base && path.strip_prefix(base).is_ok_and(|tail| fits(rest, tail))
+                }
+                (None, Some((whole, name))) => {
+                    path.file_name().is_some_and(|last| fits(name, last.as_ref()))
+                        && (whole == name || fits(whole, path))
+                }
+                (None, None) => false,
+            }
+    }
+}

@@ -1,0 +1,37 @@
+//! What wardsh knows about common programs: `catalogue.toml`, parsed.
+
+use std::collections::BTreeMap;
+use std::sync::LazyLock;
+
+use serde::Deserialize;
+
+/// Every string in it is a list of words.
+#[derive(Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct Catalogue {
+    pub groups: BTreeMap<String, String>,
+    pub needs: Vec<Needs>,
+    installation_marks: String,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(deny_unknown_fields, default)]
+pub struct Needs {
+    pub programs: String,
+    pub helpers: String,
+    pub toolchain: String,
+    pub reads: String,
+}
+
+impl Catalogue {
+    pub fn get() -> &'static Self {
+        static CATALOGUE: LazyLock<Catalogue> = LazyLock::new(|| {
+            toml::from_str(include_str!("catalogue.toml")).expect("the built-in catalogue is valid")
+        });
+        &CATALOGUE
+    }
+
+    pub fn is_installation(&self, prefix: &std::path::Path) -> bool {
+        self.installation_marks.split_whitespace().any(|mark| prefix.join(mark).exists())
+    }
+}

@@ -1,0 +1,60 @@
+//! Finds, reads and checks `tools.toml`.
+
+pub mod catalogue;
+mod check;
+mod schema;
+mod values;
+
+use std::fs::File;
+use std::io::Read;
+use std::path::{Path, PathBuf};
+
+use self::check::Fault;
+pub use self::schema::*;
+pub use self::values::*;
+use crate::failure::{Cannot, Failure, Result};
+
+const BUILT_IN: &str = include_str!("../../tools.toml");
+const MAX_BYTES: u64 = 4 << 20;
+
+/// The registry's file: the one named, else the first in a config folder. `None` is the built-in
+/// one. The working directory is never searched, because the agent controls it.
+pub fn find(named: Option<PathBuf>, config_folders: &[PathBuf]) -> Option<PathBuf> {
+    // A file that is there but broken must fail the call, not give way to the next.
+    let absent = |file: &PathBuf| {
+        file.symlink_metadata().is_err_and(|e| e.kind() == std::io::ErrorKind::NotFound)
+    };
+    named.or_else(|| {
+        config_folders.iter().map(|folder| folder.join("tools.toml")).find(|file| !absent(file))
+    })
+}
+
+pub fn load(file: Option<&Path>) -> Result<Registry> {
+    let Some(file) = file else { return parse("the built-in registry", BUILT_IN) };
+    let mut text = String::new();
+    File::open(file)
+        .and_then(|opened| opened.take(MAX_BYTES + 1).read_to_string(&mut text))
+        .cannot(format_args!("read the registry {}", file.display()))?;
+    if text.len() as u64 > MAX_BYTES {
+        return Err(Failure::error(format!(
+            "the registry {} is over 4 MiB; shorten it",
+            file.display()
+        )));
+    }
+    parse(&file.display().to_string(), &text)
+}
+
+fn parse(origin: &str, text: &str) -> Result<Registry> {
+    let read = || {
+        // Only the message: toml's own rendering quotes the line, where a token may be pasted.
+        let registry: Registry = toml::from_str(text).map_err(|error| Fault {
+            at: error.span().map_or(0, |span| span.start),
+            message: error.message().replace("unknown field", "unknown key"),
+        })?;
+        check::check(&registry, text).map(|()| registry)
+    };
+    read().map_err(|Fault { at, message }| {
+        let line = text.bytes().take(at).filter(|&byte| byte == b'\n').count() + 1;
+        Failure::error(format!("{origin}:{line}: {message}"))
+    })
+}

@@ -1,0 +1,142 @@
+//! The keys of `tools.toml`. `docs/registry.md` explains them.
+
+use std::collections::BTreeMap;
+use std::num::NonZeroU32;
+use std::time::Duration;
+
+use serde::Deserialize;
+use toml::Spanned;
+
+use super::values::{Location, Name, Network, OneOrList, PathPattern, Period, Rule, Variable};
+
+const DEFAULT_MAX_OUTPUT: NonZeroU32 = NonZeroU32::new(4000).unwrap();
+
+#[derive(Debug, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct Registry {
+    pub version: Option<Spanned<i64>>,
+    #[serde(default)]
+    pub shell: Shell,
+    #[serde(default)]
+    pub paths: Paths,
+    #[serde(default)]
+    pub credentials: BTreeMap<Name, Spanned<Credential>>,
+    #[serde(default)]
+    pub tools: BTreeMap<Name, Spanned<Tool>>,
+}
+
+#[derive(Debug, Deserialize)]
+#[serde(deny_unknown_fields, default)]
+pub struct Shell {
+    pub commands: OneOrList<Location>,
+    pub deny: OneOrList<Rule>,
+    pub not_denied: OneOrList<Name>,
+    pub env: BTreeMap<Variable, String>,
+    pub pass_env: Vec<Spanned<Variable>>,
+    pub network: Network,
+    pub max_output: NonZeroU32,
+    pub timeout: Period,
+    pub max_processes: NonZeroU32,
+    pub max_open_files: NonZeroU32,
+}
+
+impl Default for Shell {
+    fn default() -> Self {
+        Self {
+            commands: OneOrList::List(Location::try_from("@core".to_owned()).into_iter().collect()),
+            deny: OneOrList::default(),
+            not_denied: OneOrList::default(),
+            env: BTreeMap::new(),
+            pass_env: Vec::new(),
+            network: Network::None,
+            max_output: DEFAULT_MAX_OUTPUT,
+            timeout: Period(Duration::from_secs(600)),
+            max_processes: const { NonZeroU32::new(2048).unwrap() },
+            max_open_files: const { NonZeroU32::new(8192).unwrap() },
+        }
+    }
+}
+
+#[derive(Debug, Default, Deserialize)]
+#[serde(deny_unknown_fields, default)]
+pub struct Paths {
+    pub readable: Vec<Location>,
+    pub writable: Vec<Location>,
+    pub secret: Vec<PathPattern>,
+    pub not_secret: Vec<PathPattern>,
+}
+
+#[derive(Debug, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct Credential {
+    /// Several variables make one credential with a field for each.
+    pub env: Option<OneOrList<Variable>>,
+    pub file: Option<Location>,
+    pub command: Option<Vec<String>>,
+    /// One key of dotenv or JSON text.
+    pub key: Option<String>,
+    pub cache: Option<Period>,
+    pub timeout: Option<Period>,
+}
+
+#[derive(Debug, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct Tool {
+    pub program: Option<Location>,
+    #[serde(default)]
+    pub args: Vec<String>,
+    #[serde(default)]
+    pub description: String,
+    pub credential: Option<Spanned<Name>>,
+    pub inject: Option<Inject>,
+    #[serde(default)]
+    pub env: BTreeMap<Variable, String>,
+    #[serde(default)]
+    pub pass_env: Vec<Spanned<Variable>>,
+    #[serde(default)]
+    pub network: Network,
+    #[serde(default)]
+    pub runs: OneOrList<Location>,
+    #[serde(default)]
+    pub readable: Vec<Location>,
+    #[serde(default)]
+    pub workspace: WorkspaceAccess,
+    #[serde(default)]
+    pub reads: OneOrList<Rule>,
+    #[serde(default)]
+    pub writes: OneOrList<Rule>,
+    #[serde(default)]
+    pub deny: OneOrList<Rule>,
+    #[serde(default)]
+    pub value_flags: Vec<String>,
+    #[serde(default)]
+    pub plain_flags: Vec<String>,
+    #[serde(default = "default_max_output")]
+    pub max_output: NonZeroU32,
+    pub timeout: Option<Period>,
+}
+
+fn default_max_output() -> NonZeroU32 {
+    DEFAULT_MAX_OUTPUT
+}
+
+#[derive(Clone, Debug, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct Inject {
+    /// The variable that holds the value.
+    pub env: Option<Variable>,
+    /// The variable that names a file with the value.
+    pub file: Option<Variable>,
+    /// Variables, each with the field that it holds.
+    #[serde(default)]
+    pub fields: BTreeMap<Variable, String>,
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Deserialize)]
+#[serde(rename_all = "lowercase")]
+pub enum WorkspaceAccess {
+    None,
+    #[default]
+    Read,
+    Write,
+}

@@ -1,0 +1,191 @@
+//! The registry's small values. Each checks itself as it is read, so an error carries its line.
+
+use std::fmt;
+use std::ops::Deref;
+
+use serde::de::{self, Deserialize, Deserializer};
+
+/// Defines a string that `$check` accepts. The check's error says how to write it instead.
+macro_rules! checked_string {
+    ($(#[$doc:meta])* $name:ident, $check:expr) => {
+        $(#[$doc])*
+        #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, serde::Deserialize)]
+        #[serde(try_from = "String")]
+        pub struct $name(String);
+
+        impl TryFrom<String> for $name {
+            type Error = String;
+            fn try_from(text: String) -> Result<Self, String> {
+                let check: fn(&str) -> Result<(), String> = $check;
+                ensure(!text.contains('\0'), "remove the NUL character")
+                    .and_then(|()| check(&text))
+                    .map_err(|fix| format!("{text:?} is not valid here: {fix}"))?;
+                Ok(Self(text))
+            }
+        }
+
+        impl Deref for $name {
+            type Target = str;
+            fn deref(&self) -> &str {
+                &self.0
+            }
+        }
+
+        impl std::borrow::Borrow<str> for $name {
+            fn borrow(&self) -> &str {
+                &self.0
+            }
+        }
+
+        impl fmt::Display for $name {
+            fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+                self.0.fmt(f)
+            }
+        }
+    };
+}
+
+fn ensure(holds: bool, fix: &str) -> Result<(), String> {
+    if holds { Ok(()) } else { Err(fix.to_owned()) }
+}
+
+checked_string!(
+    /// A tool's or a credential's name. A tool's becomes a file name on the shell's PATH.
+    Name,
+    |text| ensure(
+        text.starts_with(char::is_alphanumeric)
+            && text.len() <= 64
+            && text.chars().all(|c| c.is_alphanumeric() || "-_.+".contains(c)),
+        "a name starts with a letter or digit, goes on with those or - _ . +, and has at most 64 bytes"
+    )
+);
+
+checked_string!(
+    /// The name of an environment variable.
+    Variable,
+    |text| ensure(
+        text.starts_with(|c: char| !c.is_ascii_digit())
+            && text.chars().all(|c| c.is_ascii_alphanumeric() || c == '_'),
+        "a variable's name has only the letters A to Z, digits and _"
+    )
+);
+
+checked_string!(
+    /// A path, or a program's name. It may start with `~` or `$NAME`.
+    Location,
+    location
+);
+
+checked_string!(
+    /// A gitignore-style pattern.
+    PathPattern,
+    |text| location(text).and(glob(text))
+);
+
+checked_string!(
+    /// Leading words and options, as in `pr list` or `config --list`.
+    Rule,
+    |text| {
+        ensure(!text.trim().is_empty(), "give the leading words, or \"*\" for any")?;
+        text.split_whitespace().try_for_each(glob)
+    }
+);
+
+fn location(text: &str) -> Result<(), String> {
+    ensure(
+        !text.is_empty() && text == text.trim(),
+        "give a name or a path, with no space around it",
+    )?;
+    ensure(
+        !text.starts_with('~') || text == "~" || text.starts_with("~/"),
+        "write ~/ or the full path",
+    )
+}
+
+fn glob(text: &str) -> Result<(), String> {
+    glob::Pattern::new(text)
+        .map(drop)
+        .map_err(|error| format!("{}; write [*] or [[] for the character itself", error.msg))
+}
+
+/// A length of time, such as `"90s"` or `"10m"`.
+#[derive(Clone, Copy, Debug, serde::Deserialize)]
+#[serde(try_from = "String")]
+pub struct Period(pub std::time::Duration);
+
+impl TryFrom<String> for Period {
+    type Error = String;
+    fn try_from(text: String) -> Result<Self, String> {
+        match humantime::parse_duration(&text) {
+            Ok(period) if !period.is_zero() => Ok(Self(period)),
+            _ => Err(format!(
+                "{text:?} is not a length of time: write it like \"30s\", \"10m\" or \"2h\""
+            )),
+        }
+    }
+}
+
+/// A key that takes one string or a list of them.
+#[derive(Clone, Debug)]
+pub enum OneOrList<T> {
+    One(T),
+    List(Vec<T>),
+}
+
+impl<T> Default for OneOrList<T> {
+    fn default() -> Self {
+        Self::List(Vec::new())
+    }
+}
+
+impl<T> Deref for OneOrList<T> {
+    type Target = [T];
+    fn deref(&self) -> &[T] {
+        match self {
+            Self::One(one) => std::slice::from_ref(one),
+            Self::List(list) => list,
+        }
+    }
+}
+
+// An untagged enum would swallow the item's own error message.
+impl<'de, T: Deserialize<'de>> Deserialize<'de> for OneOrList<T> {
+    fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
+        struct Visitor<T>(std::marker::PhantomData<T>);
+        impl<'de, T: Deserialize<'de>> de::Visitor<'de> for Visitor<T> {
+            type Value = OneOrList<T>;
+            fn expecting(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+                f.write_str("a string or a list of strings")
+            }
+            fn visit_str<E: de::Error>(self, text: &str) -> Result<Self::Value, E> {
+                T::deserialize(de::value::StrDeserializer::new(text)).map(OneOrList::One)
+            }
+            fn visit_seq<A: de::SeqAccess<'de>>(self, list: A) -> Result<Self::Value, A::Error> {
+                Vec::deserialize(de::value::SeqAccessDeserializer::new(list)).map(OneOrList::List)
+            }
+        }
+        deserializer.deserialize_any(Visitor(std::marker::PhantomData))
+    }
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Eq, serde::Deserialize)]
+#[serde(try_from = "OneOrList<String>")]
+pub enum Network {
+    #[default]
+    None,
+    Any,
+}
+
+impl TryFrom<OneOrList<String>> for Network {
+    type Error = &'static str;
+    fn try_from(value: OneOrList<String>) -> Result<Self, Self::Error> {
+        match value {
+            OneOrList::One(word) if word == "none" => Ok(Self::None),
+            OneOrList::One(word) if word == "any" => Ok(Self::Any),
+            OneOrList::One(_) => Err("write network = \"none\" or \"any\""),
+            OneOrList::List(_) => Err(
+                "this wardsh cannot enforce a list of hosts: write network = \"none\" or \"any\"",
+            ),
+        }
+    }
+}

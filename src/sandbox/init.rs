@@ -1,0 +1,143 @@
+//! The sandbox's first process. It builds the sandbox, starts the program, passes signals on and
+//! reports how the program ended. When it dies the kernel ends every process in the sandbox.
+//!
+//! It is a fork of the supervisor, so nothing here allocates.
+
+use std::ffi::{CStr, c_char};
+use std::os::fd::{AsFd, BorrowedFd, OwnedFd, RawFd};
+
+use nix::libc;
+use nix::sys::signal::SigSet;
+use rustix::fs::{self, Mode, OFlags};
+use rustix::io::Errno;
+use rustix::process::{self, Pid, Signal, WaitOptions};
+
+use super::recipe::Recipe;
+use super::step::Step;
+use super::{descriptors, sys};
+
+/// A report is its kind and two numbers.
+pub type Report = [[u8; 4]; 3];
+/// Carries the seccomp listener.
+pub const READY: i32 = 0;
+/// With the program's wait status.
+pub const ENDED: i32 = 1;
+/// With the error number, and for the first two the step's index.
+pub const BUILD_FAILED: i32 = 2;
+pub const CONFINE_FAILED: i32 = 3;
+pub const PROCESS_FAILED: i32 = 4;
+pub const SECCOMP_FAILED: i32 = 5;
+pub const EXEC_FAILED: i32 = 6;
+
+/// How long the program's children may go on after it, so that `cmd > >(tee log)` can finish.
+const GRACE: libc::timespec = libc::timespec { tv_sec: 0, tv_nsec: 250_000_000 };
+
+pub struct Init<'a> {
+    pub recipe: &'a Recipe<'a>,
+    pub filter: &'a [libc::sock_filter],
+    pub program: &'a CStr,
+    /// C strings, and a null pointer after them.
+    pub argv: &'a [*const c_char],
+    pub env: &'a [*const c_char],
+    /// What the program inherits, by number. These and `control` lie above every such number.
+    pub descriptors: &'a [(RawFd, OwnedFd)],
+    pub control: BorrowedFd<'a>,
+}
+
+impl Init<'_> {
+    /// Called with every signal blocked.
+    pub fn run(&self) -> ! {
+        self.or_fail(
+            PROCESS_FAILED,
+            0,
+            process::set_parent_process_death_signal(Some(Signal::KILL)),
+        );
+        self.or_fail(PROCESS_FAILED, 0, process::setsid());
+        sys::default_signal_actions();
+        self.steps(BUILD_FAILED, &self.recipe.build);
+        // SAFETY: the child only makes system calls, and ends in `execve` or `_exit`.
+        let Some(program) = self.or_fail(PROCESS_FAILED, 0, unsafe { sys::fork(0) }) else {
+            self.become_program()
+        };
+        // SAFETY: this process never returns to the code that owns those descriptors.
+        self.or_fail(PROCESS_FAILED, 0, unsafe { sys::close_all_but(self.control) });
+        let status = supervise(program);
+        let _ = self.report(ENDED, status, 0, None);
+        sys::exit(0)
+    }
+
+    fn become_program(&self) -> ! {
+        self.or_fail(PROCESS_FAILED, 0, process::setsid());
+        self.steps(CONFINE_FAILED, &self.recipe.confine);
+        let listener = self.or_fail(SECCOMP_FAILED, 0, sys::seccomp_enforce(self.filter));
+        // This fails if the supervisor died before the first process asked to die with it.
+        self.or_fail(PROCESS_FAILED, 0, self.report(READY, 0, 0, Some(listener.as_fd())));
+        drop(listener);
+        self.or_fail(PROCESS_FAILED, 0, sys::close_all_on_exec());
+        // The sandbox's own /dev/null, because root could change the mode of the host's.
+        let null =
+            self.or_fail(PROCESS_FAILED, 0, fs::open(c"/dev/null", OFlags::CLOEXEC, Mode::empty()));
+        for (number, fd) in
+            [(0, &null)].into_iter().chain(self.descriptors.iter().map(|(n, fd)| (*n, fd)))
+        {
+            // SAFETY: from here on only `control` and the higher sources are used.
+            self.or_fail(PROCESS_FAILED, 0, unsafe { sys::renumber(fd.as_fd(), number) });
+        }
+        let _ = SigSet::empty().thread_set_mask();
+        // SAFETY: both lists are as the fields' comment says.
+        self.or_fail(EXEC_FAILED, 0, unsafe { sys::execve(self.program, self.argv, self.env) });
+        sys::exit(1)
+    }
+
+    fn steps(&self, kind: i32, steps: &[Step]) {
+        let mut new_root = None;
+        for (index, step) in steps.iter().enumerate() {
+            self.or_fail(kind, index as i32, step.run(&mut new_root));
+        }
+    }
+
+    fn or_fail<T>(&self, kind: i32, index: i32, result: Result<T, Errno>) -> T {
+        result.unwrap_or_else(|errno| {
+            let _ = self.report(kind, errno.raw_os_error(), index, None);
+            sys::exit(1)
+        })
+    }
+
+    fn report(&self, kind: i32, a: i32, b: i32, fd: Option<BorrowedFd>) -> Result<usize, Errno> {
+        descriptors::send(
+            self.control,
+            [kind, a, b].map(i32::to_ne_bytes).as_flattened(),
+            fd.as_slice(),
+        )
+    }
+}
+
+/// Reaps and passes on signals until the program has ended, and returns its wait status.
+fn supervise(program: Pid) -> i32 {
+    let (signals, mut status) = (SigSet::all(), None);
+    let mut patience = 16; // children that keep forking do not keep the call open
+    loop {
+        let signal = sys::next_signal(signals.as_ref(), status.and(Some(&GRACE)));
+        if let Some(signal) =
+            signal.filter(|&n| n != libc::SIGCHLD).and_then(Signal::from_named_raw)
+        {
+            let _ = process::kill_process_group(program, signal);
+        }
+        let alone = loop {
+            match process::wait(WaitOptions::NOHANG) {
+                Ok(Some((pid, ended))) if pid == program => {
+                    status = status.or(Some(ended.as_raw()))
+                }
+                Ok(Some(_)) => {}
+                Ok(None) => break false,
+                Err(_) => break true,
+            }
+        };
+        if let Some(status) = status {
+            patience -= 1;
+            if alone || signal.is_none() || patience == 0 {
+                return status;
+            }
+        }
+    }
+}

@@ -1,0 +1,73 @@
+//! Landlock's rights, by kernel version.
+//!
+//! The mounts decide what can be read. Landlock adds what mounts cannot say: which programs start,
+//! and that no named pipe, socket or reopened descriptor leads out of a read-only view.
+
+use std::os::fd::OwnedFd;
+
+use super::{Network, sys};
+use crate::failure::{Cannot, Failure, Result};
+
+pub const EXECUTE: u64 = 1 << 0;
+const WRITE_FILE: u64 = 1 << 1;
+/// Removing and making entries of every kind, and moving them between folders.
+const CHANGE_FOLDER: u64 = 0b11_1111_1111 << 4;
+const TRUNCATE: u64 = 1 << 14;
+/// Connecting to a named socket that was made outside the sandbox.
+pub const CONNECT: u64 = 1 << 16;
+pub const WRITE_ONE_FILE: u64 = WRITE_FILE | TRUNCATE;
+pub const WRITE: u64 = WRITE_ONE_FILE | CHANGE_FOLDER;
+
+/// Abstract sockets and signals stay inside the sandbox.
+const SCOPES: u64 = 0b11;
+
+/// Whether the kernel itself keeps a sandbox from the host's named sockets.
+pub fn guards_sockets() -> bool {
+    sys::landlock_abi() >= 9
+}
+
+pub struct Ruleset {
+    pub fd: OwnedFd,
+    /// The rights that this kernel knows. A rule must name no other.
+    pub known: u64,
+}
+
+impl Ruleset {
+    pub fn new(network: &Network) -> Result<Self> {
+        let abi = sys::landlock_abi();
+        check(abi, network)?;
+        let since = |version: u32, bits: u64| if abi >= version { bits } else { 0 };
+        let known = EXECUTE | WRITE_FILE | CHANGE_FOLDER | since(3, TRUNCATE) | since(9, CONNECT);
+        let fd = sys::landlock_ruleset(known, since(6, SCOPES)).cannot("set up Landlock")?;
+        Ok(Self { fd, known })
+    }
+}
+
+fn check(abi: u32, network: &Network) -> Result<()> {
+    if abi < 2 {
+        return Err(Failure::error(
+            "this kernel cannot limit which programs start. Use Linux 5.19 or later, with \
+             `landlock` in its lsm= list",
+        ));
+    }
+    if abi < 6 && *network == Network::Any {
+        return Err(Failure::error(
+            "with network = \"any\" this kernel cannot shut out the host's abstract sockets. \
+             Use Linux 6.12 or later, or another setting for `network`",
+        ));
+    }
+    Ok(())
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_kernel_that_cannot_keep_a_promise_is_refused() {
+        assert!(check(1, &Network::None).unwrap_err().message.contains("5.19"));
+        assert!(check(2, &Network::None).is_ok());
+        assert!(check(5, &Network::Any).unwrap_err().message.contains("6.12"));
+        assert!(check(6, &Network::Any).is_ok());
+    }
+}

@@ -1,0 +1,89 @@
+//! A launch as plain data. The policy writes it, and the sandbox carries it out.
+
+use std::collections::BTreeMap;
+use std::ffi::OsString;
+use std::path::{Path, PathBuf};
+
+/// wardsh's own folder inside every sandbox.
+pub const INSIDE: &str = "/.wardsh";
+/// Where a shim finds its supervisor.
+pub const SOCKET: &str = "/.wardsh/socket";
+/// Where a credential that is injected as a file appears.
+pub const CREDENTIAL_FILE: &str = "/.wardsh/credential";
+
+#[derive(Clone, Debug)]
+pub struct Plan {
+    pub program: PathBuf,
+    pub argv: Vec<OsString>,
+    /// The whole environment, but for the credential.
+    pub env: BTreeMap<OsString, OsString>,
+    pub cwd: PathBuf,
+    /// Everything that is visible beyond `/dev` and `/proc`, outermost first.
+    pub mounts: Vec<Mount>,
+    /// The files, and folders of files, that may be started.
+    pub executable: Vec<PathBuf>,
+    pub network: Network,
+    /// Whether shims can call the supervisor. True for the shell, never for a tool.
+    pub shims: bool,
+    pub max_processes: u32,
+    pub max_open_files: u32,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub enum Network {
+    /// A loopback of its own and nothing else.
+    None,
+    /// The host's network.
+    Any,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Access {
+    pub write: bool,
+    /// Without it the mount is `noexec`, so that not even the loader maps code from it.
+    pub code: bool,
+}
+
+impl Access {
+    pub const DATA: Self = Self { write: false, code: false };
+    pub const CODE: Self = Self { write: false, code: true };
+    pub const ALL: Self = Self { write: true, code: true };
+}
+
+/// One thing at one path of the sandbox. No path has a symlink among its folders.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Mount {
+    pub at: PathBuf,
+    pub what: What,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub enum What {
+    /// A file or folder of the host.
+    Host {
+        source: PathBuf,
+        access: Access,
+    },
+    /// An empty folder in memory.
+    Scratch(Access),
+    /// A file in memory.
+    File(Vec<u8>),
+    Link(PathBuf),
+    /// What is there already, read-only and fixed in place.
+    Frozen,
+    /// A stand-in that cannot be opened, moved or deleted.
+    Hidden {
+        folder: bool,
+    },
+}
+
+impl Mount {
+    pub fn new(at: impl Into<PathBuf>, what: What) -> Self {
+        Self { at: at.into(), what }
+    }
+
+    /// The host's `path`, at the same place.
+    pub fn host(path: &Path, access: Access) -> Self {
+        Self::new(path, What::Host { source: path.to_owned(), access })
+    }
+}

@@ -1,0 +1,234 @@
+//! The steps that build a sandbox, and the system calls behind each.
+//!
+//! Steps run in a forked child, so nothing here allocates. The new root is mounted over `/`, where
+//! a descriptor reaches it while absolute paths still name the host's files, until `Enter`.
+
+use std::ffi::{CStr, CString};
+use std::fmt;
+use std::os::fd::{AsFd, BorrowedFd, OwnedFd};
+
+use rustix::fs::{self, CWD, FileType, Mode, OFlags, ResolveFlags};
+use rustix::io::{Errno, Result};
+use rustix::mount::{self, MountAttrFlags, MountPropagationFlags, MoveMountFlags, OpenTreeFlags};
+use rustix::net::{self, AddressFamily, SocketAddrUnix, SocketType};
+use rustix::process::{self, Resource, Rlimit};
+use rustix::thread::{self, CapabilitiesSecureBits as Secure, CapabilitySet, CapabilitySets};
+
+use super::sys;
+
+/// A path named `at` or `from` is relative to the new root.
+pub enum Step<'a> {
+    /// Writes to an existing file under `/proc`.
+    Set {
+        file: &'static CStr,
+        value: String,
+    },
+    Dumpable(bool),
+    Loopback,
+    NewRoot,
+    Folder {
+        at: CString,
+    },
+    File {
+        at: CString,
+        content: &'a [u8],
+    },
+    Link {
+        at: CString,
+        to: CString,
+    },
+    Listen {
+        socket: BorrowedFd<'a>,
+        address: SocketAddrUnix,
+    },
+    Filesystem {
+        kind: &'static CStr,
+        options: Options,
+        at: CString,
+        flags: MountAttrFlags,
+    },
+    BindHost {
+        source: CString,
+        at: CString,
+        flags: MountAttrFlags,
+    },
+    BindInside {
+        from: CString,
+        at: CString,
+        flags: MountAttrFlags,
+    },
+    /// Makes one mount read-only, and leaves those below it alone.
+    Seal {
+        at: CString,
+    },
+    Enter,
+    /// A Landlock rule. A missing path needs none.
+    Allow {
+        ruleset: BorrowedFd<'a>,
+        path: CString,
+        rights: u64,
+    },
+    Limit {
+        resource: Resource,
+        most: u64,
+    },
+    DropCapabilities,
+    Landlock(BorrowedFd<'a>),
+    ChangeFolder(CString),
+}
+
+pub type Options = &'static [(&'static CStr, &'static CStr)];
+
+impl Step<'_> {
+    pub fn run(&self, new_root: &mut Option<OwnedFd>) -> Result<()> {
+        let root = || new_root.as_ref().map(AsFd::as_fd).ok_or(Errno::BADF);
+        match self {
+            Self::Set { file, value } => {
+                let file = fs::open(*file, OFlags::WRONLY, Mode::empty())?;
+                rustix::io::write(file, value.as_bytes()).map(drop)
+            }
+            Self::Dumpable(yes) => process::set_dumpable_behavior(match yes {
+                true => process::DumpableBehavior::Dumpable,
+                false => process::DumpableBehavior::NotDumpable,
+            }),
+            Self::Loopback => sys::raise_loopback(
+                net::socket(AddressFamily::INET, SocketType::DGRAM, None)?.as_fd(),
+            ),
+            Self::NewRoot => {
+                let private = MountPropagationFlags::PRIVATE | MountPropagationFlags::REC;
+                mount::mount_change(c"/", private)?;
+                let flags = MountAttrFlags::MOUNT_ATTR_NOSUID | MountAttrFlags::MOUNT_ATTR_NOEXEC;
+                let tree = filesystem(c"tmpfs", &[(c"mode", c"755")], flags)?;
+                mount::move_mount(&tree, c"", CWD, c"/", MoveMountFlags::MOVE_MOUNT_F_EMPTY_PATH)?;
+                *new_root = Some(tree);
+                Ok(())
+            }
+            Self::Folder { at } => may_exist(fs::mkdirat(root()?, &**at, Mode::from(0o755))),
+            Self::File { at, content: [] } => {
+                may_exist(fs::mknodat(root()?, &**at, FileType::RegularFile, Mode::from(0o600), 0))
+            }
+            Self::File { at, content } => {
+                let flags = OFlags::WRONLY | OFlags::CREATE | OFlags::EXCL;
+                let file = fs::openat(root()?, &**at, flags, Mode::from(0o600))?;
+                let written = rustix::io::write(file, content)?;
+                if written == content.len() { Ok(()) } else { Err(Errno::NOSPC) }
+            }
+            Self::Link { at, to } => may_exist(fs::symlinkat(&**to, root()?, &**at)),
+            Self::Listen { socket, address } => {
+                process::fchdir(root()?)?;
+                net::bind(socket, address)?;
+                net::listen(socket, 1024)
+            }
+            Self::Filesystem { kind, options, at, flags } => {
+                attach(filesystem(kind, options, *flags)?, root()?, at)
+            }
+            Self::BindHost { source, at, flags } => attach(copy(CWD, source, *flags)?, root()?, at),
+            Self::BindInside { from, at, flags } => {
+                attach(copy(root()?, from, *flags)?, root()?, at)
+            }
+            Self::Seal { at } => {
+                let flags = MountAttrFlags::MOUNT_ATTR_RDONLY;
+                sys::restrict_mount(exactly(root()?, at)?.as_fd(), flags, false)
+            }
+            Self::Enter => {
+                process::fchdir(root()?)?;
+                process::pivot_root(c".", c".")?;
+                mount::unmount(c".", mount::UnmountFlags::DETACH)
+            }
+            Self::Allow { ruleset, path, rights } => {
+                match fs::open(&**path, OFlags::PATH, Mode::empty()) {
+                    Ok(file) => sys::landlock_allow(*ruleset, file.as_fd(), *rights),
+                    Err(_) => Ok(()),
+                }
+            }
+            Self::Limit { resource, most } => {
+                let most = process::getrlimit(*resource).maximum.unwrap_or(u64::MAX).min(*most);
+                process::setrlimit(*resource, Rlimit { current: Some(most), maximum: Some(most) })
+            }
+            Self::DropCapabilities => drop_capabilities(),
+            Self::Landlock(ruleset) => sys::landlock_enforce(*ruleset),
+            Self::ChangeFolder(path) => process::chdir(&**path),
+        }
+    }
+}
+
+fn may_exist(made: Result<()>) -> Result<()> {
+    if made == Err(Errno::EXIST) { Ok(()) } else { made }
+}
+
+/// Opens the very entry that the plan names. A symlink put in since then leads nowhere.
+fn exactly(base: BorrowedFd, path: &CStr) -> Result<OwnedFd> {
+    fs::openat2(
+        base,
+        path,
+        OFlags::PATH | OFlags::NOFOLLOW,
+        Mode::empty(),
+        ResolveFlags::NO_SYMLINKS,
+    )
+}
+
+fn filesystem(kind: &CStr, options: Options, flags: MountAttrFlags) -> Result<OwnedFd> {
+    let context = mount::fsopen(kind, mount::FsOpenFlags::empty())?;
+    for (name, value) in options {
+        mount::fsconfig_set_string(&context, *name, *value)?;
+    }
+    mount::fsconfig_create(&context)?;
+    mount::fsmount(&context, mount::FsMountFlags::empty(), flags)
+}
+
+fn copy(base: BorrowedFd, path: &CStr, flags: MountAttrFlags) -> Result<OwnedFd> {
+    let how =
+        OpenTreeFlags::OPEN_TREE_CLONE | OpenTreeFlags::AT_RECURSIVE | OpenTreeFlags::AT_EMPTY_PATH;
+    let tree = mount::open_tree(exactly(base, path)?, c"", how)?;
+    sys::restrict_mount(tree.as_fd(), flags, true)?;
+    Ok(tree)
+}
+
+fn attach(tree: OwnedFd, root: BorrowedFd, at: &CStr) -> Result<()> {
+    let how = MoveMountFlags::MOVE_MOUNT_F_EMPTY_PATH | MoveMountFlags::MOVE_MOUNT_T_EMPTY_PATH;
+    mount::move_mount(tree, c"", exactly(root, at)?, c"", how)
+}
+
+/// Leaves no capability, and no way for root or a set-uid program to get one back.
+fn drop_capabilities() -> Result<()> {
+    thread::set_no_new_privs(true)?;
+    thread::set_capabilities_secure_bits(Secure::NO_ROOT | Secure::NO_ROOT_LOCKED)?;
+    for bit in 0..64 {
+        match thread::remove_capability_from_bounding_set(CapabilitySet::from_bits_retain(1 << bit))
+        {
+            Err(Errno::INVAL) => break, // past the last that this kernel has
+            other => other?,
+        }
+    }
+    let none = CapabilitySet::empty();
+    thread::set_capabilities(
+        None,
+        CapabilitySets { effective: none, permitted: none, inheritable: none },
+    )
+}
+
+/// Completes "cannot …".
+impl fmt::Display for Step<'_> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let text = CStr::to_string_lossy;
+        match self {
+            Self::Set { file, .. } => write!(f, "write {}", text(file)),
+            Self::Dumpable(_) => write!(f, "shield the sandbox's first process"),
+            Self::Loopback => write!(f, "bring up the loopback"),
+            Self::NewRoot | Self::Enter => write!(f, "give the sandbox its own root"),
+            Self::Folder { at } | Self::File { at, .. } | Self::Link { at, .. } => {
+                write!(f, "make /{}", text(at))
+            }
+            Self::Listen { .. } => write!(f, "open the shims' socket"),
+            Self::Filesystem { at, .. }
+            | Self::BindHost { at, .. }
+            | Self::BindInside { at, .. }
+            | Self::Seal { at } => write!(f, "mount /{}", text(at)),
+            Self::Allow { path, .. } => write!(f, "add a Landlock rule for {}", text(path)),
+            Self::Limit { resource, .. } => write!(f, "limit {resource:?}"),
+            Self::DropCapabilities => write!(f, "drop capabilities"),
+            Self::Landlock(_) => write!(f, "enforce Landlock"),
+            Self::ChangeFolder(path) => write!(f, "enter {}", text(path)),
+        }
+    }
+}

@@ -1,0 +1,162 @@
+//! The raw system calls that neither nix nor rustix wraps. None of them allocates.
+
+use std::ffi::{CStr, c_char, c_long};
+use std::os::fd::{AsRawFd, BorrowedFd, FromRawFd, OwnedFd, RawFd};
+use std::{mem, ptr};
+
+use nix::libc;
+use rustix::io::{Errno, Result};
+use rustix::mount::MountAttrFlags;
+use rustix::process::Pid;
+
+fn checked(result: c_long) -> Result<c_long> {
+    if result < 0 {
+        Err(Errno::from_raw_os_error(nix::errno::Errno::last_raw()))
+    } else {
+        Ok(result)
+    }
+}
+
+/// Forks into new namespaces. The parent gets the child's id, and the child `None`.
+///
+/// # Safety
+/// Another thread may hold the allocator's lock, so the child must not allocate or unwind.
+pub unsafe fn fork(namespaces: i32) -> Result<Option<Pid>> {
+    let flags = c_long::from(namespaces | libc::SIGCHLD);
+    // SAFETY: with no stack and no CLONE_VM this is a plain fork; the caller answers for the child.
+    checked(unsafe { libc::syscall(libc::SYS_clone, flags, 0usize, 0usize, 0usize, 0usize) })
+        .map(|pid| Pid::from_raw(pid as i32))
+}
+
+pub fn exit(status: i32) -> ! {
+    // SAFETY: ends the process without touching its memory.
+    unsafe { libc::_exit(status) }
+}
+
+/// # Safety
+/// `argv` and `env` point to C strings and end with a null pointer.
+pub unsafe fn execve(program: &CStr, argv: &[*const c_char], env: &[*const c_char]) -> Result<()> {
+    // SAFETY: as the caller promises.
+    checked(unsafe { libc::execve(program.as_ptr(), argv.as_ptr(), env.as_ptr()) }.into()).map(drop)
+}
+
+/// Closes every descriptor but `keep`, which is not 0.
+///
+/// # Safety
+/// The owners of the closed descriptors never use or drop them.
+pub unsafe fn close_all_but(keep: BorrowedFd) -> Result<()> {
+    let keep = keep.as_raw_fd() as u32;
+    for (first, last) in [(0, keep - 1), (keep + 1, u32::MAX)] {
+        // SAFETY: as the caller promises.
+        checked(unsafe { libc::syscall(libc::SYS_close_range, first, last, 0u32) })?;
+    }
+    Ok(())
+}
+
+pub fn close_all_on_exec() -> Result<()> {
+    let flags = libc::CLOSE_RANGE_CLOEXEC;
+    // SAFETY: only sets a flag; every descriptor stays open.
+    checked(unsafe { libc::syscall(libc::SYS_close_range, 0u32, u32::MAX, flags) }).map(drop)
+}
+
+/// # Safety
+/// Whoever owned `number` never uses or drops it.
+pub unsafe fn renumber(fd: BorrowedFd, number: RawFd) -> Result<()> {
+    // SAFETY: as the caller promises.
+    checked(unsafe { libc::dup2(fd.as_raw_fd(), number) }.into()).map(drop)
+}
+
+/// Gives every signal its default action. Rust ignores SIGPIPE, and `exec` would hand that on.
+pub fn default_signal_actions() {
+    for signal in 1..32 {
+        // SAFETY: installs no handler. It fails, harmlessly, for SIGKILL and SIGSTOP.
+        unsafe { libc::signal(signal, libc::SIG_DFL) };
+    }
+}
+
+/// Takes the next of the blocked `signals`; `None` when `wait` passes first.
+pub fn next_signal(signals: &libc::sigset_t, wait: Option<&libc::timespec>) -> Option<i32> {
+    let wait = wait.map_or(ptr::null(), ptr::from_ref);
+    // SAFETY: both pointers come from references, and the kernel accepts null for the others.
+    let signal = unsafe { libc::sigtimedwait(signals, ptr::null_mut(), wait) };
+    (signal > 0).then_some(signal)
+}
+
+pub fn restrict_mount(mount: BorrowedFd, flags: MountAttrFlags, recursive: bool) -> Result<()> {
+    // struct mount_attr: set, clear, propagation, user namespace.
+    let attr: [u64; 4] = [flags.bits().into(), 0, 0, 0];
+    let how = libc::AT_EMPTY_PATH | if recursive { libc::AT_RECURSIVE } else { 0 };
+    let (fd, size) = (mount.as_raw_fd(), size_of_val(&attr));
+    // SAFETY: the kernel reads `size` bytes of `attr` and an empty C string.
+    checked(unsafe { libc::syscall(libc::SYS_mount_setattr, fd, c"".as_ptr(), how, &attr, size) })
+        .map(drop)
+}
+
+pub fn raise_loopback(socket: BorrowedFd) -> Result<()> {
+    // SAFETY: all zeroes is a valid `ifreq`.
+    let mut request: libc::ifreq = unsafe { mem::zeroed() };
+    request.ifr_name[..2].copy_from_slice(&[b'l' as c_char, b'o' as c_char]);
+    request.ifr_ifru.ifru_flags = libc::IFF_UP as i16;
+    // SAFETY: this ioctl reads one `ifreq`.
+    checked(unsafe { libc::ioctl(socket.as_raw_fd(), libc::SIOCSIFFLAGS as _, &request) }.into())
+        .map(drop)
+}
+
+/// The kernel's Landlock version; 0 without Landlock.
+pub fn landlock_abi() -> u32 {
+    // SAFETY: with the version flag, the kernel reads no memory.
+    let abi = unsafe { libc::syscall(libc::SYS_landlock_create_ruleset, 0usize, 0usize, 1u32) };
+    abi.max(0) as u32
+}
+
+pub fn landlock_ruleset(file_rights: u64, scopes: u64) -> Result<OwnedFd> {
+    let attr: [u64; 3] = [file_rights, 0, scopes];
+    let size = size_of_val(&attr);
+    // SAFETY: the kernel reads `size` bytes of `attr`, and returns a descriptor that nobody owns.
+    unsafe {
+        let fd = checked(libc::syscall(libc::SYS_landlock_create_ruleset, &attr, size, 0u32))?;
+        Ok(OwnedFd::from_raw_fd(fd as RawFd))
+    }
+}
+
+pub fn landlock_allow(ruleset: BorrowedFd, beneath: BorrowedFd, rights: u64) -> Result<()> {
+    #[repr(C, packed)]
+    struct PathBeneath(u64, RawFd);
+    let (fd, rule) = (ruleset.as_raw_fd(), PathBeneath(rights, beneath.as_raw_fd()));
+    // SAFETY: for rule type 1 the kernel reads one `PathBeneath`.
+    checked(unsafe { libc::syscall(libc::SYS_landlock_add_rule, fd, 1u32, &rule, 0u32) }).map(drop)
+}
+
+pub fn landlock_enforce(ruleset: BorrowedFd) -> Result<()> {
+    // SAFETY: takes no pointer.
+    checked(unsafe { libc::syscall(libc::SYS_landlock_restrict_self, ruleset.as_raw_fd(), 0u32) })
+        .map(drop)
+}
+
+/// Installs `filter`, and returns the descriptor on which its notifications arrive.
+pub fn seccomp_enforce(filter: &[libc::sock_filter]) -> Result<OwnedFd> {
+    let program = libc::sock_fprog { len: filter.len() as u16, filter: filter.as_ptr().cast_mut() };
+    let (mode, flags) = (libc::SECCOMP_SET_MODE_FILTER, libc::SECCOMP_FILTER_FLAG_NEW_LISTENER);
+    // SAFETY: the kernel only reads `filter`, and returns a descriptor that nobody owns.
+    unsafe {
+        let fd = checked(libc::syscall(libc::SYS_seccomp, mode, flags, &program))?;
+        Ok(OwnedFd::from_raw_fd(fd as RawFd))
+    }
+}
+
+pub fn seccomp_receive(listener: BorrowedFd) -> Result<libc::seccomp_notif> {
+    // SAFETY: all zeroes is a valid `seccomp_notif`, and this ioctl writes exactly one.
+    unsafe {
+        let mut call: libc::seccomp_notif = mem::zeroed();
+        checked(
+            libc::ioctl(listener.as_raw_fd(), libc::SECCOMP_IOCTL_NOTIF_RECV, &mut call).into(),
+        )?;
+        Ok(call)
+    }
+}
+
+pub fn seccomp_answer(listener: BorrowedFd, mut answer: libc::seccomp_notif_resp) -> Result<()> {
+    let request = libc::SECCOMP_IOCTL_NOTIF_SEND;
+    // SAFETY: this ioctl reads one `seccomp_notif_resp`.
+    checked(unsafe { libc::ioctl(listener.as_raw_fd(), request, &mut answer) }.into()).map(drop)
+}

@@ -1,0 +1,57 @@
+//! The shim's side: has the supervisor outside the sandbox handle a call.
+
+use std::io;
+use std::os::fd::AsFd;
+
+use tokio::io::{BufReader, Interest};
+use tokio::net::UnixStream;
+use tokio::sync::mpsc;
+
+use super::{Caller, Outcome, wire};
+use crate::policy::Request;
+use crate::redact::Redacted;
+use crate::sandbox::{SOCKET, descriptors};
+
+pub async fn handle(request: Request, mut caller: Caller) -> io::Result<Outcome> {
+    // A blocking connect, which waits when the supervisor's queue is full.
+    let stream = std::os::unix::net::UnixStream::connect(SOCKET)?;
+    stream.set_nonblocking(true)?;
+    let mut stream = UnixStream::from_std(stream)?;
+    let (inputs, fds): (Vec<_>, Vec<_>) =
+        caller.inputs.iter().map(|(number, fd)| (*number, fd.as_fd())).unzip();
+    stream
+        .async_io(Interest::WRITABLE, || Ok(descriptors::send(stream.as_fd(), &[0], &fds)?))
+        .await?;
+    let opening = wire::Opening { request, inputs, merged: caller.stderr.is_none() };
+    wire::write(&mut stream, wire::OPEN, &serde_json::to_vec(&opening)?).await?;
+
+    let (reader, mut writer) = stream.split();
+    let (close, mut closed) = mpsc::channel(2);
+    let receive = async {
+        let mut reader = BufReader::new(reader);
+        loop {
+            let (kind, body) = wire::read(&mut reader).await?;
+            let sink = match kind {
+                wire::END => return Ok(serde_json::from_slice(&body)?),
+                wire::STDERR => caller.stderr.as_ref().unwrap_or(&caller.stdout),
+                _ => &caller.stdout,
+            };
+            if sink.send(Redacted::relayed(body)).await.is_err() {
+                let _ = close.try_send(kind);
+            }
+        }
+    };
+    let send = async {
+        loop {
+            // A write fails when the supervisor has finished, and its last frame is on the way.
+            let _ = tokio::select! {
+                Some(signal) = caller.signals.recv() => wire::write(&mut writer, wire::SIGNAL, &[signal.as_raw() as u8]).await,
+                Some(kind) = closed.recv() => wire::write(&mut writer, kind, &[]).await,
+            };
+        }
+    };
+    tokio::select! {
+        outcome = receive => outcome,
+        never = send => never,
+    }
+}

@@ -1,0 +1,135 @@
+//! Builds, tests and git work inside, with the built-in registry.
+
+use std::env;
+use std::path::PathBuf;
+
+use crate::rig::*;
+
+/// With the toolchains of whoever runs the tests.
+fn with_toolchains(rig: &Rig, string: &str) -> String {
+    let mut command = rig.command(&["-c", string]);
+    command.env("PATH", env::var_os("PATH").unwrap());
+    for (name, usual) in [("RUSTUP_HOME", ".rustup"), ("CARGO_HOME", ".cargo")] {
+        command.env(
+            name,
+            env::var_os(name).map_or(env::home_dir().unwrap().join(usual), PathBuf::from),
+        );
+    }
+    Ran::of(&mut command).ok()
+}
+
+#[test]
+fn cargo_test_passes() {
+    let rig = Rig::under("/var/tmp");
+    rig.write("Cargo.toml", "[package]\nname = 'small'\nedition = '2021'");
+    rig.write("build.rs", "fn main() {}");
+    rig.write("src/lib.rs", "/// ```\n/// assert_eq!(small::two(), 2);\n/// ```\npub fn two() -> u8 { 2 }\n#[test] fn t() { assert_eq!(two(), 2) }");
+    assert_eq!(with_toolchains(&rig, "cargo test --offline").matches("1 passed").count(), 2);
+}
+
+#[test]
+fn pytest_passes_also_in_a_virtualenv() {
+    let rig = Rig::under("/var/tmp");
+    rig.write("test_it.py", "def test_it(tmp_path, capfd):\n    (tmp_path / 'f').write_text('x')");
+    assert!(with_toolchains(&rig, "pytest -q").contains("1 passed"));
+    let prefix = with_toolchains(
+        &rig,
+        "python3 -m venv --without-pip .env && source .env/bin/activate && python -c 'import sys; print(sys.prefix)'",
+    );
+    assert_eq!(prefix.trim(), rig.workspace.join(".env").to_str().unwrap());
+    with_toolchains(&rig, ".env/bin/python -c 'import json'");
+}
+
+#[test]
+fn npm_test_and_make_pass() {
+    let rig = Rig::under("/var/tmp");
+    rig.write("package.json", r#"{"scripts": {"test": "node --test"}}"#);
+    rig.write("it.test.js", "require('node:test')('it', () => {})");
+    assert!(with_toolchains(&rig, "npm test").contains("pass 1"));
+    rig.write("Makefile", "check: hello\n\t./hello\n");
+    rig.write("hello.c", "#include <stdio.h>\nint main() { puts(\"built\"); }");
+    assert!(with_toolchains(&rig, "make -j2 check").ends_with("built\n"));
+}
+
+#[test]
+fn a_version_managers_installation_is_found_through_the_path() {
+    let rig = Rig::under("/var/tmp");
+    rig.write("../managed/v1/include/node/node.h", "");
+    rig.script("../managed/v1/bin/node", "#!/bin/sh\nexec $(dirname $0)/../libexec/real");
+    rig.script("../managed/v1/libexec/real", "#!/bin/sh\necho managed");
+    rig.script("../own/rg", "#!/bin/sh\nls $(dirname $0)");
+    rig.write("../own/notes", "");
+    let path = format!("{0}/managed/v1/bin:{0}/own:/usr/bin", rig.base.display());
+    assert_eq!(Ran::of(rig.command(&["-c", "node; rg"]).env("PATH", path)).ok(), "managed\nrg\n");
+}
+
+#[test]
+fn tmp_lasts_between_calls_and_is_private_to_the_workspace() {
+    let (rig, name) = (Rig::under("/tmp"), random());
+    rig.sh(&format!("echo kept > /tmp/{name}; echo here > file")).ok();
+    assert_eq!(rig.sh(&format!("cat /tmp/{name} file")).ok(), "kept\nhere\n");
+    assert!(!PathBuf::from("/tmp").join(&name).exists());
+    rig.write("../second/file", "");
+    rig.call(&["--workspace", "../second", "-c", &format!("cat /tmp/{name}")]).fails();
+}
+
+#[test]
+fn git_keeps_the_users_name_through_symlinked_dotfiles_but_not_their_tokens() {
+    let rig = Rig::under("/var/tmp");
+    let config = format!(
+        "[include]\npath = ~/dotfiles/name\n[url \"https://{0}@example.com/\"]\ninsteadOf = https://example.com/\n\
+         [github]\ntoken = {0}\n[commit]\ngpgsign = true\n[core]\n# {0}\nexcludesfile = ~/dotfiles/ignore\n",
+        rig.canary
+    );
+    rig.write("../home/dotfiles/gitconfig", config);
+    rig.write(
+        "../home/dotfiles/name",
+        "[user]\n\tname = Linked Name\n\temail = linked@localhost\n",
+    );
+    rig.write("../home/dotfiles/ignore", "*.swp");
+    rig.outside("ln -sf dotfiles/gitconfig ~/.gitconfig; ln -s dotfiles/absent ~/.netrc; git init -q; touch a a.swp").ok();
+    assert_eq!(
+        rig.sh("git add -A && git commit -qm x && git log --format=%an --name-only").ok(),
+        "Linked Name\n\na\n"
+    );
+    rig.sh("rev ~/.gitconfig /.wardsh/git/*").lacks(&rig.canary).ok();
+}
+
+#[test]
+fn git_works_in_a_linked_worktree() {
+    let rig = Rig::under("/var/tmp");
+    rig.outside("git init -q ../main; cd ../main; git commit -q --allow-empty -m first; git worktree add -q ../work; echo x > private").ok();
+    rig.sh("touch a && git add -A && git commit -qm second").ok();
+    assert_eq!(rig.outside("git -C ../main log -1 --format=%s work").ok(), "second\n");
+    for denied in [
+        "cat ../main/private",
+        "touch ../main/.git/hooks/x",
+        "git config a.b c",
+        "echo x > .git",
+        "echo x > ../main/.git/worktrees/work/commondir",
+    ] {
+        rig.sh(denied).fails();
+    }
+}
+
+#[test]
+fn git_add_leaves_out_an_untracked_secret_that_is_not_ignored() {
+    let rig = Rig::under("/var/tmp");
+    for path in [".env", "a [b]/.env.local", ".aws/credentials", "a [b]/code"] {
+        rig.write(path, "x");
+    }
+    rig.outside("git init -q").ok();
+    let ran = rig.sh("git add -A && git commit -qm x && git status -s && git ls-files");
+    assert_eq!((ran.code, &*ran.out, &*ran.err), (0, "a [b]/code\n", ""));
+}
+
+#[test]
+fn a_tracked_secret_gets_the_fix_and_git_never_records_a_stand_in() {
+    let rig = Rig::under("/var/tmp");
+    rig.outside("git init -q; echo real > .env; touch a; git add -A; git commit -qm first").ok();
+    let fix = "git update-index --skip-worktree .env";
+    rig.sh("echo 1 > a; git commit -qam second").says(128, fix);
+    rig.sh(&format!("{fix} && git add -A && git commit -qam second && git stash -q")).ok();
+    assert!(!rig.sh("git nonsense").err.contains(fix));
+    assert_eq!(rig.outside("git show HEAD:.env HEAD:a; cat .env").ok(), "real\n1\nreal\n");
+}

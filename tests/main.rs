@@ -1,0 +1,18 @@
+//! The real binary on the real kernel: one file for each promise or feature, and one rig.
+
+mod rig;
+
+mod promise_1_one_credential;
+mod promise_2_shell_reaches_none;
+mod promise_3_declared_programs;
+mod promise_4_secret_paths;
+mod promise_5_redaction;
+mod promise_7_no_widening;
+mod promise_8_fails_closed;
+
+mod argv_policy;
+mod credentials;
+mod everyday_work;
+mod registry;
+mod same_as_bash;
+mod shims;

@@ -1,0 +1,151 @@
+//! The shell holds no credential and reaches none.
+
+use std::net::TcpListener;
+use std::os::linux::net::SocketAddrExt;
+use std::os::unix::net::{SocketAddr, UnixListener};
+
+use crate::rig::*;
+
+#[test]
+fn not_through_proc_while_a_tool_runs() {
+    let rig = Rig::new();
+    let look = "probe 'echo up; sleep 30' | { read _; cat /proc/*/environ /proc/1/environ /proc/1/mem | tr '\\0' '\\n' | rev; ps ax; pkill probe; }";
+    let seen = rig.sh(look).lacks(&rig.canary);
+    assert!(seen.out.contains("=EMOH"), "its own processes are readable: {seen:?}");
+    assert!(
+        !seen.out.lines().any(|line| line.ends_with(" sleep 30") && !line.contains("probe")),
+        "{seen:?}"
+    );
+    rig.sh("ls /proc/1/").fails();
+}
+
+#[test]
+fn no_capability_is_left_and_none_can_be_had() {
+    let rig = Rig::new();
+    for status in
+        [rig.sh("cat /proc/self/status").ok(), rig.run(&["probe", "cat /proc/self/status"]).ok()]
+    {
+        assert_eq!(
+            status
+                .lines()
+                .filter(|line| line.starts_with("Cap") && line.ends_with("0000000000000000"))
+                .count(),
+            5,
+            "{status}"
+        );
+        assert!(status.contains("NoNewPrivs:\t1") && status.contains("Seccomp:\t2"));
+    }
+    let new_user = "python3 -c 'import ctypes; exit(ctypes.CDLL(None).unshare(0x10000000))'";
+    rig.outside(new_user).ok();
+    rig.sh(new_user).fails();
+}
+
+#[test]
+fn the_first_process_cannot_be_traced() {
+    let attach = |target: &str| {
+        format!(
+            "sleep 5 & python3 -c \"import ctypes; exit(ctypes.CDLL(None).ptrace(0x4206, {target}, 0, 0))\"; s=$?; kill $!; exit $s"
+        )
+    };
+    Rig::new().sh(&attach("1")).fails();
+}
+
+#[test]
+fn the_kernels_key_ring_and_settings_are_closed() {
+    let rig = Rig::new();
+    let keyctl = format!(
+        "python3 -c 'import ctypes; exit(ctypes.CDLL(None).syscall({}, 0, -3, 1) < 0)'",
+        nix::libc::SYS_keyctl
+    );
+    rig.outside(&keyctl).ok();
+    rig.sh(&keyctl).fails();
+    rig.sh("test -w /proc/sys/kernel/core_pattern").fails();
+}
+
+#[test]
+fn a_tool_leaves_no_core_dump() {
+    let rig = Rig::with("workspace = 'write'");
+    let call = format!(
+        "ulimit -c hard; {} run probe 'ulimit -c unlimited; grep core /proc/self/limits; kill -SEGV $$'",
+        wardsh()
+    );
+    let ran = rig.outside(&call);
+    assert_eq!(ran.code, 139);
+    assert!(
+        ran.out.split_whitespace().filter_map(|word| word.parse::<u64>().ok()).max().unwrap() <= 1,
+        "{ran:?}"
+    );
+    assert_eq!(rig.outside("ls -A").ok(), "");
+}
+
+#[test]
+fn not_through_what_a_tool_can_write_to() {
+    let rig = Rig::new();
+    assert_eq!(
+        rig.sh("probe 'echo $TOKEN > $TMPDIR/t && echo $TOKEN > /dev/shm/t && wc -c < ~/t'").ok(),
+        "33\n"
+    );
+    for target in ["$TMPDIR/t", "/dev/shm/t", "/tmp/t", "t", "/var/tmp/t"] {
+        let string = format!(
+            "probe 'echo $TOKEN > {target}'; cat /.wardsh/scratch/t /dev/shm/t /tmp/t t /var/tmp/t | rev"
+        );
+        rig.sh(&string).lacks(&rig.canary);
+    }
+    // Its own stdin, a named pipe, and a socket of the shell's.
+    rig.sh("mkfifo p; exec 3<>p; echo x >&3; probe 'read x; echo $TOKEN > /dev/stdin' <&3; timeout 0.3 cat <&3 > got; rev got").lacks(&rig.canary);
+    rig.sh("exec 3<>p; probe 'echo $TOKEN > p'; timeout 0.3 cat <&3 > got; rev got")
+        .lacks(&rig.canary);
+    rig.sh("echo > f; probe 'echo $TOKEN >&0; echo $TOKEN > /dev/stdin' <>f; rev f")
+        .lacks(&rig.canary);
+    rig.write("send.py", "import os, socket as s\ns.socket(s.AF_UNIX, s.SOCK_DGRAM).sendto(os.environ['TOKEN'].encode(), '/tmp/s')");
+    rig.write(
+        "listen.py",
+        "import os, socket as s, sys\nl = s.socket(s.AF_UNIX, s.SOCK_DGRAM); l.bind('/tmp/s')\n\
+         os.system(sys.argv[1]); os.unlink('/tmp/s'); print(l.recv(99, s.MSG_DONTWAIT).decode()[::-1])",
+    );
+    assert_eq!(rig.sh("python3 listen.py 'TOKEN=abc python3 send.py'").ok(), "cba\n");
+    rig.sh("python3 listen.py 'probe \"python3 send.py\"'").fails().lacks(&rig.canary);
+}
+
+#[test]
+fn not_through_a_socket_of_the_host() {
+    let rig = Rig::new();
+    let name = random();
+    let _named = UnixListener::bind(rig.workspace.join("agent.sock")).unwrap();
+    let _abstract =
+        UnixListener::bind_addr(&SocketAddr::from_abstract_name(&name).unwrap()).unwrap();
+    let connect = |address: &str| {
+        format!("python3 -c \"import socket as s; s.socket(s.AF_UNIX).connect('{address}')\"")
+    };
+    for network in ["none", "any"] {
+        rig.registry(&format!("{SHELL}network = '{network}'"));
+        for string in [connect("agent.sock"), connect(&format!("\\x00{name}"))] {
+            rig.outside(&string).ok();
+            rig.sh(&string).fails();
+        }
+    }
+    rig.sh("python3 -c \"import socket as s; l = s.socket(s.AF_UNIX); l.bind('/tmp/own'); l.listen(); s.socket(s.AF_UNIX).connect('/tmp/own')\"").ok();
+}
+
+#[test]
+fn the_network_is_off_unless_declared() {
+    let rig = Rig::with(
+        "[tools.online]\nprogram = 'bash'\nargs = ['-c']\nreads = '*'\nnetwork = 'any'\n[tools.offline]\nprogram = 'bash'\nargs = ['-c']\nreads = '*'",
+    );
+    let server = TcpListener::bind("127.0.0.1:0").unwrap();
+    let connect = format!(": </dev/tcp/127.0.0.1/{}", server.local_addr().unwrap().port());
+    rig.sh(&connect).fails();
+    rig.run(&["offline", &connect]).fails();
+    rig.sh(&format!("online '{connect}'")).ok();
+    rig.sh("python3 -c \"import socket as s; l = s.create_server(('127.0.0.1', 0)); s.create_connection(l.getsockname())\"").ok();
+}
+
+#[test]
+fn a_terminal_on_stdin_can_be_read_but_not_written_or_typed_into() {
+    let rig = Rig::new();
+    let inside = "read line; echo got $line; echo bypass >&0; echo bypass > /dev/stdin; python3 -c 'import fcntl, termios; fcntl.ioctl(0, termios.TIOCSTI, b\"!\")'";
+    let driver = "import os, select, subprocess, sys\nouter, inner = os.openpty(); os.write(outer, b'hello\\n')\n\
+                  subprocess.run(sys.argv[1:], stdin=inner); print(os.read(outer, 999))";
+    let ran = Ran::of(rig.program("python3").args(["-c", driver, wardsh(), "-c", inside]));
+    assert_eq!(ran.out, "got hello\nb'hello\\r\\n'\n");
+}

@@ -1,0 +1,94 @@
+//! wardsh fails closed, and leaves nothing behind.
+
+use rustix::process::Signal;
+
+use crate::rig::*;
+
+/// A command that lingers, with `mark` in its command line.
+fn linger(mark: &str) -> String {
+    format!("perl -e \"\\$SIG{{TERM}} = q{{IGNORE}}; sleep 100\" {mark}")
+}
+
+#[test]
+fn no_process_outlives_a_killed_supervisor() {
+    let (rig, mark) = (Rig::new(), random());
+    rig.write("string", format!("setsid {0} & probe 'setsid {0} & echo up; wait'", linger(&mark)));
+    let mut call = rig.start(&["string"]);
+    eventually("both start", || processes_with(&format!("sleep 100\0{mark}")).len() >= 2);
+    signal(&call, Signal::KILL);
+    call.wait().unwrap();
+    eventually("all end", || processes_with(&mark).is_empty());
+}
+
+#[test]
+fn a_time_out_ends_the_whole_tree() {
+    let (rig, mark) = (Rig::new(), random());
+    rig.registry(&format!("{SHELL}timeout = '500ms'\n{PROBE}"));
+    let ran = rig
+        .sh(&format!("echo so far; setsid {0} & probe '{0}' & {0}", linger(&mark)))
+        .says(124, "timed out");
+    assert_eq!(ran.out, "so far\n");
+    assert!(processes_with(&mark).is_empty());
+
+    rig.registry(&format!("{SHELL}{PROBE}timeout = '200ms'"));
+    assert_eq!(rig.sh("probe 'sleep 100'; echo $?").says(0, "timed out").out, "124\n");
+}
+
+#[test]
+fn a_background_child_neither_hangs_the_call_nor_survives_it() {
+    let (rig, mark) = (Rig::new(), random());
+    assert_eq!(
+        rig.sh(&format!("nohup {0} & probe '{0} & echo done'", linger(&mark))).ok(),
+        "done\n"
+    );
+    assert!(processes_with(&mark).is_empty());
+}
+
+#[test]
+fn processes_and_open_files_are_limited() {
+    let rig = Rig::new();
+    rig.registry(&format!("{SHELL}max_processes = 40\nmax_open_files = 100"));
+    let forks = rig
+        .sh("perl -e 'for (1..600) { $p = fork // last; $p or sleep(20), exit; $n++ } print $n'")
+        .ok();
+    assert!((30..=340).contains(&forks.parse::<u32>().unwrap()), "{forks}");
+    assert_eq!(rig.sh("ulimit -n 101; ulimit -Hn").out, "100\n");
+}
+
+#[test]
+fn no_stand_in_appears_in_the_workspace() {
+    let rig = Rig::with(
+        "[paths]\nsecret = ['missing/file', 'gone.key']\nreadable = ['absent']\nwritable = ['unmade']\n[credentials.f]\nfile = 'no-token'",
+    );
+    rig.outside("git init -q; mkdir a; echo x > a/.env").ok();
+    let listing = "find . -printf '%p %y %s\\n' | sort";
+    let before = rig.outside(listing).ok();
+    let mut call = rig.start(&["-c", "probe 'echo up; sleep 60'"]);
+    assert_eq!(rig.outside(listing).ok(), before);
+    call.kill().unwrap();
+    call.wait().unwrap();
+    assert_eq!(rig.outside(listing).ok(), before);
+}
+
+#[test]
+fn without_namespaces_nothing_runs_and_the_message_names_the_fix() {
+    let rig = Rig::new();
+    let denied = format!(
+        "unshare -Ur sh -c 'echo 0 > /proc/sys/user/max_user_namespaces; {} -c \"touch ran\"'",
+        wardsh()
+    );
+    rig.outside(&denied).says(125, "max_user_namespaces");
+    assert!(!rig.workspace.join("ran").exists());
+}
+
+#[test]
+fn nonsense_on_the_shims_socket_harms_no_later_call() {
+    let rig = Rig::new();
+    rig.write(
+        "noise.py",
+        r#"import socket
+for data in [b"", b"\0", b"\0O\xff\xff\xff\xff", b"\0O\0\0\0\2{}", b"\0O\0\0\0\x09short"]:
+    s = socket.socket(socket.AF_UNIX); s.connect("/.wardsh/socket"); s.sendall(data); s.close()"#,
+    );
+    assert_eq!(rig.sh("python3 noise.py && probe 'echo fine'").ok(), "fine\n");
+}
