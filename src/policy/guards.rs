@@ -200,8 +200,11 @@ impl Survey<'_> {
                 .filter(|file| file.is_file() && file.nlink() > 1)
                 .map(|file| (file.dev(), file.ino()))
         };
-        let is_secret =
-            |route: &&Route| route.exists() && self.secrets.covers(&route.end, false, &route.end);
+        let is_secret = |route: &&Route| {
+            route.exists()
+                && !self.view.shows(&route.end)
+                && self.secrets.covers(&route.end, false, &route.end)
+        };
         let named = self.secrets.routes.iter().filter(is_secret).map(|route| &route.end);
         let files: Vec<_> = self.guards.hidden.keys().chain(named).filter_map(linked).collect();
         let inodes: Vec<u64> = files.iter().map(|(_, inode)| *inode).collect();

@@ -27,7 +27,7 @@ use std::sync::Arc;
 
 use self::guards::Guards;
 pub use self::mounts::SHIMS;
-use self::programs::{Declared, SearchPath};
+use self::programs::{Declared, Resolver, SearchPath};
 use self::route::Route;
 use self::secret_paths::SecretPaths;
 pub use self::verdict::{Call, Launch, Request, Verdict};
@@ -69,19 +69,12 @@ impl Policy {
         let given = |path: &Path| Route::from(choices.cwd, path);
 
         let mut view = View::new(&workspace);
-        let commands: Vec<&str> = registry.shell.commands.iter().map(|entry| &**entry).collect();
-        let mut shell = Declared::resolve(&commands, true, &search, &workspace, &mut view);
-        let bash = search
-            .find("bash".as_ref(), &workspace)
-            .next()
-            .ok_or_else(|| Failure::error("bash is not installed, and wardsh needs it"))?;
-        view.show(&Route::of(&bash), &workspace);
-        shell.files.push(bash.clone());
-        shell.folders.push(SHIMS.into());
-        // Whoever can run what is in the workspace can run what is in /tmp, and builds do.
-        if shell.folders.contains(&workspace.root) {
-            shell.folders.push(mounts::TMP.into());
-        }
+        let bash = search.find("bash".as_ref(), &workspace).next();
+        let bash =
+            bash.ok_or_else(|| Failure::error("bash is not installed, and wardsh needs it"))?;
+        let commands: Vec<&str> =
+            registry.shell.commands.iter().map(|entry| &**entry).chain(["bash"]).collect();
+        let shell = Resolver::resolve(&commands, &search, &workspace, &mut view).for_shell();
         let tools = registry.tools.iter().map(|(name, tool)| {
             (name.clone(), tool::resolve(name, tool.as_ref(), &search, &workspace, &mut view))
         });
@@ -125,7 +118,7 @@ impl Policy {
         let guards = Guards::find(&workspace, &view, &secrets, &own)?;
         let git_config =
             git_config::write(&workspace, &guards.hidden.keys().cloned().collect::<Vec<_>>());
-        let (shell, wardsh) = (Arc::new(shell), places.wardsh.clone());
+        let wardsh = places.wardsh.clone();
         let policy = Self {
             registry,
             workspace,

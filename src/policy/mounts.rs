@@ -7,7 +7,7 @@ use super::Policy;
 use super::programs::{Declared, STANDARD_FOLDERS};
 use super::route::{Route, is_within};
 use crate::registry::WorkspaceAccess;
-use crate::sandbox::{Access, Mount, What};
+use crate::sandbox::{Access, Executable, Mount, What};
 
 pub const TMP: &str = "/tmp";
 /// The folder of shims, first on the shell's PATH.
@@ -64,7 +64,8 @@ impl Policy {
         ];
         // The loader runs any file that it can map, so a tool's program folders are `noexec`, but
         // for what it may start.
-        let any = declared.folders.iter().any(|folder| folder.parent().is_none());
+        let Executable { folders: open_folders, .. } = &*declared.executable;
+        let any = open_folders.iter().any(|folder| folder.parent().is_none());
         if !any {
             let folders = STANDARD_FOLDERS
                 .iter()
@@ -85,20 +86,20 @@ impl Policy {
             let closed: Vec<_> = closed
                 .into_iter()
                 .filter(|folder| {
-                    !is_within(folder, &declared.folders) && !self.workspace.is_writable(folder)
+                    !is_within(folder, open_folders) && !self.workspace.is_writable(folder)
                 })
                 .collect();
-            let open = declared
-                .files
-                .iter()
-                .chain(&declared.folders)
-                .filter_map(|path| ends(Route::of(path)));
+            let mut open = [&declared.executable.files[..], open_folders].concat();
+            for shelf in &declared.executable.shelves {
+                declared.executable.names.each_in(shelf, |_, name| open.push(shelf.join(name)));
+            }
+            let open = open.iter().filter_map(|path| ends(Route::of(path)));
             let open: BTreeSet<_> = open.filter(|path| is_within(path, &closed)).collect();
             mounts.extend(closed.iter().map(|folder| Mount::host(folder, Access::DATA)));
             mounts.extend(open.iter().map(|path| Mount::host(path, Access::CODE)));
         }
-        let code = is_within(&self.workspace.root, &declared.folders)
-            || declared.folders.iter().any(|folder| self.workspace.is_writable(folder));
+        let code = is_within(&self.workspace.root, open_folders)
+            || open_folders.iter().any(|folder| self.workspace.is_writable(folder));
         let shared = Access { write: access == WorkspaceAccess::Write, code };
         self.complete(
             mounts,

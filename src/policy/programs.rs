@@ -2,18 +2,19 @@
 
 use std::collections::HashSet;
 use std::ffi::{OsStr, OsString};
-use std::mem::MaybeUninit;
-use std::os::unix::ffi::OsStrExt;
+use std::os::fd::BorrowedFd;
 use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
-use std::sync::OnceLock;
+use std::sync::{Arc, OnceLock};
 
-use rustix::fs::{self, FileType, Mode, OFlags, RawDir};
+use rustix::fs::{AtFlags, CWD, statat};
 
+use super::mounts::{SHIMS, TMP};
 use super::route::{Route, is_within};
 use super::view::View;
 use super::workspace::Workspace;
 use crate::registry::catalogue::Catalogue;
+use crate::sandbox::Executable;
 
 pub const STANDARD_FOLDERS: [&str; 6] =
     ["/usr/local/bin", "/usr/bin", "/bin", "/usr/local/sbin", "/usr/sbin", "/sbin"];
@@ -77,183 +78,168 @@ pub fn join(folders: impl Iterator<Item = impl AsRef<OsStr>>) -> OsString {
 }
 
 /// What may start in one sandbox.
-#[derive(Default)]
 pub struct Declared {
-    pub files: Vec<PathBuf>,
-    pub folders: Vec<PathBuf>,
+    pub executable: Arc<Executable>,
     /// The installations that came with the programs.
     pub toolchains: Vec<PathBuf>,
-    names: Names,
     identities: OnceLock<HashSet<(u64, u64)>>,
 }
 
-#[derive(Default)]
-struct Names {
-    whole: HashSet<Vec<u8>>,
-    starts: Vec<Vec<u8>>,
-}
-
-impl Names {
-    fn contains(&self, name: &[u8]) -> bool {
-        self.whole.contains(name) || self.starts.iter().any(|start| name.starts_with(start))
+impl Declared {
+    /// Whether the kernel will let the file start that is at `inside` in the sandbox.
+    pub fn allows(&self, inside: &Path, on_host: &Path) -> bool {
+        let Executable { folders, shelves, names, .. } = &*self.executable;
+        let identity = |folder: BorrowedFd, name: &OsStr| {
+            statat(folder, name, AtFlags::empty()).ok().map(|file| (file.st_dev, file.st_ino))
+        };
+        let identities = || {
+            let mut all = HashSet::new();
+            self.executable.each_file(|folder, name| all.extend(identity(folder, name)));
+            all
+        };
+        shelves.iter().any(|shelf| inside.parent() == Some(shelf))
+            && inside.file_name().is_some_and(|name| names.contains(name))
+            || is_within(inside, folders)
+            || identity(CWD, on_host.as_os_str())
+                .is_some_and(|file| self.identities.get_or_init(identities).contains(&file))
     }
 }
 
-impl Declared {
-    /// Resolves the entries of `commands` or `runs`, and shows in `view` what they need.
-    /// In the shell, all of a toolchain may start; in a tool, only what is named.
+/// Resolves entries of `commands` or `runs`, and shows in the view what they need.
+pub struct Resolver<'a> {
+    workspace: &'a Workspace,
+    view: &'a mut View,
+    executable: Executable,
+    toolchains: Vec<PathBuf>,
+}
+
+impl<'a> Resolver<'a> {
     pub fn resolve(
         entries: &[&str],
-        for_shell: bool,
         search: &SearchPath,
-        workspace: &Workspace,
-        view: &mut View,
+        workspace: &'a Workspace,
+        view: &'a mut View,
     ) -> Self {
         let catalogue = Catalogue::get();
         let expand = |entry| match str::strip_prefix(entry, '@')
             .and_then(|group| catalogue.groups.get(group))
         {
-            Some(group) => group.split_whitespace().collect(),
+            Some(group) => group.split_ascii_whitespace().collect(),
             None => vec![entry],
         };
         let mut entries: Vec<&str> = entries.iter().copied().flat_map(expand).collect();
-        let mut declared = Self::default();
+        let file_names: Vec<&str> =
+            entries.iter().filter_map(|entry| entry.rsplit('/').next()).collect();
+        let mut all =
+            Self { workspace, view, executable: Executable::default(), toolchains: Vec::new() };
         for needs in &catalogue.needs {
-            let is_needed = |entry: &&str| {
-                *entry == "*"
-                    || needs
-                        .programs
-                        .split_whitespace()
-                        .any(|name| entry.rsplit('/').next() == Some(name))
-            };
-            if entries.iter().any(is_needed) {
+            if needs.programs.split_whitespace().chain(["*"]).any(|name| file_names.contains(&name))
+            {
                 entries.extend(needs.helpers.split_whitespace());
                 let routes = |paths: &'static str| {
                     paths.split_whitespace().filter_map(|path| workspace.route(path))
                 };
-                routes(&needs.reads).for_each(|route| view.show(&route, workspace));
-                routes(&needs.toolchain)
-                    .for_each(|route| declared.add_toolchain(route, workspace, view));
+                routes(&needs.reads).for_each(|route| all.view.show(&route, workspace));
+                routes(&needs.toolchain).for_each(|route| all.add_toolchain(route));
             }
         }
-        for entry in entries {
-            declared.add_entry(entry, workspace, view);
-        }
-        for (written, real) in &search.trusted {
-            declared.add_matches(written, real, workspace, view);
-        }
-        declared.files.extend(LOADERS.map(PathBuf::from));
-        if for_shell {
-            declared.folders.extend(declared.toolchains.clone());
-        }
-        declared
+        entries.iter().for_each(|entry| all.add_entry(entry));
+        search.trusted.iter().for_each(|(written, real)| all.add_shelf(written, real));
+        all.executable.files.extend(LOADERS.map(PathBuf::from));
+        all
     }
 
-    fn add_entry(&mut self, entry: &str, workspace: &Workspace, view: &mut View) {
+    /// In a tool, only what is named may start.
+    pub fn for_tool(self) -> Arc<Declared> {
+        Arc::new(Declared {
+            executable: Arc::new(self.executable),
+            toolchains: self.toolchains,
+            identities: OnceLock::new(),
+        })
+    }
+
+    /// In the shell, so may the shims and all of a toolchain.
+    pub fn for_shell(mut self) -> Arc<Declared> {
+        let folders = &mut self.executable.folders;
+        // Whoever can run what is in the workspace can run what is in /tmp, and builds do.
+        folders.extend(folders.contains(&self.workspace.root).then(|| TMP.into()));
+        folders.extend(self.toolchains.iter().cloned().chain([SHIMS.into()]));
+        self.for_tool()
+    }
+
+    fn add_entry(&mut self, entry: &str) {
         if entry == "*" {
-            self.folders.push("/".into());
+            self.executable.folders.push("/".into());
         }
         if !entry.contains('/') {
-            match entry.strip_suffix('*') {
-                Some(start) => self.names.starts.push(start.into()),
-                None => drop(self.names.whole.insert(entry.into())),
-            }
-        } else if let Some(route) =
-            workspace.route(entry).filter(|route| route.exists() && workspace.is_steady(route))
+            self.executable.names.add(entry);
+        } else if let Some(route) = self
+            .workspace
+            .route(entry)
+            .filter(|route| route.exists() && self.workspace.is_steady(route))
         {
-            view.show(&route, workspace);
-            self.add_installation(route.end.parent().unwrap_or(&route.end), workspace, view);
-            if route.end.is_dir() { &mut self.folders } else { &mut self.files }.push(route.end);
+            self.view.show(&route, self.workspace);
+            if route.end.is_dir() {
+                self.executable.folders.push(route.end);
+            } else {
+                self.add_installation(route.end.parent().unwrap_or(&route.end));
+                self.executable.files.push(route.end);
+            }
         }
     }
 
-    /// One listing of a folder is faster than a look-up for each of some hundred names.
-    fn add_matches(&mut self, written: &Path, real: &Path, workspace: &Workspace, view: &mut View) {
-        let mut names: Vec<OsString> = Vec::new();
-        if self.names.starts.is_empty() && self.names.whole.len() < 32 {
-            names.extend(
-                self.names
-                    .whole
-                    .iter()
-                    .map(|name| OsStr::from_bytes(name).into())
-                    .filter(|name| is_program(&real.join(name))),
-            );
-        } else if let Ok(folder) =
-            fs::open(real, OFlags::DIRECTORY | OFlags::CLOEXEC, Mode::empty())
+    /// Adds the programs with a declared name from one folder of the PATH.
+    fn add_shelf(&mut self, written: &Path, real: &Path) {
+        // The distribution's links lead to its own folders, and following each would be slow.
+        if ["/usr/bin", "/usr/sbin", "/bin", "/sbin"].iter().any(|system| real == Path::new(system))
         {
-            let mut buffer = [MaybeUninit::uninit(); 32768];
-            let mut entries = RawDir::new(folder, &mut buffer);
-            while let Some(Ok(entry)) = entries.next() {
-                let name = entry.file_name().to_bytes();
-                if entry.file_type() != FileType::Directory && self.names.contains(name) {
-                    names.push(OsStr::from_bytes(name).into());
-                }
-            }
+            return self.executable.shelves.push(real.to_owned());
         }
-        if names.is_empty() {
-            return;
+        if written == real && is_within(real, &self.toolchains) {
+            return self.executable.shelves.push(real.to_owned());
         }
-        self.add_installation(real, workspace, view);
-        // In the system's folders a link leads to the system's folders, and following each is slow.
-        let is_system = STANDARD_FOLDERS[1..].iter().any(|standard| real == Path::new(standard));
-        let is_whole = is_within(real, &self.toolchains) && written == real;
+        let mut names = Vec::new();
+        self.executable.names.each_in(real, |_, name| names.push(name.to_owned()));
+        names.retain(|name| real.join(name).exists());
+        if !names.is_empty() {
+            self.add_installation(real);
+        }
         for name in names {
-            let route = (!is_system && !is_whole).then(|| {
-                if written == real {
-                    Route::from(real, name.as_ref())
-                } else {
-                    Route::of(&written.join(&name))
+            let route = if written == real {
+                Route::from(real, name.as_ref())
+            } else {
+                Route::of(&written.join(name))
+            };
+            if self.workspace.is_steady(&route) && route.end.is_file() {
+                if let Some(other) = route.end.parent().filter(|folder| *folder != real) {
+                    self.add_installation(other);
                 }
-            });
-            if let Some(route) = route {
-                if !workspace.is_steady(&route) || route.end.is_dir() {
-                    continue;
-                }
-                if route.end.parent() != Some(real) {
-                    self.add_installation(route.end.parent().unwrap_or(real), workspace, view);
-                }
-                view.show(&route, workspace);
+                self.view.show(&route, self.workspace);
+                self.executable.files.push(route.end);
             }
-            self.files.push(real.join(name));
         }
     }
 
     /// Adds the installation that the program folder `bin` is part of, if it is part of one.
-    fn add_installation(&mut self, bin: &Path, workspace: &Workspace, view: &mut View) {
+    fn add_installation(&mut self, bin: &Path) {
         let is_shared = |prefix: &Path| {
-            prefix.starts_with("/usr") || workspace.home.join(".local").starts_with(prefix)
+            prefix.starts_with("/usr") || self.workspace.home.join(".local").starts_with(prefix)
         };
-        let Some(prefix) = bin
+        let prefix = bin
             .parent()
-            .filter(|prefix| !is_shared(prefix) && !is_within(prefix, &self.toolchains))
-        else {
-            return;
-        };
-        if Catalogue::get().is_installation(prefix) {
-            self.add_toolchain(Route::of(prefix), workspace, view);
+            .filter(|prefix| !is_shared(prefix) && !is_within(prefix, &self.toolchains));
+        if let Some(prefix) = prefix.filter(|prefix| Catalogue::get().is_installation(prefix)) {
+            self.add_toolchain(Route::of(prefix));
         }
     }
 
-    fn add_toolchain(&mut self, route: Route, workspace: &Workspace, view: &mut View) {
-        if route.exists() && workspace.is_steady(&route) && !self.toolchains.contains(&route.end) {
-            view.show(&route, workspace);
+    fn add_toolchain(&mut self, route: Route) {
+        if route.exists()
+            && self.workspace.is_steady(&route)
+            && !self.toolchains.contains(&route.end)
+        {
+            self.view.show(&route, self.workspace);
             self.toolchains.push(route.end);
         }
-    }
-
-    pub fn names(&self, name: &OsStr) -> bool {
-        self.names.contains(name.as_bytes())
-    }
-
-    /// Whether the kernel will let the file start that is at `inside` in the sandbox.
-    pub fn allows(&self, inside: &Path, on_host: &Path) -> bool {
-        let identity = |file: &Path| file.metadata().ok().map(|found| (found.dev(), found.ino()));
-        let identities = || {
-            self.identities
-                .get_or_init(|| self.files.iter().filter_map(|file| identity(file)).collect())
-        };
-        is_within(inside, &self.folders)
-            || self.files.iter().any(|file| file.as_os_str() == inside.as_os_str())
-            || identity(on_host).is_some_and(|file| identities().contains(&file))
     }
 }

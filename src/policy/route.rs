@@ -2,7 +2,10 @@
 
 use std::ffi::OsString;
 use std::io::ErrorKind;
-use std::path::{Path, PathBuf};
+use std::path::{Component, Path, PathBuf};
+
+use rustix::fs::{CWD, Mode, OFlags, ResolveFlags, openat2};
+use rustix::io::Errno;
 
 const MAX_LINKS: usize = 40;
 
@@ -29,7 +32,28 @@ impl Route {
 
     /// `base` has no symlink in it.
     pub fn from(base: &Path, path: &Path) -> Self {
-        Self::through(base, path, &|path| Some(path.to_owned()))
+        Self::straight(base, path)
+            .unwrap_or_else(|| Self::through(base, path, &|path| Some(path.to_owned())))
+    }
+
+    /// Most paths have no turn, and one system call shows that.
+    fn straight(base: &Path, path: &Path) -> Option<Self> {
+        if path.components().any(|part| part == Component::ParentDir) {
+            return None;
+        }
+        let end: PathBuf = base.join(path).components().collect();
+        let found = match openat2(
+            CWD,
+            &end,
+            OFlags::PATH | OFlags::CLOEXEC,
+            Mode::empty(),
+            ResolveFlags::NO_SYMLINKS,
+        ) {
+            Ok(_) => Found::Yes,
+            Err(Errno::NOENT) => Found::No,
+            Err(_) => return None,
+        };
+        Some(Self { end, found, turns: Vec::new() })
     }
 
     /// Follows `path` in a sandbox, where `on_host` says which file of the host a path stands for.
@@ -74,8 +98,14 @@ impl Route {
     }
 }
 
+/// The paths are in their plain form, as the end of a route is.
 pub fn is_within(path: &Path, folders: &[PathBuf]) -> bool {
-    folders.iter().any(|folder| path.starts_with(folder))
+    // As bytes, since `Path::starts_with` is slow enough to show in every call's start-up.
+    let is_below = |folder: &[u8]| {
+        let rest = path.as_os_str().as_encoded_bytes().strip_prefix(folder);
+        rest.is_some_and(|rest| matches!(rest, [] | [b'/', ..]) || folder == b"/")
+    };
+    folders.iter().any(|folder| is_below(folder.as_os_str().as_encoded_bytes()))
 }
 
 /// Sorts `paths`, and drops each that lies in another.

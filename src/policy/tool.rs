@@ -6,7 +6,7 @@ use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use super::git;
-use super::programs::{self, Declared, SearchPath, is_program};
+use super::programs::{self, Declared, Resolver, SearchPath, is_program};
 use super::route::Route;
 use super::view::View;
 use super::workspace::Workspace;
@@ -47,11 +47,11 @@ pub fn resolve(
     let files: Vec<_> = files.iter().map(|file| file.to_string_lossy()).collect();
     let entries: Vec<&str> =
         files.iter().map(|file| &**file).chain(tool.runs.iter().map(|entry| &**entry)).collect();
-    let declared = Declared::resolve(&entries, false, search, workspace, view);
+    let declared = Resolver::resolve(&entries, search, workspace, view).for_tool();
     for route in tool.readable.iter().filter_map(|path| workspace.route(path)) {
         view.show_and_search(&route, workspace);
     }
-    Ok(Resolved { program, declared: Arc::new(declared) })
+    Ok(Resolved { program, declared })
 }
 
 /// The folders in which a tool looks for programs. A version manager's shim picks its program by a

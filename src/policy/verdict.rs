@@ -133,12 +133,8 @@ impl Policy {
     }
 
     fn is_command(&self, name: &str) -> bool {
-        // "*" stands for whatever is installed, which a tool's name need not be.
-        let is_named = self.registry.shell.commands.iter().all(|entry| &**entry != "*")
-            && self.shell.names(name.as_ref());
-        is_named
-            || self.shell.names(name.as_ref())
-                && self.search.find(name.as_ref(), &self.workspace).next().is_some()
+        self.shell.executable.names.contains(name.as_ref())
+            && self.search.find(name.as_ref(), &self.workspace).next().is_some()
     }
 
     fn tool_launch(
@@ -217,15 +213,18 @@ impl Policy {
         refusals::check(&self.registry.shell, &file_name(name.as_ref()), args, false)?;
         let candidates: Vec<PathBuf> = match name.as_encoded_bytes().contains(&b'/') {
             true => vec![cwd.join(name)],
-            false => self.search.all.iter().map(|folder| folder.join(name)).collect(),
+            false => self
+                .search
+                .all
+                .iter()
+                .map(|folder| folder.join(name))
+                .filter(|file| file.exists())
+                .collect(),
         };
         let mut refusal = None;
         for program in candidates {
-            let end = self.route_inside(cwd, &program).end;
-            if !self.on_host(&end).is_some_and(|file| is_program(&file)) {
-                continue;
-            }
-            match self.judge_program(&self.shell, None, &program, || args.to_vec()) {
+            let Some(found) = self.program_at(&program) else { continue };
+            match self.judge_program(&self.shell, None, &program, &found, || args.to_vec()) {
                 Ok(()) => return self.check_paths(args, cwd, false).map(|()| program),
                 Err(failure) => refusal = refusal.or(Some(failure)),
             }
@@ -280,7 +279,7 @@ impl Policy {
             env,
             cwd,
             mounts,
-            executable: declared.files.iter().chain(&declared.folders).cloned().collect(),
+            executable: declared.executable.clone(),
             network: network(&shell.network),
             shims: true,
             max_processes: shell.max_processes.get(),
@@ -301,13 +300,21 @@ impl Policy {
         program: &Path,
         args: impl FnOnce() -> Vec<OsString>,
     ) -> Result<()> {
-        let end = self.route_inside("/".as_ref(), program).end;
-        let is_visible =
-            self.view.shows(&end) || self.on_host(&end).is_some_and(|on_host| on_host != end);
-        match is_visible && self.on_host(&end).is_some_and(|file| is_program(&file)) {
-            true => self.judge_program(&launch.declared, launch.tool.as_deref(), program, args),
-            false => Ok(()), // the kernel will say what is wrong with it
+        match self
+            .program_at(program)
+            .filter(|(end, on_host)| on_host != end || self.view.shows(end))
+        {
+            Some(found) => {
+                self.judge_program(&launch.declared, launch.tool.as_deref(), program, &found, args)
+            }
+            None => Ok(()), // the kernel will say what is wrong with it
         }
+    }
+
+    /// Where `program` leads in the sandbox, and the host's file there, if that is a program.
+    fn program_at(&self, program: &Path) -> Option<(PathBuf, PathBuf)> {
+        let end = self.route_inside("/".as_ref(), program).end;
+        self.on_host(&end).filter(|file| is_program(file)).map(|on_host| (end, on_host))
     }
 
     fn judge_program(
@@ -315,20 +322,19 @@ impl Policy {
         declared: &Declared,
         tool: Option<&str>,
         program: &Path,
+        (end, on_host): &(PathBuf, PathBuf),
         args: impl FnOnce() -> Vec<OsString>,
     ) -> Result<()> {
-        let end = self.route_inside("/".as_ref(), program).end;
-        let on_host = self.on_host(&end).unwrap_or_else(|| end.clone());
-        let (name, real_name) = (file_name(program), file_name(&end));
+        let (name, real_name) = (file_name(program), file_name(end));
         // The agent's own script may be called `env` without being it.
-        if on_host == end && !self.workspace.is_writable(&end) {
+        if on_host == end && !self.workspace.is_writable(end) {
             let args = args();
             refusals::check(&self.registry.shell, &name, &args, false)?;
             if real_name != name {
                 refusals::check(&self.registry.shell, &real_name, &args, false)?;
             }
         }
-        if declared.allows(&end, &on_host) && (on_host != end || self.view.shows(&end)) {
+        if declared.allows(end, on_host) && (on_host != end || self.view.shows(end)) {
             return Ok(());
         }
         Err(Failure::refused(match tool {

@@ -30,7 +30,13 @@ pub fn receive(socket: BorrowedFd, data: &mut [u8]) -> io::Result<(usize, Vec<Ow
     let mut space = [MaybeUninit::uninit(); rustix::cmsg_space!(ScmRights(MOST))];
     let mut attached = RecvAncillaryBuffer::new(&mut space);
     let flags = RecvFlags::CMSG_CLOEXEC | RecvFlags::DONTWAIT;
-    let length = net::recvmsg(socket, &mut [IoSliceMut::new(data)], &mut attached, flags)?.bytes;
+    let mut receive = || net::recvmsg(socket, &mut [IoSliceMut::new(data)], &mut attached, flags);
+    // A peer that left something unread causes one error, ahead of its own last words.
+    let length = receive()
+        .or_else(
+            |errno| if errno == rustix::io::Errno::CONNRESET { receive() } else { Err(errno) },
+        )?
+        .bytes;
     let mut fds = Vec::new();
     for message in attached.drain() {
         if let RecvAncillaryMessage::ScmRights(rights) = message {

@@ -55,10 +55,7 @@ impl Init<'_> {
         self.or_fail(PROCESS_FAILED, 0, process::setsid());
         sys::default_signal_actions();
         self.steps(BUILD_FAILED, &self.recipe.build);
-        // SAFETY: the child only makes system calls, and ends in `execve` or `_exit`.
-        let Some(program) = self.or_fail(PROCESS_FAILED, 0, unsafe { sys::fork(0) }) else {
-            self.become_program()
-        };
+        let program = self.or_fail(PROCESS_FAILED, 0, sys::vfork(&|| self.become_program()));
         // SAFETY: this process never returns to the code that owns those descriptors.
         self.or_fail(PROCESS_FAILED, 0, unsafe { sys::close_all_but(self.control) });
         let status = supervise(program);
@@ -70,6 +67,9 @@ impl Init<'_> {
         self.or_fail(PROCESS_FAILED, 0, process::setsid());
         self.steps(CONFINE_FAILED, &self.recipe.confine);
         let listener = self.or_fail(SECCOMP_FAILED, 0, sys::seccomp_enforce(self.filter));
+        // The supervisor adds the rules for programs meanwhile, and says when they are complete.
+        self.or_fail(PROCESS_FAILED, 0, rustix::io::read(self.control, &mut [0]));
+        self.or_fail(PROCESS_FAILED, 0, sys::landlock_enforce(self.recipe.ruleset));
         // This fails if the supervisor died before the first process asked to die with it.
         self.or_fail(PROCESS_FAILED, 0, self.report(READY, 0, 0, Some(listener.as_fd())));
         drop(listener);

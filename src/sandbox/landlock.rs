@@ -3,9 +3,11 @@
 //! The mounts decide what can be read. Landlock adds what mounts cannot say: which programs start,
 //! and that no named pipe, socket or reopened descriptor leads out of a read-only view.
 
-use std::os::fd::OwnedFd;
+use std::os::fd::{AsFd, OwnedFd};
 
-use super::{Network, sys};
+use rustix::fs::{Mode, OFlags, openat};
+
+use super::{Executable, Network, sys};
 use crate::failure::{Cannot, Failure, Result};
 
 pub const EXECUTE: u64 = 1 << 0;
@@ -40,6 +42,17 @@ impl Ruleset {
         let known = EXECUTE | WRITE_FILE | CHANGE_FOLDER | since(3, TRUNCATE) | since(9, CONNECT);
         let fd = sys::landlock_ruleset(known, since(6, SCOPES)).cannot("set up Landlock")?;
         Ok(Self { fd, known })
+    }
+
+    /// A rule holds for a file, not a path, so these can be added from outside the sandbox.
+    pub fn allow_programs(&self, executable: &Executable) -> Result<()> {
+        let mut added = Ok(());
+        executable.each_file(|folder, name| {
+            if let Ok(file) = openat(folder, name, OFlags::PATH | OFlags::CLOEXEC, Mode::empty()) {
+                added = added.and(sys::landlock_allow(self.fd.as_fd(), file.as_fd(), EXECUTE));
+            }
+        });
+        added.cannot("add a Landlock rule")
     }
 }
 

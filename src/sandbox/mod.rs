@@ -4,6 +4,7 @@
 #![allow(unsafe_code)]
 
 pub mod descriptors;
+mod executable;
 mod init;
 mod landlock;
 mod plan;
@@ -23,12 +24,14 @@ use std::process::ExitStatus;
 
 use nix::libc;
 use nix::sys::signal::{SigSet, SigmaskHow};
+use rustix::io::retry_on_intr;
 use rustix::net::{self, AddressFamily, SocketFlags, SocketType};
 use rustix::process::{self, Pid, Signal, WaitOptions};
 use tokio::io::Interest;
 use tokio::io::unix::AsyncFd;
 use zeroize::Zeroizing;
 
+pub use self::executable::Executable;
 pub use self::landlock::guards_sockets;
 pub use self::plan::{Access, CREDENTIAL_FILE, INSIDE, Mount, Network, Plan, SOCKET, What};
 pub use self::watch::Watch;
@@ -48,7 +51,7 @@ pub struct Sandbox {
 
 pub struct Started {
     pub sandbox: Sandbox,
-    /// Nothing starts, the program included, until this is served.
+    /// The program starts nothing until this is served.
     pub watch: Watch,
     /// A listening socket, if the plan has shims.
     pub shims: Option<OwnedFd>,
@@ -74,6 +77,10 @@ pub async fn start(
     let control = descriptors::awaitable(control).cannot("watch a socket")?;
     let init = fork_init(plan, &recipe, &credential, descriptors, inside, control.as_raw_fd())?;
     let sandbox = Sandbox { init, control, program: plan.program.clone() };
+    // The child shares the ruleset, and waits for our word before it enforces it.
+    leave_processor();
+    ruleset.allow_programs(&plan.executable)?;
+    let _ = descriptors::send(sandbox.control.as_fd(), &[0], &[]);
 
     let ([kind, errno, index], listener) =
         sandbox.report().await?.unwrap_or(([init::PROCESS_FAILED, libc::ESRCH, 0], None));
@@ -87,7 +94,7 @@ pub async fn start(
     }
     let cause = io::Error::from_raw_os_error(errno);
     Err(Failure::error(match kind {
-        init::BUILD_FAILED if errno == libc::EPERM => {
+        init::BUILD_FAILED if errno == libc::EPERM || errno == libc::ENOSPC => {
             format!("cannot {}: {cause}. {NO_NAMESPACES}", recipe.build[index as usize])
         }
         init::BUILD_FAILED => format!("cannot {}: {cause}", recipe.build[index as usize]),
@@ -98,6 +105,16 @@ pub async fn start(
         ),
         _ => format!("cannot start the sandbox's processes: {cause}"),
     }))
+}
+
+/// Moves this thread to another processor. The scheduler queues a new child behind its parent, and
+/// the two would then work in turn.
+fn leave_processor() {
+    use rustix::thread::{sched_getaffinity, sched_getcpu, sched_setaffinity};
+    let Ok(allowed) = sched_getaffinity(None) else { return };
+    let mut others = allowed;
+    others.unset(sched_getcpu());
+    let _ = sched_setaffinity(None, &others).and_then(|()| sched_setaffinity(None, &allowed));
 }
 
 fn fork_init(
@@ -134,11 +151,8 @@ fn fork_init(
         control: control.as_fd(),
     };
 
-    let mut namespaces =
+    let namespaces =
         libc::CLONE_NEWUSER | libc::CLONE_NEWNS | libc::CLONE_NEWPID | libc::CLONE_NEWIPC;
-    if plan.network != Network::Any {
-        namespaces |= libc::CLONE_NEWNET;
-    }
     // The child must not run the supervisor's signal handlers.
     let mask = SigSet::all().thread_swap_mask(SigmaskHow::SIG_SETMASK).cannot("block signals")?;
     // SAFETY: `Init::run` neither allocates nor returns.
@@ -170,10 +184,7 @@ impl Sandbox {
     }
 
     pub async fn wait(&self) -> Result<ExitStatus> {
-        let report = self.report().await?;
-        // The socket closes as the first process exits, and the kernel then ends all the others.
-        while self.report().await?.is_some() {}
-        match report {
+        match self.report().await? {
             Some(([init::ENDED, status, _], _)) => Ok(ExitStatus::from_raw(status)),
             Some(([_, errno, _], _)) => Err(Failure {
                 kind: if errno == libc::ENOENT { Kind::NotFound } else { Kind::Refused },
@@ -204,8 +215,7 @@ impl Sandbox {
 impl Drop for Sandbox {
     fn drop(&mut self) {
         self.signal(Signal::KILL);
-        let _ =
-            rustix::io::retry_on_intr(|| process::waitpid(Some(self.init), WaitOptions::empty()));
+        let _ = retry_on_intr(|| process::waitpid(Some(self.init), WaitOptions::empty()));
     }
 }
 

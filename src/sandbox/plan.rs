@@ -3,6 +3,9 @@
 use std::collections::BTreeMap;
 use std::ffi::OsString;
 use std::path::{Path, PathBuf};
+use std::sync::Arc;
+
+use super::Executable;
 
 /// wardsh's own folder inside every sandbox.
 pub const INSIDE: &str = "/.wardsh";
@@ -20,8 +23,7 @@ pub struct Plan {
     pub cwd: PathBuf,
     /// Everything that is visible beyond `/dev` and `/proc`, outermost first.
     pub mounts: Vec<Mount>,
-    /// The files, and folders of files, that may be started.
-    pub executable: Vec<PathBuf>,
+    pub executable: Arc<Executable>,
     pub network: Network,
     /// Whether shims can call the supervisor. True for the shell, never for a tool.
     pub shims: bool,

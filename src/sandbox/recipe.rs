@@ -33,6 +33,7 @@ pub struct Recipe<'a> {
     pub build: Vec<Step<'a>>,
     /// Run by the process that becomes the program.
     pub confine: Vec<Step<'a>>,
+    pub ruleset: BorrowedFd<'a>,
 }
 
 pub fn write<'a>(
@@ -43,7 +44,7 @@ pub fn write<'a>(
 ) -> Result<Recipe<'a>> {
     let mut tree = Tree { steps: identity(), made: HashSet::new(), ruleset, last: Vec::new() };
     if plan.network != Network::Any {
-        tree.steps.push(Step::Loopback);
+        tree.steps.push(Step::OwnNetwork);
     }
     tree.steps.push(Step::NewRoot);
     tree.devices()?;
@@ -59,7 +60,7 @@ pub fn write<'a>(
         matches!(mount.what, What::Host { access, .. } | What::Scratch(access) if access.write)
     });
     let rules = (writable.map(|mount| (mount.at.as_path(), landlock::WRITE)))
-        .chain(plan.executable.iter().map(|path| (path.as_path(), landlock::EXECUTE)))
+        .chain(plan.executable.folders.iter().map(|path| (path.as_path(), landlock::EXECUTE)))
         .chain([(Path::new("/dev"), landlock::WRITE), (Path::new(SOCKET), landlock::CONNECT)]);
     for (path, rights) in rules {
         tree.allow(path, rights)?;
@@ -70,12 +71,11 @@ pub fn write<'a>(
         Step::Limit { resource: Resource::Core, most: 1 },
         Step::Limit { resource: Resource::Nproc, most: plan.max_processes.into() },
         Step::DropCapabilities,
-        Step::Landlock(ruleset.fd.as_fd()),
         Step::ChangeFolder(c_path(&plan.cwd)?),
         Step::Limit { resource: Resource::Nofile, most: plan.max_open_files.into() },
     ];
     tree.steps.append(&mut tree.last);
-    Ok(Recipe { build: tree.steps, confine })
+    Ok(Recipe { build: tree.steps, confine, ruleset: ruleset.fd.as_fd() })
 }
 
 /// The caller keeps its user and group. Only a dumpable process may write its own maps.

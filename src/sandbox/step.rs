@@ -24,7 +24,8 @@ pub enum Step<'a> {
         value: String,
     },
     Dumpable(bool),
-    Loopback,
+    /// A network with only a loopback.
+    OwnNetwork,
     NewRoot,
     Folder {
         at: CString,
@@ -61,6 +62,8 @@ pub enum Step<'a> {
     Seal {
         at: CString,
     },
+    /// The new root covers the old, so `..` leads nowhere, and the program gets neither the
+    /// capability nor the descriptor that leaves a chroot. `pivot_root` would add a millisecond.
     Enter,
     /// A Landlock rule. A missing path needs none.
     Allow {
@@ -73,7 +76,6 @@ pub enum Step<'a> {
         most: u64,
     },
     DropCapabilities,
-    Landlock(BorrowedFd<'a>),
     ChangeFolder(CString),
 }
 
@@ -91,9 +93,11 @@ impl Step<'_> {
                 true => process::DumpableBehavior::Dumpable,
                 false => process::DumpableBehavior::NotDumpable,
             }),
-            Self::Loopback => sys::raise_loopback(
-                net::socket(AddressFamily::INET, SocketType::DGRAM, None)?.as_fd(),
-            ),
+            Self::OwnNetwork => sys::unshare_network().and_then(|()| {
+                sys::raise_loopback(
+                    net::socket(AddressFamily::INET, SocketType::DGRAM, None)?.as_fd(),
+                )
+            }),
             Self::NewRoot => {
                 let private = MountPropagationFlags::PRIVATE | MountPropagationFlags::REC;
                 mount::mount_change(c"/", private)?;
@@ -132,8 +136,7 @@ impl Step<'_> {
             }
             Self::Enter => {
                 process::fchdir(root()?)?;
-                process::pivot_root(c".", c".")?;
-                mount::unmount(c".", mount::UnmountFlags::DETACH)
+                process::chroot(c".")
             }
             Self::Allow { ruleset, path, rights } => {
                 match fs::open(&**path, OFlags::PATH, Mode::empty()) {
@@ -146,7 +149,6 @@ impl Step<'_> {
                 process::setrlimit(*resource, Rlimit { current: Some(most), maximum: Some(most) })
             }
             Self::DropCapabilities => drop_capabilities(),
-            Self::Landlock(ruleset) => sys::landlock_enforce(*ruleset),
             Self::ChangeFolder(path) => process::chdir(&**path),
         }
     }
@@ -214,7 +216,7 @@ impl fmt::Display for Step<'_> {
         match self {
             Self::Set { file, .. } => write!(f, "write {}", text(file)),
             Self::Dumpable(_) => write!(f, "shield the sandbox's first process"),
-            Self::Loopback => write!(f, "bring up the loopback"),
+            Self::OwnNetwork => write!(f, "give the sandbox its own network"),
             Self::NewRoot | Self::Enter => write!(f, "give the sandbox its own root"),
             Self::Folder { at } | Self::File { at, .. } | Self::Link { at, .. } => {
                 write!(f, "make /{}", text(at))
@@ -227,7 +229,6 @@ impl fmt::Display for Step<'_> {
             Self::Allow { path, .. } => write!(f, "add a Landlock rule for {}", text(path)),
             Self::Limit { resource, .. } => write!(f, "limit {resource:?}"),
             Self::DropCapabilities => write!(f, "drop capabilities"),
-            Self::Landlock(_) => write!(f, "enforce Landlock"),
             Self::ChangeFolder(path) => write!(f, "enter {}", text(path)),
         }
     }
