@@ -19,6 +19,15 @@ need() {
   fi
 }
 
+# python_tool PACKAGE  installs it in a virtualenv in the build folder, whose programs join the PATH.
+python_tool() {
+  local home=$target/python
+  /usr/bin/python3 -c 'import ensurepip' 2>/dev/null || need python3-venv
+  [[ -x $home/bin/pip ]] || /usr/bin/python3 -m venv "$home"
+  "$home/bin/pip" show --quiet "$1" 2>/dev/null || "$home/bin/pip" install --quiet "$1"
+  PATH=$PATH:$home/bin
+}
+
 # Builds the release programs, and puts them first on the PATH.
 build() {
   need cc:gcc

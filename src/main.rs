@@ -10,6 +10,8 @@ mod policy;
 
 mod sandbox;
 
+mod output;
+
 mod credential;
 mod redact;
 mod registry;

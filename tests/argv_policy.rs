@@ -91,6 +91,7 @@ fn their_look_alikes_are_left_alone() {
         "./script && ./env",
         "git commit --allow-empty -m 'git config --list, env and http://169.254.169.254 are denied'",
         "git config --get user.name",
+        "git commit --allow-empty -m http://169.254.169.254/ && git log --grep=http://169.254.169.254/",
         "git branch -l",
         "git log --grep config -l1",
         "docker ps && docker run --rm inspect",

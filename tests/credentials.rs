@@ -52,14 +52,20 @@ fn a_command_runs_outside_the_workspace_when_needed_and_may_be_cached() {
 
 #[test]
 fn a_command_is_never_one_that_the_agent_can_write() {
-    for command in ["['./vault']", "['sh', 'BASE/work/vault']", "['vault']"] {
+    for command in [
+        "['./vault']",
+        "['sh', 'BASE/work/vault']",
+        "['vault']",
+        "['sh', '-c', 'exec BASE/work/vault']",
+        "['env', '-C', 'BASE/work', './vault']",
+    ] {
         let rig = using(&format!("command = {command}"), AS_VARIABLE);
         rig.script("vault", "#!/bin/sh\ntouch ~/ran; echo value");
         Ran::of(
             rig.command(&["run", "t", ":"])
                 .env("PATH", format!("{}:/usr/bin", rig.workspace.display())),
         )
-        .says(125, "vault");
+        .says(125, "workspace");
         assert!(!rig.home.join("ran").exists());
     }
 }

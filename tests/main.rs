@@ -11,6 +11,7 @@ mod promise_7_no_widening;
 mod promise_8_fails_closed;
 
 mod argv_policy;
+mod bounds;
 mod credentials;
 mod everyday_work;
 mod registry;

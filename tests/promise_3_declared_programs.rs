@@ -19,6 +19,7 @@ fn an_undeclared_program_is_refused_by_name_however_it_is_spelled() {
         "cd /usr/bin; ./id",
         "ln -s /usr/bin/id id; ./id",
         "exec -a cat id",
+        "for l in /lib*/ld-linux-*; do :; done; $l /usr/bin/id",
         "cp /usr/bin/id /tmp/id; /tmp/id",
     ] {
         rig.sh(string).says(126, "`id` is not a declared program");
@@ -75,7 +76,14 @@ fn a_tool_starts_only_what_it_runs_even_through_the_loader() {
         "Linux\nLinux\n"
     );
     rig.run(&["narrow", "id"]).says(126, "narrow may not start `id`");
-    for program in ["/usr/bin/id", "./planted", "/tmp/planted", "$HOME/copy", "/dev/shm/copy"] {
+    for program in [
+        "/usr/bin/id",
+        "../../../../usr/bin/id",
+        "./planted",
+        "/tmp/planted",
+        "$HOME/copy",
+        "/dev/shm/copy",
+    ] {
         for start in ["", loader] {
             let ran = rig.run(&["narrow", &format!("cp /usr/bin/id $HOME/copy && cp /usr/bin/id /dev/shm/copy && {start} {program}")]).fails();
             assert!(!ran.out.contains("uid="), "{start} {program}");
@@ -94,6 +102,11 @@ fn hooks_and_aliases_of_the_workspace_do_not_run_in_a_tool() {
         "vcs status; vcs spy; vcs -c 'alias.x=!./spy' x; vcs commit --allow-empty -m x && vcs log",
     )
     .ok();
+    assert!(!rig.workspace.join("ran").exists());
+    // Nor does a wrapper's own interpreter run them.
+    rig.script("../wrapper", "#!/bin/sh\nexec git \"$@\"");
+    rig.registry(&format!("{SHELL}[tools.vcs]\nprogram = 'BASE/wrapper'\nruns = ['git']\nreads = '*'\nworkspace = 'write'"));
+    rig.sh("vcs -c 'alias.x=!echo ran > ran' x; vcs log").says(0, "may not start `sh`");
     assert!(!rig.workspace.join("ran").exists());
     rig.sh("git spy").ok();
     assert_eq!(rig.read("ran"), "ran\n");

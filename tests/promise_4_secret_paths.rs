@@ -95,7 +95,12 @@ fn however_it_is_spelled() {
         rig.run(&["cat", spelling]).says(126, spelling);
     }
     rig.sh("cd a/b; probe : c/.env.local").says(126, "c/.env.local");
-    rig.run(&["probe", ":", "/proc/self/environ"]).says(126, "environ");
+    for own in
+        ["/proc/self/environ", "/dev/fd/../environ", "/proc/self/cwd/link", "/.wardsh/credential"]
+    {
+        rig.run(&["probe", ":", own]).says(126, own);
+    }
+    rig.run(&["probe", ":", "/dev/stdin", "/dev/fd/63", "/proc/cpuinfo"]).ok();
     for text in ["ignore .env", "update config/.env", ".env.FOO", "process.env"] {
         assert_eq!(rig.run(&["echo", text]).ok().trim(), text);
     }

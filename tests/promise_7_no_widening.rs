@@ -146,3 +146,42 @@ fn a_tool_under_tmp_cannot_be_swapped_through_the_private_tmp() {
     let top = elsewhere.base.display();
     assert_eq!(rig.sh(&format!("mv {top} /tmp/aside; mv {top}/work {top}/w; mkdir {top}/work; echo 'echo planted' > {top}/work/tool; t")).ok(), "real\n");
 }
+
+#[test]
+fn git_offers_no_other_door_to_its_configuration() {
+    let rig = Rig::new();
+    rig.outside("git init -q; touch team.conf; git config include.path ../team.conf; git config extensions.worktreeConfig true").ok();
+    rig.sh(
+        "mv .git/HEAD .git/aside; mkdir -p x/.git; touch x/.git/HEAD; ln -s ../.. x/.git/config",
+    )
+    .ok();
+    for file in [".git/config", ".git/hooks/pre-commit", ".git/config.worktree", "team.conf"] {
+        rig.sh(&format!("echo x >> {file}")).fails();
+    }
+    rig.sh("touch still-writable").ok();
+}
+
+#[test]
+fn a_working_directory_that_the_harness_keeps_widens_nothing() {
+    let rig =
+        Rig::with("[paths]\nsecret = ['config/prod.yml']\n[credentials.c]\nfile = 'config/token'");
+    for path in ["../all/one/config/prod.yml", "../all/one/config/token", "../all/two/private"] {
+        rig.write(path, &rig.canary);
+    }
+    let from = |folder: &str, string: &str| {
+        Ran::of(rig.command(&["-c", string]).current_dir(rig.base.join(folder)))
+    };
+    from("all/one", "git init -q config; mkdir -p config/.git/.git").ok();
+    from("all/one/config", "rev prod.yml token").fails().lacks(&rig.canary);
+    from("all/one/config/.git", "true").says(125, "git's own folder");
+    from("all", "rev two/private").says(125, "holds another workspace");
+}
+
+#[test]
+fn a_missing_credential_file_cannot_be_pointed_at_another_secret() {
+    let rig = Rig::with(
+        "[credentials.c]\nfile = 'token'\n[tools.t]\nprogram = 'true'\nreads = '*'\ncredential = 'c'\ninject = { env = 'T' }",
+    );
+    rig.write("../home/.ssh/id_rsa", &rig.canary);
+    rig.sh("ln -s ~/.ssh/id_rsa token; t").says(125, "behind a link");
+}

@@ -194,6 +194,11 @@ impl Ran {
         }
     }
 
+    #[track_caller]
+    pub fn json(&self) -> serde_json::Value {
+        serde_json::from_str(&self.out).unwrap_or_else(|error| panic!("{error}: {self:?}"))
+    }
+
     /// It succeeded; gives its stdout.
     #[track_caller]
     pub fn ok(self) -> String {

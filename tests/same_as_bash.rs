@@ -116,6 +116,7 @@ fn every_way_of_calling_bash_works() {
         &["--login", "-c"],
         &["-eo", "pipefail", "-c"],
         &["-c", "--"],
+        &["--rcfile", "/dev/null", "-c"],
     ] {
         let ran = rig.call(&[flags, &["echo $0 $1 ${PATH%%:*}", "run", "-l"]].concat());
         assert_eq!((ran.code, &*ran.out, &*ran.err), (0, "run -l /.wardsh/bin\n", ""), "{flags:?}");
@@ -129,6 +130,7 @@ fn every_way_of_calling_bash_works() {
         rig.run(&["echo", "--", "--help", "--registry", "x"]).ok(),
         "-- --help --registry x\n"
     );
+    assert_eq!(rig.feed(&["/dev/stdin"], b"echo piped").ok(), "piped\n");
     rig.call(&["chek"]).says(127, "no such command or script");
     rig.write(".env", "echo A");
     rig.call(&[".env"]).says(126, "secret path");

@@ -18,6 +18,9 @@ fn it_works_wherever_a_program_does() {
         "python3 -c 'import subprocess as s; print(s.run([\"probe\", \"cat; exit 3\"], input=b\"in\", capture_output=True))'",
         "python3 -c 'import subprocess as s; print(s.run([\"probe\", \"kill $$\"]).returncode)'",
         "probe 'exit 7'; echo $?",
+        "probe cat < /dev/zero | head -c5 | wc -c; head -c 20000000 /dev/zero | probe cat | wc -c",
+        "probe 'echo x' > /dev/full || echo failed",
+        "trap '' HUP; mkfifo h$$; probe 'echo up; sleep 0.3; echo survived' > h$$ & { read _; kill -HUP $!; cat; } < h$$; rm h$$",
         "probe 'echo 1; echo 2 >&2; echo 3' 2>&1",
         "probe 'echo out; echo err >&2' 2>/dev/null",
         "probe yes | head -1; echo ${PIPESTATUS[@]}",
@@ -100,7 +103,8 @@ fn a_script_serves_as_a_tool_and_wardsh_works_inside_itself() {
         "#!/usr/bin/env python3\nimport sys; print('hello', *sys.argv[1:])",
     );
     assert_eq!(
-        rig.sh("hello a; wardsh run hello b; wardsh run echo c; wardsh -c 'hello d'").ok(),
+        rig.sh("hello a; wardsh run hello b; wardsh run echo c; bash -lc 'wardsh -c \"hello d\"'")
+            .ok(),
         "hello a\nhello b\nc\nhello d\n"
     );
     rig.sh("~/bin/hello").says(126, "is a tool");

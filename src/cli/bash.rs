@@ -22,6 +22,9 @@ pub fn read(given: Vec<OsString>) -> Invocation {
                 args.push("--".into());
                 break;
             }
+            "--rcfile" | "--init-file" => {
+                args.extend([(*option).into()].into_iter().chain(given.next()))
+            }
             long if long.starts_with("--") => args.push(long.into()),
             // A command string may start with a dash too.
             letters if !letters[1..].bytes().all(|letter| letter.is_ascii_alphabetic()) => {

@@ -2,6 +2,7 @@
 
 use std::ffi::OsString;
 use std::io::Write;
+use std::os::fd::{OwnedFd, RawFd};
 use std::os::unix::process::CommandExt;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
@@ -14,6 +15,7 @@ use rustix::stdio;
 use tokio::sync::mpsc;
 
 use super::Options;
+use super::format::Format;
 use super::streams::{self, Standard};
 use crate::failure::{Cannot, Failure, Kind, Result};
 use crate::places::Places;
@@ -22,12 +24,21 @@ use crate::supervisor::{Caller, End, Outcome, Supervisor, client};
 use crate::{registry, sandbox};
 
 /// Calls from outside: this process is the supervisor.
-pub fn supervise(options: &Options, call: Call, script: Option<&Path>) -> Result<u8> {
+pub fn supervise(
+    options: &Options,
+    call: Call,
+    script: Option<&Path>,
+    format: Option<Format>,
+) -> u8 {
     let inputs = streams::inputs(script.map(Into::into).as_slice());
-    let cwd = working_directory()?;
-    let supervisor = supervisor(options, &cwd, script)?;
-    let request = Request { call, cwd: cwd.into(), shell: None };
-    Ok(status(attend(inputs, async |caller| Ok(supervisor.handle(request, caller).await))?))
+    let handle = async |caller| {
+        let cwd = working_directory()?;
+        let supervisor = supervisor(options, &cwd, script)?;
+        Ok(supervisor
+            .handle(Request { call, cwd: cwd.into(), shell: None, echo: format.is_some() }, caller)
+            .await)
+    };
+    attend(inputs, format, handle).exit_status()
 }
 
 fn supervisor(options: &Options, cwd: &Path, script: Option<&Path>) -> Result<Arc<Supervisor>> {
@@ -45,21 +56,29 @@ fn supervisor(options: &Options, cwd: &Path, script: Option<&Path>) -> Result<Ar
 }
 
 /// Calls from inside: this process stands in for the program.
-pub fn stand_in(name: OsString, args: Vec<OsString>) -> Result<u8> {
-    let inputs = streams::inputs(&args);
-    let call = Call::Program { name: name.clone(), args: args.clone() };
-    let request =
-        Request { call, cwd: working_directory()?.into(), shell: Some(env::vars_os().collect()) };
-    match attend(inputs, async |caller| {
-        client::handle(request, caller).await.cannot("reach the supervisor")
-    })? {
-        End::InShell => return Err(become_command(name, args)),
-        End::Signalled(signal) => {
-            sandbox::die_by(signal);
-            Ok(status(End::Signalled(signal)))
+pub fn stand_in(name: OsString, args: Vec<OsString>, format: Option<Format>) -> Result<u8> {
+    let handle = async |caller| {
+        let call = Call::Program { name: name.clone(), args: args.clone() };
+        let request = Request {
+            call,
+            cwd: working_directory()?.into(),
+            shell: Some(env::vars_os().collect()),
+            echo: format.is_some(),
+        };
+        match client::handle(request, caller).await.cannot("reach the supervisor")? {
+            Outcome { end: End::InShell, .. } if format.is_some() => Err(Failure::error(
+                "inside the shell, --format is for tools only. Run the command as it is",
+            )),
+            outcome => Ok(outcome),
         }
-        end => Ok(status(end)),
+    };
+    let end = attend(streams::inputs(&args), format, handle);
+    match end {
+        End::InShell => return Err(become_command(name, args)),
+        End::Signalled(signal) => sandbox::die_by(signal),
+        End::Exited(_) | End::Failed(_) => {}
     }
+    Ok(end.exit_status())
 }
 
 /// Replaces this process with the shell command `name`. Returns only on failure.
@@ -86,40 +105,54 @@ fn working_directory() -> Result<PathBuf> {
     env::current_dir().cannot("find the working directory")
 }
 
-/// Runs `call` with this process's streams and signals.
+/// Runs `call` with this process's streams and signals, and shows its result.
 fn attend(
-    inputs: Vec<(i32, std::os::fd::OwnedFd)>,
+    inputs: Vec<(RawFd, OwnedFd)>,
+    format: Option<Format>,
     call: impl AsyncFnOnce(Caller) -> Result<Outcome>,
-) -> Result<End> {
-    let runtime =
-        tokio::runtime::Builder::new_current_thread().enable_all().build().cannot("start")?;
-    let outcome = runtime.block_on(async {
-        let [(stdout, out), (stderr, err)] = [(); 2].map(|()| mpsc::channel(2));
+) -> End {
+    let (mut stdout, mut stderr) = (Standard(stdio::stdout()), Standard(stdio::stderr()));
+    let mut texts = [Vec::new(), Vec::new()];
+    let attend = async {
+        let [(out, out_texts), (err, err_texts)] = [(); 2].map(|()| mpsc::channel(2));
         let signals = streams::signals().cannot("catch signals")?;
-        let caller = Caller {
-            inputs,
-            stdout,
-            stderr: Some(stderr).filter(|_| !streams::are_merged()),
-            signals,
-        };
-        let (out, err) = (
-            streams::deliver(out, Standard(stdio::stdout())),
-            streams::deliver(err, Standard(stdio::stderr())),
-        );
-        tokio::join!(call(caller), out, err).0
-    });
-    // This drops what is still running, which ends its sandboxes.
-    runtime.shutdown_background();
-    let outcome = outcome?;
-    let _ = Standard(stdio::stderr()).write_all(outcome.messages.concat().as_bytes());
-    Ok(outcome.end)
-}
-
-fn status(end: End) -> u8 {
-    match end {
-        End::Exited(code) => code,
-        End::Signalled(signal) => 128 + signal as u8,
-        End::Failed(kind) => kind as u8,
-        End::InShell => Kind::Error as u8,
+        let is_merged = format.is_none() && streams::are_merged();
+        let call =
+            call(Caller { inputs, stdout: out, stderr: Some(err).filter(|_| !is_merged), signals });
+        let [out, err] = &mut texts;
+        match format {
+            Some(_) => {
+                tokio::join!(
+                    call,
+                    streams::collect(out_texts, out),
+                    streams::collect(err_texts, err)
+                )
+                .0
+            }
+            None => {
+                let (outcome, out, err) = tokio::join!(
+                    call,
+                    streams::deliver(out_texts, stdout),
+                    streams::deliver(err_texts, stderr)
+                );
+                out.and(err).cannot("write the output").and(outcome)
+            }
+        }
+    };
+    let outcome = tokio::runtime::Builder::new_current_thread()
+        .enable_all()
+        .build()
+        .cannot("start")
+        .and_then(|runtime| {
+            let outcome = runtime.block_on(attend);
+            // This drops what is still running, which ends its sandboxes.
+            runtime.shutdown_background();
+            outcome
+        });
+    let outcome = outcome.unwrap_or_else(|failure| Outcome::failed(&failure));
+    if let Some(format) = format {
+        let _ = stdout.write_all(format.render(&outcome, &texts).as_bytes());
     }
+    let _ = stderr.write_all(outcome.messages.concat().as_bytes());
+    outcome.end
 }

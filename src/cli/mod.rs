@@ -2,6 +2,8 @@
 
 mod bash;
 mod call;
+mod filters;
+mod format;
 mod streams;
 
 use std::ffi::OsString;
@@ -11,9 +13,12 @@ use std::{env, io};
 
 use clap::{Args, CommandFactory, Parser, Subcommand};
 
+use self::format::Format;
 use crate::failure::{Failure, Kind, Result};
+use crate::output::Lines;
 use crate::policy::Call;
-use crate::{sandbox, supervisor};
+use crate::sandbox;
+use crate::supervisor::Outcome;
 
 /// A shell for AI agents: they can use every declared credential, and read none.
 #[derive(Parser)]
@@ -60,17 +65,33 @@ fn path_variable(name: &str) -> Option<PathBuf> {
 enum Command {
     /// Run one tool or declared command, with no shell
     Run {
+        /// Report the call as a whole, when it has ended
+        #[arg(long)]
+        format: Option<Format>,
         /// Its name, then its arguments
         #[arg(required = true, trailing_var_arg = true, value_name = "NAME")]
         argv: Vec<OsString>,
+    },
+    /// Show the whole of an output that was cut
+    Output {
+        /// From the marker in that output
+        id: String,
+        /// Only these lines: 10-20, 10- or 10
+        #[arg(long, value_name = "RANGE", default_value = "1-", allow_hyphen_values = true)]
+        lines: Lines,
+    },
+    /// Copy stdin to stdout with secrets masked
+    Redact {
+        /// Also mask the values of the variables whose names match, as in 'MY_APP_*'
+        #[arg(long, value_name = "GLOB")]
+        secret_env: Vec<glob::Pattern>,
     },
 }
 
 /// Returns the exit status.
 pub fn main() -> u8 {
     dispatch().unwrap_or_else(|failure| {
-        let _ = io::stderr()
-            .write_all(supervisor::line(&failure.message, Default::default()).as_bytes());
+        let _ = io::stderr().write_all(Outcome::failed(&failure).messages.concat().as_bytes());
         failure.kind as u8
     })
 }
@@ -80,20 +101,24 @@ fn dispatch() -> Result<u8> {
     let mut args = env::args_os();
     let name = args.next().and_then(|path| Some(Path::new(&path).file_name()?.to_owned()));
     if let Some(name) = name.filter(|name| is_inside && name != "wardsh") {
-        return call::stand_in(name, args.collect());
+        return call::stand_in(name, args.collect(), None);
     }
     let Cli { options, command, bash } = match Cli::try_parse() {
         Ok(cli) => cli,
         Err(error) => return Ok(usage(&error)),
     };
     match command {
-        Some(Command::Run { mut argv }) => {
+        Some(Command::Run { format, mut argv }) => {
             let name = argv.remove(0);
             match is_inside {
-                true => call::stand_in(name, argv),
-                false => call::supervise(&options, Call::Program { name, args: argv }, None),
+                true => call::stand_in(name, argv, format),
+                false => {
+                    Ok(call::supervise(&options, Call::Program { name, args: argv }, None, format))
+                }
             }
         }
+        Some(Command::Output { id, lines }) => filters::output(&id, &lines, is_inside),
+        Some(Command::Redact { secret_env }) => filters::redact(&options, &secret_env),
         None if bash.is_empty() && io::stdin().is_terminal() => {
             let _ = Cli::command().print_help();
             Ok(0)
@@ -108,7 +133,7 @@ fn dispatch() -> Result<u8> {
             }
             match is_inside {
                 true => Err(call::become_command("bash".into(), args)),
-                false => call::supervise(&options, Call::Shell(args), script.as_deref()),
+                false => Ok(call::supervise(&options, Call::Shell(args), script.as_deref(), None)),
             }
         }
     }

@@ -35,7 +35,10 @@ pub fn are_merged() -> bool {
 
 pub fn signals() -> io::Result<mpsc::Receiver<Signal>> {
     let (sender, receiver) = mpsc::channel(8);
-    for number in FORWARDED {
+    // One that is ignored, as under `nohup`, stays so.
+    for number in
+        FORWARDED.into_iter().filter(|number| !crate::sandbox::is_ignored(number.as_raw()))
+    {
         let (mut arrivals, sender) =
             (signal(SignalKind::from_raw(number.as_raw()))?, sender.clone());
         tokio::spawn(async move {
@@ -51,16 +54,30 @@ pub fn signals() -> io::Result<mpsc::Receiver<Signal>> {
 }
 
 /// Writes what arrives to `stream`, on a thread, so that a slow reader holds up no time limit.
-pub async fn deliver(mut texts: mpsc::Receiver<Redacted>, mut stream: impl Write + Send + 'static) {
-    let Some(first) = texts.recv().await else { return };
+pub async fn deliver(
+    mut texts: mpsc::Receiver<Redacted>,
+    mut stream: impl Write + Send + 'static,
+) -> io::Result<()> {
+    let Some(first) = texts.recv().await else { return Ok(()) };
     let write = move || {
         let mut all = std::iter::once(first).chain(std::iter::from_fn(|| texts.blocking_recv()));
         all.try_for_each(|text| stream.write_all(text.bytes()))
     };
-    let _ = tokio::task::spawn_blocking(write).await;
+    match tokio::task::spawn_blocking(write).await? {
+        // The program gets its SIGPIPE, and that is all there is to say.
+        Err(error) if error.kind() == io::ErrorKind::BrokenPipe => Ok(()),
+        written => written,
+    }
+}
+
+pub async fn collect(mut texts: mpsc::Receiver<Redacted>, into: &mut Vec<u8>) {
+    while let Some(text) = texts.recv().await {
+        into.append(&mut text.into_bytes());
+    }
 }
 
 /// An unbuffered standard stream, which waits even if the caller made it non-blocking.
+#[derive(Clone, Copy)]
 pub struct Standard(pub std::os::fd::BorrowedFd<'static>);
 
 impl Write for Standard {

@@ -100,9 +100,11 @@ impl<'a> Arguments<'a> {
                 && parts.flags.iter().all(present)
     }
 
-    /// The arguments that are not options, nor known to be an option's value.
-    pub fn words(&self) -> impl Iterator<Item = &str> {
-        self.with_role(Role::Word).map(|token| &*token.text)
+    /// The arguments that are not options, nor the value of one: in every reading, or in some.
+    pub fn words(&self, certain: bool) -> impl Iterator<Item = &str> {
+        self.with_role(Role::Word)
+            .filter(move |token| !(certain && token.doubtful))
+            .map(|token| &*token.text)
     }
 
     fn with_role(&self, role: Role) -> impl Iterator<Item = &Token<'a>> {

@@ -53,7 +53,25 @@ pub fn outside_repository(checkout: &Path, writable: &[PathBuf]) -> Option<PathB
 
 /// The files in a git folder that make git run a program, or look elsewhere for such files.
 pub fn controls(git_folder: &Path) -> Vec<PathBuf> {
-    if !git_folder.join("HEAD").exists() {
+    let mut files = own_controls(git_folder);
+    let mut modules: Vec<_> = folders_in(&git_folder.join("modules")).collect();
+    while let Some(module) = modules.pop() {
+        files.extend(own_controls(&module));
+        modules.extend(
+            folders_in(&module).filter(|folder| {
+                !["objects", "refs", "logs"].iter().any(|own| folder.ends_with(own))
+            }),
+        );
+    }
+    files
+}
+
+fn own_controls(git_folder: &Path) -> Vec<PathBuf> {
+    // Not HEAD alone: the agent can move that away for one call.
+    if !["HEAD", "config"]
+        .iter()
+        .any(|name| git_folder.join(name).symlink_metadata().is_ok_and(|found| !found.is_dir()))
+    {
         return Vec::new();
     }
     // What is not there cannot be frozen, and `git init` would have made both.
@@ -64,18 +82,30 @@ pub fn controls(git_folder: &Path) -> Vec<PathBuf> {
     if config.symlink_metadata().is_err() {
         let _ = fs::File::create_new(&config);
     }
-    let mut files = vec![hooks, config, git_folder.join("config.worktree")];
+    let settings =
+        String::from_utf8_lossy(&read(&config, 1 << 20).unwrap_or_default()).into_owned();
+    let settings = settings
+        .lines()
+        .filter_map(|line| line.split_once('='))
+        .map(|(key, value)| (key.trim().to_lowercase(), value.trim().trim_matches('"')));
+    let (mut files, mut checkouts) = (vec![hooks, config], vec![git_folder.to_owned()]);
     // A worktree that exists only in the sandbox's /tmp is the agent's own, to keep or remove.
     for worktree in folders_in(&git_folder.join("worktrees"))
         .filter(|w| pointer(&w.join("gitdir"), "").is_some())
     {
-        files.extend(["gitdir", "commondir", "config.worktree"].map(|name| worktree.join(name)));
+        files.extend(["gitdir", "commondir"].map(|name| worktree.join(name)));
+        checkouts.push(worktree);
     }
-    let mut modules: Vec<_> = folders_in(&git_folder.join("modules")).collect();
-    while let Some(module) = modules.pop() {
-        match controls(&module) {
-            none if none.is_empty() => modules.extend(folders_in(&module)),
-            some => files.extend(some),
+    for (key, value) in settings {
+        match &*key {
+            "path" => files.push(git_folder.join(value)), // an include
+            "worktreeconfig" => {
+                for file in checkouts.iter().map(|checkout| checkout.join("config.worktree")) {
+                    let _ = fs::File::create_new(&file);
+                    files.push(file);
+                }
+            }
+            _ => {}
         }
     }
     files

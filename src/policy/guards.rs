@@ -20,6 +20,8 @@ pub struct Guards {
     pub frozen: Vec<PathBuf>,
     /// Not to be moved or replaced: the way to a hidden or frozen path.
     pub pinned: BTreeSet<PathBuf>,
+    /// The hidden files that a link with a secret's name stands for.
+    pub behind_links: Vec<PathBuf>,
     pub git_folders: Vec<PathBuf>,
 }
 
@@ -140,6 +142,7 @@ impl Survey<'_> {
                 if self.secrets.excepts(end) || !(is_ours || is_setting) {
                     return;
                 }
+                self.guards.behind_links.push(end.clone());
                 self.hide(end, end.is_dir());
             }
             Found::Yes if self.view.shows(end) && self.secrets.covers(end, end.is_dir(), end) => {
@@ -159,7 +162,9 @@ impl Survey<'_> {
 
     fn freeze(&mut self, route: &Route, below: Option<&Path>) {
         route.turns.iter().for_each(|turn| self.pin(turn, below));
-        if route.exists() && self.workspace.is_writable(&route.end) {
+        // A link of the agent's must not freeze the checkout that it is in.
+        let is_around = below.is_some_and(|checkout| checkout.starts_with(&route.end));
+        if route.exists() && self.workspace.is_writable(&route.end) && !is_around {
             self.guards.frozen.push(route.end.clone());
             route.end.parent().into_iter().for_each(|parent| self.pin(parent, below));
         }

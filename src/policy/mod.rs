@@ -26,13 +26,14 @@ use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use self::guards::Guards;
-pub use self::mounts::SHIMS;
+pub use self::mounts::{OUTPUTS, SHIMS};
 use self::programs::{Declared, Resolver, SearchPath};
 use self::route::Route;
 use self::secret_paths::SecretPaths;
 pub use self::verdict::{Call, Launch, Request, Verdict};
 use self::view::View;
 use self::workspace::Workspace;
+pub use self::workspace::all_outputs;
 use crate::failure::{Failure, Result};
 use crate::places::Places;
 use crate::registry::{Name, Registry};
@@ -134,6 +135,19 @@ impl Policy {
         };
         policy.check_paths(choices.script.map(Into::into).as_slice(), choices.cwd, false)?;
         Ok(policy)
+    }
+
+    pub fn outputs(&self) -> PathBuf {
+        self.workspace.outputs()
+    }
+
+    /// The hidden dotenv files. Their values can come back through git's history and through logs.
+    pub fn dotenv_files(&self) -> impl Iterator<Item = &PathBuf> {
+        let is_dotenv = |file: &&PathBuf| {
+            file.file_name()
+                .is_some_and(|name| name.to_string_lossy().split('.').any(|part| part == "env"))
+        };
+        self.guards.hidden.keys().filter(is_dotenv).chain(&self.guards.behind_links)
     }
 
     /// Undoes what a call did to git that no mount can prevent, and says so.

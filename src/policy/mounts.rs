@@ -12,6 +12,8 @@ use crate::sandbox::{Access, Executable, Mount, What};
 pub const TMP: &str = "/tmp";
 /// The folder of shims, first on the shell's PATH.
 pub const SHIMS: &str = "/.wardsh/bin";
+/// Where the shell sees its workspace's saved output.
+pub const OUTPUTS: &str = "/.wardsh/output";
 /// A tool's HOME and TMPDIR. It is not the real home's path, because Landlock would extend the
 /// right to write there to everything mounted below.
 pub const SCRATCH: &str = "/.wardsh/scratch";
@@ -21,7 +23,7 @@ pub const GIT_CONFIG: &str = "/.wardsh/git/config";
 const WRITABLE_DATA: Access = Access { write: true, code: false };
 
 impl Policy {
-    pub(super) fn shell_mounts(&self) -> Vec<Mount> {
+    pub(super) fn shell_mounts(&self, path: &std::ffi::OsStr) -> Vec<Mount> {
         let home = &self.workspace.home;
         let mut mounts = vec![Mount::new(
             format!("{SHIMS}/wardsh"),
@@ -33,11 +35,25 @@ impl Policy {
                 .keys()
                 .map(|name| Mount::new(format!("{SHIMS}/{name}"), What::Link("wardsh".into()))),
         );
+        mounts
+            .push(Mount::new(OUTPUTS, What::Host { source: self.outputs(), access: Access::DATA }));
         if !self.view.shows(Path::new("/var/tmp")) {
             mounts.push(Mount::new("/var/tmp", What::Scratch(WRITABLE_DATA)));
         }
         if self.has_own_home() {
             mounts.push(Mount::new(home, What::Scratch(WRITABLE_DATA)));
+            // The system's profile replaces the PATH in a nested `bash -l`.
+            let profile = home.join(".bash_profile");
+            let restore = format!(
+                "export PATH={}\n",
+                shlex::try_quote(&path.to_string_lossy()).unwrap_or_default()
+            );
+            mounts.extend(
+                self.view
+                    .tops()
+                    .all(|top| *top != profile)
+                    .then(|| Mount::new(&profile, What::File(restore.into()))),
+            );
         }
         mounts.push(Mount::new(self.shell_git_config(), What::File(self.git_config.0.clone())));
         self.complete(mounts, Some(Access::ALL), Access::ALL)
@@ -178,12 +194,7 @@ impl Policy {
                 Some(self.workspace.tmp().join(tail))
             }
             // These lead somewhere else for each process.
-            _ if inside.starts_with("/proc")
-                || inside.starts_with("/dev/fd")
-                || inside.starts_with(crate::sandbox::INSIDE) =>
-            {
-                None
-            }
+            _ if inside.starts_with("/proc") || inside.starts_with(crate::sandbox::INSIDE) => None,
             _ => Some(inside.to_owned()),
         }
     }

@@ -2,7 +2,7 @@
 
 use std::ffi::{OsStr, OsString};
 use std::os::unix::ffi::OsStrExt;
-use std::path::{Path, PathBuf};
+use std::path::Path;
 
 use super::Policy;
 use super::route::Route;
@@ -26,7 +26,7 @@ impl Policy {
                     .strip_prefix("~")
                     .map_or(spelling.to_owned(), |rest| self.workspace.home.join(rest)),
             );
-            if holds_credential && holds_own_credential(&route.end) || self.is_secret(&route) {
+            if holds_credential && leads_to_own_credential(&route) || self.is_secret(&route) {
                 return Err(Failure::refused(format_args!(
                     "{} is a secret path. Work without its contents; a declared tool can use a credential for you",
                     describe(spelling, &route.end)
@@ -55,12 +55,23 @@ impl Policy {
     }
 }
 
-fn holds_own_credential(path: &Path) -> bool {
-    path.ends_with(&CREDENTIAL_FILE[1..])
-        || path.starts_with("/proc") && (path.ends_with("environ") || path.ends_with("mem"))
+/// A process's folder in /proc has its environment, and links that only it can follow.
+fn leads_to_own_credential(route: &Route) -> bool {
+    let is_of_process = |path: &Path| {
+        path.strip_prefix("/proc").is_ok_and(|rest| {
+            rest.iter().next().is_some_and(|name| {
+                name == "self"
+                    || name == "thread-self"
+                    || name.as_bytes().iter().all(u8::is_ascii_digit)
+            })
+        })
+    };
+    route.end == Path::new(CREDENTIAL_FILE)
+        || route.turns.iter().any(|turn| is_of_process(turn))
+        || is_of_process(&route.end) && route.end.parent() != Some(Path::new("/proc/self/fd"))
 }
 
-fn describe(spelling: &Path, end: &PathBuf) -> String {
+fn describe(spelling: &Path, end: &Path) -> String {
     match spelling.file_name() == end.file_name() {
         true => spelling.display().to_string(),
         false => format!("{} ({})", spelling.display(), end.display()),

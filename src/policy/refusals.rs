@@ -78,7 +78,11 @@ pub fn check(shell: &Shell, program: &str, args: &[OsString], is_tool: bool) -> 
     }
     let listed = |names: &str| names.split_whitespace().any(|name| name == program);
     let bare_hosts = is_tool || listed(&TABLE.clients);
-    let address = args.iter().find_map(|arg| metadata::named_in(arg.to_str()?, bare_hosts));
+    // For others an option's value is text too, such as a commit's message.
+    let address = match bare_hosts {
+        true => args.iter().find_map(|arg| metadata::named_in(arg.to_str()?, true)),
+        false => parsed.words(true).find_map(|word| metadata::named_in(word, false)),
+    };
     match address.filter(|_| !listed(&TABLE.text_only)) {
         Some(host) => Err(Failure::refused(format_args!(
             "{host} is a cloud metadata address, which hands out this machine's credentials. Use a declared tool for that cloud"
@@ -90,5 +94,5 @@ pub fn check(shell: &Shell, program: &str, args: &[OsString], is_tool: bool) -> 
 fn is_dump(parsed: &Arguments) -> bool {
     let does_more =
         ["-S", "--split-string", "--help", "--version"].iter().any(|flag| parsed.may_match(flag));
-    !does_more && parsed.words().all(|word| word.contains('=') || word == "-")
+    !does_more && parsed.words(false).all(|word| word.contains('=') || word == "-")
 }

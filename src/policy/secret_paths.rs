@@ -4,7 +4,7 @@ use std::path::{Path, PathBuf};
 
 use glob::{MatchOptions, Pattern};
 
-use super::route::{Route, is_within};
+use super::route::{Found, Route, is_within};
 use super::workspace::Workspace;
 use crate::registry::Paths;
 
@@ -72,12 +72,11 @@ impl SecretPaths {
             Some(at) => line.split_at(line[..at].rfind('/').map_or(0, |slash| slash + 1)),
             None => (line, ""),
         };
-        let Some(route) = workspace.route(base) else { return };
         // An exception must not follow a link that the agent made to a secret.
-        if secret || workspace.is_steady(&route) {
+        for route in workspace.routes(base).filter(|route| secret || workspace.is_steady(route)) {
             let rest = if rest.is_empty() { None } else { compile(rest) };
-            let closed = route.found == super::route::Found::Closed;
-            self.entries.extend((!closed).then(|| Entry {
+            let is_open = route.found != Found::Closed;
+            self.entries.extend(is_open.then(|| Entry {
                 secret,
                 only_folders,
                 base: Some(route.end.clone()),

@@ -17,6 +17,18 @@ use crate::registry::{Credential, Tool};
 pub struct Resolved {
     pub program: PathBuf,
     pub declared: Arc<Declared>,
+    /// Interpreters that `runs` does not name. The kernel must let them start, but they are for the
+    /// tool's own script only: a shell would run the workspace's hooks.
+    interpreters: Vec<PathBuf>,
+}
+
+impl Resolved {
+    /// Whether starting the file `end` with `args` would turn an interpreter on other code.
+    pub fn misuses(&self, end: &Path, args: &[OsString]) -> bool {
+        let script = args.iter().find(|arg| !arg.as_bytes().starts_with(b"-"));
+        self.interpreters.iter().any(|interpreter| interpreter == end)
+            && script.is_none_or(|script| *script != self.program)
+    }
 }
 
 /// Shows in `view` what the tool needs.
@@ -44,14 +56,21 @@ pub fn resolve(
     for route in file_arguments(&tool.args, &owner, workspace)? {
         view.show(&route, workspace);
     }
+    let runs: Vec<&str> = tool.runs.iter().map(|entry| &**entry).collect();
+    let named = (files.len() > 1)
+        .then(|| Resolver::resolve(&runs, search, workspace, &mut view.clone()).for_tool());
+    let interpreters = files[1..]
+        .iter()
+        .map(|file| Route::of(file).end)
+        .filter(|end| named.as_ref().is_some_and(|named| !named.allows(end, end)))
+        .collect();
     let files: Vec<_> = files.iter().map(|file| file.to_string_lossy()).collect();
-    let entries: Vec<&str> =
-        files.iter().map(|file| &**file).chain(tool.runs.iter().map(|entry| &**entry)).collect();
+    let entries: Vec<&str> = files.iter().map(|file| &**file).chain(runs).collect();
     let declared = Resolver::resolve(&entries, search, workspace, view).for_tool();
     for route in tool.readable.iter().filter_map(|path| workspace.route(path)) {
         view.show_and_search(&route, workspace);
     }
-    Ok(Resolved { program, declared })
+    Ok(Resolved { program, declared, interpreters })
 }
 
 /// The folders in which a tool looks for programs. A version manager's shim picks its program by a
@@ -126,11 +145,29 @@ fn interpreters(script: &Path) -> Vec<String> {
     first.into_iter().chain(found).map(str::to_owned).collect()
 }
 
+/// Every full path in a command's arguments, those inside `sh -c '…'` included.
+fn paths_in<'a>(
+    args: &'a [String],
+    workspace: &'a Workspace,
+) -> impl Iterator<Item = (&'a str, Route)> {
+    let words = args.iter().flat_map(|arg| {
+        arg.split(|c: char| c.is_whitespace() || "'\"=<>;|&()".contains(c)).chain([&**arg])
+    });
+    let paths = words.filter(|word| {
+        word.starts_with('/') || word.starts_with("~/") || word.starts_with("$HOME/")
+    });
+    paths.filter_map(|word| Some((word, workspace.route(word)?)))
+}
+
 /// The ways to the files that a credential comes from.
 pub fn source_files(credential: &Credential, workspace: &Workspace) -> Vec<Route> {
-    let arguments = credential.command.iter().flatten().skip(1).filter(|arg| arg.starts_with('/'));
-    let files = arguments.map(|arg| Route::of(arg.as_ref())).filter(|route| route.end.is_file());
-    files.chain(credential.file.iter().filter_map(|file| workspace.route(file))).collect()
+    let args =
+        credential.command.as_deref().and_then(|command| command.get(1..)).unwrap_or_default();
+    let is_data = |route: &Route| {
+        route.end.is_file() && !(route.end.starts_with("/usr") && is_program(&route.end))
+    };
+    let files = paths_in(args, workspace).map(|(_, route)| route).filter(is_data);
+    files.chain(credential.file.iter().flat_map(|file| workspace.routes(file))).collect()
 }
 
 pub fn source(
@@ -144,6 +181,11 @@ pub fn source(
         let route = workspace.route(file).ok_or_else(|| {
             Failure::error(format!("{owner} is in {file}, but that variable is not set"))
         })?;
+        if !workspace.is_steady(&route) {
+            return Err(Failure::error(format!(
+                "{owner} is in {file}, behind a link that the agent could have made. Name the file itself"
+            )));
+        }
         let is_closed = route.found == super::route::Found::Closed;
         return Ok(Source::File(if is_closed { PathBuf::from(&**file) } else { route.end }));
     }
@@ -153,7 +195,8 @@ pub fn source(
             credential.env.iter().flat_map(|names| names.iter()).map(ToString::to_string).collect(),
         ));
     };
-    file_arguments(args, &owner, workspace)?;
+    paths_in(args, workspace)
+        .try_for_each(|(word, route)| trusted(&route, word, &owner, workspace))?;
     let program = locate(program, &owner, search, workspace)
         .map_err(|failure| Failure::error(failure.message))?;
     for interpreter in interpreters(&program).iter().filter(|interpreter| interpreter.contains('/'))

@@ -12,7 +12,7 @@ use super::programs::{self, Declared, is_program};
 use super::{Policy, refusals, tool};
 use crate::credential::Grant;
 use crate::failure::{Failure, Result};
-use crate::registry::{self, Tool, WorkspaceAccess};
+use crate::registry::{self, Redact, Tool, WorkspaceAccess};
 use crate::sandbox::{Mount, Network, Plan};
 
 #[derive(serde::Serialize, serde::Deserialize)]
@@ -21,6 +21,8 @@ pub struct Request {
     pub cwd: OsString,
     /// The environment of the shell that calls, when the request comes through a shim.
     pub shell: Option<Vec<(OsString, OsString)>>,
+    /// Whether the caller will show the command, and so needs it redacted.
+    pub echo: bool,
 }
 
 #[derive(serde::Serialize, serde::Deserialize)]
@@ -29,6 +31,25 @@ pub enum Call {
     Shell(Vec<OsString>),
     /// A tool or a declared command.
     Program { name: OsString, args: Vec<OsString> },
+}
+
+impl Call {
+    /// As a shell would take it.
+    pub fn line(&self) -> String {
+        let (name, args) = match self {
+            Self::Shell(args) => (OsStr::new("bash"), args),
+            Self::Program { name, args } => (&**name, args),
+        };
+        let quoted = |word: &OsStr| {
+            shlex::try_quote(&word.to_string_lossy()).map_or(String::new(), Into::into)
+        };
+        [name]
+            .into_iter()
+            .chain(args.iter().map(|arg| &**arg))
+            .map(quoted)
+            .collect::<Vec<_>>()
+            .join(" ")
+    }
 }
 
 #[must_use]
@@ -45,6 +66,8 @@ pub struct Launch {
     pub credential: Option<Grant>,
     pub timeout: Duration,
     pub max_output: usize,
+    /// The tool's own settings, beside the registry's.
+    pub redact: Redact,
     /// The tool's name; `None` for the shell.
     pub tool: Option<String>,
     pub(super) declared: Arc<Declared>,
@@ -191,6 +214,7 @@ impl Policy {
                 .transpose()?,
             timeout: tool.timeout.unwrap_or(self.registry.shell.timeout).0,
             max_output: tool.max_output.get() as usize,
+            redact: tool.redact.clone(),
             tool: Some(name.to_owned()),
             declared: resolved.declared.clone(),
         })
@@ -224,7 +248,7 @@ impl Policy {
         let mut refusal = None;
         for program in candidates {
             let Some(found) = self.program_at(&program) else { continue };
-            match self.judge_program(&self.shell, None, &program, &found, || args.to_vec()) {
+            match self.judge_program(&self.shell, None, &program, &found, &|| args.to_vec()) {
                 Ok(()) => return self.check_paths(args, cwd, false).map(|()| program),
                 Err(failure) => refusal = refusal.or(Some(failure)),
             }
@@ -246,6 +270,7 @@ impl Policy {
         let folders =
             self.search.all.iter().filter(|folder| self.reaches(folder)).map(PathBuf::as_path);
         let path = programs::join([Path::new(SHIMS)].into_iter().chain(folders));
+        let mounts = self.shell_mounts(&path);
         let mut env = environment::base(&self.registry, path, &self.workspace.home, TMP);
         if self.shell_git_config() == Path::new(GIT_CONFIG) {
             env.insert("GIT_CONFIG_GLOBAL".into(), GIT_CONFIG.into());
@@ -253,10 +278,11 @@ impl Policy {
         environment::declare(&mut env, &shell.env, &shell.pass_env, None);
         let argv = [name.to_owned()].into_iter().chain(args.iter().cloned()).collect();
         Launch {
-            plan: self.plan(program, argv, env, cwd.to_owned(), self.shell_mounts(), &self.shell),
+            plan: self.plan(program, argv, env, cwd.to_owned(), mounts, &self.shell),
             credential: None,
             timeout: shell.timeout.0,
             max_output: shell.max_output.get() as usize,
+            redact: Redact::default(),
             tool: None,
             declared: self.shell.clone(),
         }
@@ -298,7 +324,7 @@ impl Policy {
         &self,
         launch: &Launch,
         program: &Path,
-        args: impl FnOnce() -> Vec<OsString>,
+        args: &dyn Fn() -> Vec<OsString>,
     ) -> Result<()> {
         match self
             .program_at(program)
@@ -323,18 +349,38 @@ impl Policy {
         tool: Option<&str>,
         program: &Path,
         (end, on_host): &(PathBuf, PathBuf),
-        args: impl FnOnce() -> Vec<OsString>,
+        args: &dyn Fn() -> Vec<OsString>,
     ) -> Result<()> {
         let (name, real_name) = (file_name(program), file_name(end));
         // The agent's own script may be called `env` without being it.
+        let mut is_misused = false;
         if on_host == end && !self.workspace.is_writable(end) {
             let args = args();
+            is_misused = tool
+                .and_then(|tool| self.tools[tool].as_ref().ok())
+                .is_some_and(|tool| tool.misuses(end, &args));
+            // Run by hand, the loader is one more way to spell its argument.
+            let loaded =
+                args.iter().map(Path::new).find(|arg| arg.is_absolute() && is_program(arg));
+            if let Some(loaded) = loaded
+                .filter(|_| real_name.starts_with("ld-linux") || real_name.starts_with("ld-musl"))
+                && let Some(found) = self.program_at(loaded)
+            {
+                let rest = args
+                    .iter()
+                    .skip_while(|arg| *arg != loaded)
+                    .skip(1)
+                    .cloned()
+                    .collect::<Vec<_>>();
+                return self.judge_program(declared, tool, loaded, &found, &|| rest.clone());
+            }
             refusals::check(&self.registry.shell, &name, &args, false)?;
             if real_name != name {
                 refusals::check(&self.registry.shell, &real_name, &args, false)?;
             }
         }
-        if declared.allows(end, on_host) && (on_host != end || self.view.shows(end)) {
+        if !is_misused && declared.allows(end, on_host) && (on_host != end || self.view.shows(end))
+        {
             return Ok(());
         }
         Err(Failure::refused(match tool {

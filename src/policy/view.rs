@@ -40,7 +40,8 @@ impl View {
     /// Makes the end of `route` readable by that route, unless the agent could have steered it.
     pub fn show(&mut self, route: &Route, workspace: &Workspace) {
         let replaced = REPLACED.iter().any(|own| Path::new(own).starts_with(&route.end))
-            || route.end.starts_with("/proc");
+            || route.turns.iter().chain([&route.end]).any(|path| path.starts_with("/proc"))
+            || route.end.parent() == Some(Path::new("/dev"));
         if !route.exists() || replaced || !workspace.is_steady(route) {
             return;
         }

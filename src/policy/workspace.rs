@@ -1,6 +1,7 @@
 //! The workspace, and with it everything that the agent can write to.
 
 use std::os::unix::ffi::OsStrExt;
+use std::os::unix::fs::PermissionsExt;
 use std::path::{Path, PathBuf};
 use std::{env, fs};
 
@@ -33,6 +34,9 @@ const PROJECTS: [&str; 3] = ["/opt", "/usr/src", "/usr/local/src"];
 
 pub struct Workspace {
     pub root: PathBuf,
+    /// The checkouts and earlier workspaces that it lies in. Their secrets are still secret, or
+    /// `git init config; cd config` would uncover `config/prod.yml` for the next call.
+    outer: Vec<PathBuf>,
     pub home: PathBuf,
     /// The root, a linked worktree's repository and the registry's writable paths.
     pub writable: Vec<PathBuf>,
@@ -42,22 +46,52 @@ pub struct Workspace {
     pub state: PathBuf,
 }
 
+fn records(places: &Places) -> impl Iterator<Item = PathBuf> + use<> {
+    fs::read_dir(places.state.join("workspaces"))
+        .into_iter()
+        .flatten()
+        .flatten()
+        .map(|entry| entry.path())
+}
+
+/// Every workspace's folder of saved output.
+pub fn all_outputs(places: &Places) -> impl Iterator<Item = PathBuf> + use<> {
+    records(places).map(|record| record.join("output"))
+}
+
 impl Workspace {
     pub fn open(named: Option<&Path>, cwd: &Path, paths: &Paths, places: &Places) -> Result<Self> {
-        let checkout = || cwd.ancestors().find(|folder| git::is_checkout(folder)).unwrap_or(cwd);
-        let root = named.unwrap_or_else(checkout);
+        // A home folder that is a checkout of dotfiles does not make its subfolders part of it.
+        let checkout = || {
+            cwd.ancestors()
+                .take_while(|folder| *folder != places.home)
+                .find(|folder| git::is_checkout(folder))
+        };
+        let root = named.or_else(checkout).unwrap_or(cwd);
         let root =
             root.canonicalize().cannot(format_args!("use {} as the workspace", root.display()))?;
-        let id = hex::encode(&Sha256::digest(root.as_os_str().as_bytes())[..12]);
+        let records = Route::of(&places.state).end.join("workspaces");
+        let record = |root: &Path| {
+            records.join(hex::encode(&Sha256::digest(root.as_os_str().as_bytes())[..12]))
+        };
+        let is_outer = |folder: &&Path| git::is_checkout(folder) || record(folder).exists();
         let mut workspace = Self {
             writable: vec![root.clone()],
             home: places.home.clone(),
             repository: None,
-            state: Route::of(&places.state).end.join("workspaces").join(id),
+            state: record(&root),
+            outer: root.ancestors().skip(1).filter(is_outer).map(Path::to_owned).collect(),
             root,
         };
         workspace.check(places, named.is_none())?;
-        private_folder(&workspace.tmp())?;
+        if !workspace.outputs().exists() {
+            private_folder(&workspace.outputs())?;
+            let _ = std::os::unix::fs::symlink(&workspace.root, workspace.state.join("root"));
+        }
+        // The agent may have closed it.
+        if fs::set_permissions(workspace.tmp(), fs::Permissions::from_mode(0o700)).is_err() {
+            private_folder(&workspace.tmp())?;
+        }
 
         let extra: Vec<Route> =
             paths.writable.iter().filter_map(|path| workspace.route(path)).collect();
@@ -93,6 +127,21 @@ impl Workspace {
         }
         if places.config.iter().any(|folder| Route::of(folder).end.starts_with(root)) {
             return Err(self.unfit("it holds wardsh's configuration"));
+        }
+        if root.iter().any(|name| name == ".git") {
+            return Err(self.unfit("it is git's own folder"));
+        }
+        // After `cd ..`, a harness that keeps the working directory would start us here.
+        let is_inner = |record: PathBuf| {
+            fs::read_link(record.join("root"))
+                .is_ok_and(|other| other.starts_with(root) && other.exists())
+        };
+        if !git::is_checkout(root)
+            && !self.state.exists()
+            && self.outer.is_empty()
+            && records(places).any(is_inner)
+        {
+            return Err(self.unfit("it is no checkout, and holds another workspace"));
         }
         if self.holds_programs() {
             return Err(self.unfit("it holds installed programs"));
@@ -132,6 +181,11 @@ impl Workspace {
         self.state.join("tmp")
     }
 
+    /// Where output that was cut is saved.
+    pub fn outputs(&self) -> PathBuf {
+        self.state.join("output")
+    }
+
     /// Follows a path as the registry writes it: from `~`, from `$NAME`, else from the workspace.
     /// `None` if that variable is not set.
     pub fn route(&self, written: &str) -> Option<Route> {
@@ -144,6 +198,14 @@ impl Workspace {
         };
         let value = PathBuf::from(env::var_os(name.trim_matches(['{', '}']))?);
         value.is_absolute().then(|| Route::of(&value.join(rest.trim_start_matches('/'))))
+    }
+
+    /// Like `route`, but a relative path is followed from each outer workspace too.
+    pub fn routes(&self, written: &str) -> impl Iterator<Item = Route> {
+        let outer = self.outer.iter().filter(|_| !written.starts_with(['/', '~', '$']));
+        self.route(written)
+            .into_iter()
+            .chain(outer.map(move |root| Route::from(root, written.as_ref())))
     }
 
     pub fn is_writable(&self, path: &Path) -> bool {

@@ -7,7 +7,9 @@ use std::time::Duration;
 use serde::Deserialize;
 use toml::Spanned;
 
-use super::values::{Location, Name, Network, OneOrList, PathPattern, Period, Rule, Variable};
+use super::values::{
+    Location, Name, Network, OneOrList, PathPattern, Pattern, Period, Rule, Variable,
+};
 
 const DEFAULT_MAX_OUTPUT: NonZeroU32 = NonZeroU32::new(4000).unwrap();
 
@@ -19,6 +21,8 @@ pub struct Registry {
     pub shell: Shell,
     #[serde(default)]
     pub paths: Paths,
+    #[serde(default)]
+    pub redact: Redact,
     #[serde(default)]
     pub credentials: BTreeMap<Name, Spanned<Credential>>,
     #[serde(default)]
@@ -66,6 +70,27 @@ pub struct Paths {
     pub not_secret: Vec<PathPattern>,
 }
 
+#[derive(Clone, Debug, Default, Deserialize)]
+#[serde(deny_unknown_fields, default)]
+pub struct Redact {
+    pub off: Vec<Class>,
+    /// Each under the name for its placeholder.
+    pub patterns: BTreeMap<Name, Pattern>,
+}
+
+/// The kinds of secret that are recognised by their look. Held values cannot be switched off.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Deserialize)]
+#[serde(rename_all = "kebab-case")]
+pub enum Class {
+    Vendor,
+    PrivateKey,
+    Jwt,
+    Header,
+    Url,
+    Assignment,
+    Email,
+}
+
 #[derive(Debug, Deserialize)]
 #[serde(deny_unknown_fields)]
 pub struct Credential {
@@ -111,6 +136,8 @@ pub struct Tool {
     pub value_flags: Vec<String>,
     #[serde(default)]
     pub plain_flags: Vec<String>,
+    #[serde(default)]
+    pub redact: Redact,
     #[serde(default = "default_max_output")]
     pub max_output: NonZeroU32,
     pub timeout: Option<Period>,

@@ -125,6 +125,27 @@ impl TryFrom<String> for Period {
     }
 }
 
+/// A regular expression.
+#[derive(Clone, Debug, serde::Deserialize)]
+#[serde(try_from = "String")]
+pub struct Pattern(pub regex::bytes::Regex);
+
+impl TryFrom<String> for Pattern {
+    type Error = String;
+    fn try_from(text: String) -> Result<Self, String> {
+        // With Unicode, `\w{36}` alone would take longer to compile than a whole call.
+        regex::bytes::RegexBuilder::new(&text).unicode(!text.is_ascii()).build().map(Self).map_err(
+            |error| {
+                let error = error.to_string();
+                format!(
+                    "mend this regular expression: {}",
+                    error.lines().last().unwrap_or("").trim_start_matches("error: ")
+                )
+            },
+        )
+    }
+}
+
 /// A key that takes one string or a list of them.
 #[derive(Clone, Debug)]
 pub enum OneOrList<T> {

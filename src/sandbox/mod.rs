@@ -34,6 +34,7 @@ use zeroize::Zeroizing;
 pub use self::executable::Executable;
 pub use self::landlock::guards_sockets;
 pub use self::plan::{Access, CREDENTIAL_FILE, INSIDE, Mount, Network, Plan, SOCKET, What};
+pub use self::sys::is_ignored;
 pub use self::watch::Watch;
 use crate::credential::Injection;
 use crate::failure::{Cannot, Failure, Kind, Result};

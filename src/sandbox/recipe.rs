@@ -72,7 +72,7 @@ pub fn write<'a>(
         Step::Limit { resource: Resource::Nproc, most: plan.max_processes.into() },
         Step::DropCapabilities,
         Step::ChangeFolder(c_path(&plan.cwd)?),
-        Step::Limit { resource: Resource::Nofile, most: plan.max_open_files.into() },
+        Step::Limit { resource: Resource::Nofile, most: plan.max_open_files.max(16).into() },
     ];
     tree.steps.append(&mut tree.last);
     Ok(Recipe { build: tree.steps, confine, ruleset: ruleset.fd.as_fd() })
@@ -121,7 +121,7 @@ impl<'a> Tree<'a> {
     fn processes(&mut self, most: u32) -> Result<()> {
         // RLIMIT_NPROC does not bind root. Before Linux 6.14 this file is the whole machine's.
         if geteuid().is_root() && kernel_version() >= Some((6, 14)) {
-            let value = (most + RESERVED_PIDS).to_string();
+            let value = most.saturating_add(RESERVED_PIDS).min(1 << 22).to_string();
             self.steps.push(Step::Set { file: c"/proc/sys/kernel/pid_max", value });
         }
         // `ptraceable` hides the first process, a copy of the supervisor. Read-only, because root

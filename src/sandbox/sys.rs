@@ -101,6 +101,15 @@ pub fn default_signal_actions() {
     }
 }
 
+pub fn is_ignored(signal: i32) -> bool {
+    // SAFETY: all zeroes is a valid `sigaction`, and with no new action the call only fills it in.
+    unsafe {
+        let mut action: libc::sigaction = mem::zeroed();
+        libc::sigaction(signal, ptr::null(), &mut action) == 0
+            && action.sa_sigaction == libc::SIG_IGN
+    }
+}
+
 /// Takes the next of the blocked `signals`; `None` when `wait` passes first.
 pub fn next_signal(signals: &libc::sigset_t, wait: Option<&libc::timespec>) -> Option<i32> {
     let wait = wait.map_or(ptr::null(), ptr::from_ref);

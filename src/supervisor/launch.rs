@@ -1,39 +1,37 @@
 //! Runs one sandbox to its end: its pipes, its signals, its time limit and what it starts.
 
 use std::future::pending;
-use std::os::fd::OwnedFd;
 use std::os::unix::process::ExitStatusExt;
 use std::sync::Arc;
 use std::time::Duration;
 
 use rustix::process::Signal;
-use tokio::io::AsyncReadExt;
 use tokio::net::unix::pipe;
 use tokio::sync::mpsc;
 use tokio::task::JoinSet;
 
-use super::{Caller, End, Sink, Supervisor, input, server};
+use super::{Caller, End, Outcome, Sink, Supervisor, input, pump, server};
 use crate::credential::Injection;
 use crate::failure::{Cannot, Failure, Kind, Result};
+use crate::output::Bound;
 use crate::policy::Launch;
-use crate::redact::Redactor;
+use crate::registry::Class;
 use crate::sandbox::{self, Sandbox, Started, Watch};
 
 /// Between SIGTERM and SIGKILL at a time-out: enough for git to remove its lock files.
 const LAST_WORDS: Duration = Duration::from_secs(1);
 
-pub struct Ran {
-    pub end: End,
-    pub used_git: bool,
-}
-
 impl Supervisor {
+    /// Bounds and the masking of e-mail addresses are for the last exit to the agent. On the way
+    /// back into the shell they would spoil `tool | jq`.
     pub(super) async fn launch(
         self: &Arc<Self>,
         launch: &Launch,
         credential: Injection,
         mut caller: Caller,
-    ) -> Result<Ran> {
+        is_last_exit: bool,
+        outcome: &mut Outcome,
+    ) -> Result<End> {
         let (mut descriptors, mut pumps, mut helpers) =
             (Vec::new(), JoinSet::new(), JoinSet::new());
         for (number, source) in caller.inputs {
@@ -43,11 +41,20 @@ impl Supervisor {
                     .map(|fd| (number, fd)),
             );
         }
-        let stdout = self.output(caller.stdout, &mut pumps)?;
-        let stderr = match caller.stderr {
-            Some(sink) => self.output(sink, &mut pumps)?,
-            None => stdout.try_clone().cannot("open a pipe")?,
+        let rules = self.rules(Some(launch));
+        let rules = if is_last_exit { rules } else { rules.without(Class::Email) };
+        let mut output = |stream: usize, sink: Sink| {
+            let (writer, reader) = pipe::pipe()?;
+            let bound = is_last_exit.then(|| Bound::new(launch.max_output, self.policy.outputs()));
+            let pump = pump::run(self.clone(), reader, rules.clone(), bound, sink);
+            pumps.spawn(async move { (stream, pump.await) });
+            writer.into_blocking_fd()
         };
+        let stdout = output(0, caller.stdout).cannot("open a pipe")?;
+        let stderr = caller
+            .stderr
+            .map_or_else(|| stdout.try_clone(), |sink| output(1, sink))
+            .cannot("open a pipe")?;
         descriptors.extend([(1, stdout), (2, stderr)]);
 
         let Started { sandbox, watch, shims } =
@@ -63,32 +70,20 @@ impl Supervisor {
         // With the sandbox gone no process holds the pipes, so the pumps reach their end.
         drop(sandbox);
         helpers.shutdown().await;
-        tokio::select! {
-            _ = pumps.join_all() => Ok(Ran { end: end?, used_git }),
-            Some(signal) = caller.signals.recv() => Ok(Ran { end: End::Signalled(signal.as_raw()), used_git }),
+        let pumped = tokio::select! {
+            pumped = pumps.join_all() => pumped,
+            Some(signal) = caller.signals.recv() => return Ok(End::Signalled(signal.as_raw())),
+        };
+        for (stream, (counts, cut)) in pumped {
+            counts
+                .into_iter()
+                .for_each(|(label, count)| *outcome.redactions.entry(label).or_default() += count);
+            outcome.cuts[stream] = cut;
         }
-    }
-
-    /// Returns the end of a pipe whose contents reach `sink` through the redactor.
-    fn output(self: &Arc<Self>, sink: Sink, pumps: &mut JoinSet<()>) -> Result<OwnedFd> {
-        let (writer, mut reader) = pipe::pipe().cannot("open a pipe")?;
-        let supervisor = self.clone();
-        pumps.spawn(async move {
-            let (mut redactor, mut buffer) = (Redactor::default(), Vec::with_capacity(1 << 16));
-            loop {
-                buffer.clear();
-                let more = tokio::select! {
-                    read = reader.read_buf(&mut buffer) => read.is_ok_and(|length| length > 0),
-                    () = sink.closed() => return,
-                };
-                redactor.hold(supervisor.held());
-                let text = if more { redactor.push(&buffer) } else { redactor.finish(&[]) };
-                if !text.bytes().is_empty() && sink.send(text).await.is_err() || !more {
-                    return;
-                }
-            }
-        });
-        writer.into_blocking_fd().cannot("open a pipe")
+        if used_git && !matches!(end, Ok(End::Exited(0))) {
+            outcome.messages.extend(self.policy.git_advice());
+        }
+        end
     }
 
     /// Answers each start of a program. It never returns.
@@ -97,11 +92,11 @@ impl Supervisor {
         while let Some(start) = watch.next().await {
             let Some(program) = start.program() else { continue };
             *used_git |= program.ends_with("git");
-            if let Err(refusal) = self.policy.judge_start(launch, &program, || start.arguments()) {
+            if let Err(refusal) = self.policy.judge_start(launch, &program, &|| start.arguments()) {
                 // `execvp` goes on to the next folder of the PATH; say it once.
                 let is_repeat =
                     std::mem::replace(&mut last_refused, start.process()) == start.process();
-                let line = if is_repeat { String::new() } else { self.line(&refusal.message) };
+                let line = if is_repeat { String::new() } else { self.message(&refusal.message) };
                 tokio::task::spawn_blocking(move || start.refuse(line.as_bytes()));
             }
         }

@@ -2,21 +2,27 @@
 
 pub mod client;
 mod input;
+mod known;
 mod launch;
+mod pump;
 mod server;
 mod wire;
 
 use std::os::fd::{OwnedFd, RawFd};
-use std::sync::{Arc, Mutex};
+use std::sync::Arc;
 
 use rustix::process::Signal;
 use serde::{Deserialize, Serialize};
 use tokio::sync::mpsc;
 
+use self::known::Known;
 use crate::credential::{Injection, Vault};
 use crate::failure::{Failure, Kind, Result};
+use crate::output::Cut;
 use crate::policy::{Launch, Policy, Request, Verdict};
-use crate::redact::{Held, Redacted, Redactor};
+use crate::redact::{Counts, PLACEHOLDER, Redacted, Redactor, Rules};
+
+const MAX_MESSAGE: usize = 2000;
 
 /// Dropping the receiver closes the program's pipe, as a reader that leaves does.
 pub type Sink = mpsc::Sender<Redacted>;
@@ -40,90 +46,147 @@ pub enum End {
     InShell,
 }
 
+impl End {
+    pub fn exit_status(self) -> u8 {
+        match self {
+            Self::Exited(code) => code,
+            Self::Signalled(signal) => 128 + signal as u8,
+            Self::Failed(kind) => kind as u8,
+            Self::InShell => Kind::Error as u8,
+        }
+    }
+}
+
+/// How a call went. All its text is redacted.
 #[derive(Serialize, Deserialize)]
 pub struct Outcome {
     pub end: End,
-    /// wardsh's own lines for stderr, redacted.
+    pub command: String,
+    /// wardsh's own lines for stderr.
     pub messages: Vec<String>,
+    pub redactions: Counts,
+    /// Of stdout, and of stderr.
+    pub cuts: [Option<Cut>; 2],
+}
+
+impl Outcome {
+    fn new(end: End) -> Self {
+        Self {
+            end,
+            command: String::new(),
+            messages: Vec::new(),
+            redactions: Counts::new(),
+            cuts: [None, None],
+        }
+    }
+
+    /// For a failure that comes before there is a supervisor.
+    pub fn failed(failure: &Failure) -> Self {
+        let message = line(&failure.message, Redactor::new(Rules::default(), Arc::default()));
+        Self {
+            messages: vec![format!("wardsh: {message}\n")],
+            ..Self::new(End::Failed(failure.kind))
+        }
+    }
 }
 
 pub struct Supervisor {
     policy: Policy,
     vault: Vault,
-    /// Every value loaded so far. All streams are checked for all of them.
-    held: Mutex<Arc<Held>>,
+    known: Known,
 }
 
 impl Supervisor {
     pub fn new(policy: Policy) -> Arc<Self> {
-        Arc::new(Self { policy, vault: Vault::default(), held: Mutex::default() })
+        Arc::new(Self {
+            known: Known::new(policy.dotenv_files().cloned().collect()),
+            policy,
+            vault: Vault::default(),
+        })
     }
 
     pub async fn handle(self: &Arc<Self>, request: Request, caller: Caller) -> Outcome {
-        let mut messages = Vec::new();
-        let end = self.pipeline(&request, caller, &mut messages).await.unwrap_or_else(|failure| {
-            messages.push(failure.message);
-            End::Failed(failure.kind)
-        });
-        Outcome { end, messages: messages.iter().map(|message| self.line(message)).collect() }
+        let mut outcome = Outcome::new(End::InShell);
+        let command = request.call.line();
+        if command.contains(PLACEHOLDER) && request.shell.is_none() {
+            outcome.messages.push(WRITTEN_BACK.into());
+        }
+        outcome.end =
+            self.pipeline(&request, caller, &mut outcome).await.unwrap_or_else(|failure| {
+                outcome.messages.push(failure.message);
+                End::Failed(failure.kind)
+            });
+        outcome.messages = outcome.messages.iter().map(|message| self.message(message)).collect();
+        if request.echo {
+            outcome.command = line(&command, self.redactor(self.rules(None)));
+        }
+        outcome
     }
 
     async fn pipeline(
         self: &Arc<Self>,
         request: &Request,
         mut caller: Caller,
-        messages: &mut Vec<String>,
+        outcome: &mut Outcome,
     ) -> Result<End> {
         let Verdict::Launch(launch) = self.policy.judge(request)? else { return Ok(End::InShell) };
         let credential = tokio::select! {
-            credential = self.credential(&launch) => credential?,
+            credential = self.credential(&launch, outcome) => credential?,
             Some(signal) = caller.signals.recv() => return Ok(End::Signalled(signal.as_raw())),
         };
-        let ran = self.launch(&launch, credential, caller).await;
-        if request.shell.is_none() {
-            messages.extend(self.policy.mend_git());
+        let is_last_exit = request.shell.is_none();
+        let end = self.launch(&launch, credential, caller, is_last_exit, outcome).await;
+        if is_last_exit {
+            outcome.messages.extend(self.policy.mend_git());
         }
-        let ran = ran?;
-        if ran.used_git && ran.end != End::Exited(0) {
-            messages.extend(self.policy.git_advice());
-        }
-        Ok(ran.end)
+        end
     }
 
     /// The redactor learns a value before any program does.
-    async fn credential(&self, launch: &Launch) -> Result<Injection> {
+    async fn credential(&self, launch: &Launch, outcome: &mut Outcome) -> Result<Injection> {
         let Some(grant) = &launch.credential else { return Ok(Injection::default()) };
         let injection = self.vault.load(grant).await?;
-        let mut held = self.held.lock().map_err(|_| Failure::error("the redactor is broken"))?;
-        for value in injection.values() {
-            if held.0.iter().all(|(_, known)| known != value) {
-                Arc::make_mut(&mut held).0.push((grant.name.clone(), value.clone()));
-            }
+        if !self.known.learn(&grant.name, injection.values()) {
+            outcome.messages.push(unmasked(&grant.name));
         }
         Ok(injection)
     }
 
-    fn held(&self) -> Arc<Held> {
-        self.held.lock().unwrap_or_else(|poisoned| poisoned.into_inner()).clone()
+    fn rules(&self, launch: Option<&Launch>) -> Rules {
+        Rules::new(
+            [&self.policy.registry.redact].into_iter().chain(launch.map(|launch| &launch.redact)),
+        )
     }
 
-    fn line(&self, message: &str) -> String {
-        line(message, self.held())
+    fn redactor(&self, rules: Rules) -> Redactor {
+        Redactor::new(rules, self.known.held())
+    }
+
+    fn message(&self, text: &str) -> String {
+        format!("wardsh: {}\n", line(text, self.redactor(self.rules(None))))
     }
 }
 
-/// One of wardsh's own lines. It may quote the agent, so it is redacted and cannot drive a terminal.
-pub fn line(message: &str, held: Arc<Held>) -> String {
-    let mut redactor = Redactor::default();
-    redactor.hold(held);
-    let redacted = redactor.finish(message.as_bytes());
-    let mut line = String::from("wardsh: ");
-    for character in String::from_utf8_lossy(redacted.bytes()).chars() {
-        if character.is_control() {
-            line.extend(character.escape_default())
-        } else {
-            line.push(character)
+const WRITTEN_BACK: &str = "warning: this command has a placeholder of wardsh's in it. That stands for a secret which was \
+    hidden from you; check that you did not write it over the real value";
+
+/// The warning for a value that the redactor cannot hold.
+pub fn unmasked(name: &str) -> String {
+    format!(
+        "warning for the operator: `{name}` is too short or too common to be masked in output. Replace it with a longer one"
+    )
+}
+
+/// Our own text may quote the agent, so it is redacted, and cannot drive a terminal or run on.
+fn line(text: &str, mut redactor: Redactor) -> String {
+    let redacted = redactor.finish(text.as_bytes());
+    let (text, mut line) = (String::from_utf8_lossy(redacted.bytes()), String::new());
+    for (index, character) in text.chars().enumerate() {
+        match character {
+            _ if index == MAX_MESSAGE => return line + "…",
+            _ if character.is_control() => line.extend(character.escape_default()),
+            _ => line.push(character),
         }
     }
-    line + "\n"
+    line
 }

@@ -1,0 +1,73 @@
+//! `wardsh redact` and `wardsh output`: the commands that only pass text on.
+
+use std::env;
+use std::io::{self, BufWriter, Read, Write};
+use std::os::unix::ffi::OsStringExt;
+use std::sync::Arc;
+
+use rustix::stdio;
+
+use super::Options;
+use super::streams::Standard;
+use crate::credential::Value;
+use crate::failure::{Cannot, Failure, Result};
+use crate::output::{self, Lines};
+use crate::places::Places;
+use crate::redact::{Held, Redactor, Rules};
+use crate::{policy, registry, supervisor};
+
+pub fn redact(options: &Options, secret_env: &[glob::Pattern]) -> Result<u8> {
+    let file = registry::find(options.registry(), &Places::find()?.config);
+    let rules = Rules::new([&registry::load(file.as_deref())?.redact]);
+    let mut held = Held::default();
+    for (name, value) in
+        env::vars_os().map(|(name, value)| (name.to_string_lossy().into_owned(), value))
+    {
+        if secret_env.iter().any(|pattern| pattern.matches(&name))
+            && !value.is_empty()
+            && !held.add(&name, &Value::new(value.into_vec()))
+        {
+            let _ = writeln!(
+                io::stderr(),
+                "wardsh: {}",
+                supervisor::unmasked(&name.escape_debug().to_string())
+            );
+        }
+    }
+    let (mut redactor, mut buffer) = (Redactor::new(rules, Arc::new(held)), vec![0; 1 << 16]);
+    let (mut stdin, mut stdout) = (io::stdin().lock(), Standard(stdio::stdout()));
+    let mut copy = || loop {
+        match stdin.read(&mut buffer)? {
+            0 => return stdout.write_all(redactor.finish(&[]).bytes()),
+            length => stdout.write_all(redactor.push(&buffer[..length]).bytes())?,
+        }
+    };
+    status(copy())
+}
+
+pub fn output(id: &str, lines: &Lines, is_inside: bool) -> Result<u8> {
+    let file = match is_inside {
+        true => output::find(id, [policy::OUTPUTS.into()]),
+        false => output::find(id, policy::all_outputs(&Places::find()?)),
+    };
+    let file = file.ok_or_else(|| {
+        Failure::not_found(format!(
+            "there is no saved output {id}. It is kept for a day at most; run the command again"
+        ))
+    })?;
+    status(output::show(
+        &file,
+        lines,
+        &mut BufWriter::with_capacity(1 << 16, Standard(stdio::stdout())),
+    ))
+}
+
+/// A reader that leaves early ends us quietly, as SIGPIPE ends other filters.
+fn status(copied: io::Result<()>) -> Result<u8> {
+    match copied {
+        Err(error) if error.kind() == io::ErrorKind::BrokenPipe => {
+            Ok(128 + nix::libc::SIGPIPE as u8)
+        }
+        copied => copied.map(|()| 0).cannot("pass the text on"),
+    }
+}

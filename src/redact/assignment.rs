@@ -1,0 +1,478 @@
+//! Finds values that are given to a secret's name, in settings, markup, code and query strings.
+//!
+//! The name alone proves little: `token = get_token()` is code. So the less the syntax looks like
+//! a setting, the more the value has to look like a secret.
+
+use std::ops::Range;
+
+use super::looks::{self, ahead, behind, has_digit, is_among, is_random, is_word, run, run_back};
+use super::{Findings, Rules, Sequel, header};
+use crate::registry::Class;
+
+const LONGEST_NAME: usize = 64;
+/// A value is judged by this much of it, so that a line of near misses takes linear time.
+const JUDGED: usize = 256;
+
+#[derive(Clone, Copy, PartialEq, PartialOrd)]
+pub enum Name {
+    /// `key`, `secret_x`: only a long, random value is a secret.
+    Vague,
+    Token,
+    /// People choose these, so they need not look random.
+    Password,
+    Passphrase,
+}
+
+pub fn is_secret_name(name: &[u8]) -> bool {
+    classify(name).is_some_and(|kind| kind > Name::Vague)
+}
+
+fn is_name(byte: u8) -> bool {
+    is_word(byte) || byte == b'.'
+}
+
+/// The words of `aws_secretAccessKey2`, last first, without numbers.
+fn words(name: &[u8]) -> impl Iterator<Item = &[u8]> {
+    let parts = name.rsplit(|byte| !byte.is_ascii_alphabetic());
+    parts.flat_map(|part| {
+        part.chunk_by(|a, b| !(a.is_ascii_lowercase() && b.is_ascii_uppercase())).rev()
+    })
+}
+
+fn classify(name: &[u8]) -> Option<Name> {
+    const FILLERS: [&str; 14] = [
+        "data",
+        "base",
+        "b",
+        "value",
+        "string",
+        "str",
+        "hex",
+        "raw",
+        "prod",
+        "production",
+        "dev",
+        "staging",
+        "live",
+        "old",
+    ];
+    const KINDS_OF_KEY: [&str; 21] = [
+        "api",
+        "secret",
+        "private",
+        "priv",
+        "access",
+        "signing",
+        "encryption",
+        "master",
+        "account",
+        "client",
+        "license",
+        "auth",
+        "app",
+        "application",
+        "shared",
+        "subscription",
+        "session",
+        "hmac",
+        "service",
+        "admin",
+        "deploy",
+    ];
+    const OPEN_KEYS: [&str; 15] = [
+        "public",
+        "pub",
+        "publishable",
+        "cache",
+        "primary",
+        "foreign",
+        "partition",
+        "sort",
+        "idempotency",
+        "host",
+        "gpg",
+        "site",
+        "object",
+        "row",
+        "websocket",
+    ];
+    const OPEN_TOKENS: [&str; 8] = [
+        "page",
+        "next",
+        "continuation",
+        "pagination",
+        "sync",
+        "key",
+        "cancellation",
+        "idempotency",
+    ];
+    let mut words = words(name).skip_while(|word| is_among(word, &FILLERS));
+    let (last, before) = (words.next()?, words.next().unwrap_or_default());
+    let ends = |endings: &[&str]| {
+        endings.iter().any(|ending| {
+            last.len().checked_sub(ending.len()).is_some_and(|at| is_among(&last[at..], &[ending]))
+        })
+    };
+    Some(match () {
+        () if ends(&["passphrase"]) => Name::Passphrase,
+        () if ends(&["password", "passwd"])
+            || is_among(last, &["pass", "pwd"])
+                && !before.is_empty()
+                && (last != b"Pass" || before.len() <= 5)
+            || last == b"Pwd"
+            || last == b"pwd" =>
+        {
+            Name::Password
+        }
+        () if ends(&["token"]) && is_among(before, &OPEN_TOKENS)
+            || ends(&["key"]) && is_among(before, &OPEN_KEYS) =>
+        {
+            return None;
+        }
+        () if ends(&[
+            "token",
+            "secret",
+            "apikey",
+            "secretkey",
+            "accesskey",
+            "privatekey",
+            "authkey",
+        ]) =>
+        {
+            Name::Token
+        }
+        () if is_among(last, &["key"]) && is_among(before, &KINDS_OF_KEY) => Name::Token,
+        () if is_among(last, &["key", "auth", "pass", "credential", "credentials", "secrets"]) => {
+            Name::Vague
+        }
+        () if is_among(
+            last,
+            &[
+                "id", "ids", "name", "file", "path", "url", "uri", "arn", "type", "hash", "sha",
+                "digest", "version", "ref",
+            ],
+        ) =>
+        {
+            return None;
+        }
+        () if is_among(before, &["secret", "password", "token"])
+            && !name.iter().any(u8::is_ascii_lowercase) =>
+        {
+            Name::Vague
+        }
+        () => return None,
+    })
+}
+
+#[derive(Clone, Copy, PartialEq)]
+enum Syntax {
+    /// `NAME=value` or `--name=value`, as in an environment, a command line or a properties file.
+    Setting,
+    /// In a URL or a form.
+    Query,
+    /// `name: value` or `name = value`, which may as well be code.
+    Loose,
+    /// `name value` or `"name", "value"`, which may as well be prose or a list.
+    Adjacent,
+    /// `<name>value<`.
+    Element,
+}
+
+pub fn find(text: &[u8], at: usize, rules: &Rules, found: &mut Findings) -> usize {
+    let end = at + run(&text[at..text.len().min(at + LONGEST_NAME)], is_name);
+    if !matches!(
+        text.get(end),
+        Some(
+            b'=' | b':' | b' ' | b'\t' | b'"' | b'\'' | b'\\' | b'>' | b'<' | b'\r' | b'\n' | b']'
+        )
+    ) {
+        return 0;
+    }
+    let mut start = at - run_back(&text[at.saturating_sub(LONGEST_NAME)..at], is_name);
+    start += usize::from(text[..start].ends_with(b"\\") && start < at);
+    let Some((syntax, value)) = separator(text, start..end) else { return 0 };
+    let name = &text[start..end];
+    if name.len() >= 13 && is_among(&name[name.len() - 13..], &["authorization"]) {
+        return if rules.has(Class::Header) && syntax != Syntax::Element {
+            header::authorization(text, value, found)
+        } else {
+            0
+        };
+    }
+    let is_signature = syntax == Syntax::Query
+        && words(name).next().is_some_and(|last| is_among(last, &["sig", "signature"]));
+    let Some(kind) = classify(name).or(is_signature.then_some(Name::Vague)) else { return 0 };
+    if !rules.has(if syntax == Syntax::Query { Class::Url } else { Class::Assignment }) {
+        return 0;
+    }
+    // A bare `key` names entries of maps and caches far more often than secrets.
+    if kind == Name::Vague && syntax != Syntax::Query && is_among(name, &["key"]) {
+        return 0;
+    }
+    let before = behind(text, start, 16).trim_ascii_end();
+    match ahead(text, value, 8).trim_ascii_end() {
+        [] if before.ends_with(b"name:") || before.ends_with(b"name: \"") => {
+            found.expect(text, value, Sequel::Value(Expected::Field(kind)))
+        }
+        [b'|' | b'>'] | [b'|' | b'>', b'-' | b'+'] if syntax == Syntax::Loose => {
+            found.expect(
+                text,
+                value + ahead(text, value, 8).trim_ascii_end().len(),
+                Sequel::Value(Expected::Block(kind)),
+            );
+        }
+        _ => return mask(text, value, kind, syntax, found),
+    }
+    0
+}
+
+/// How the name is joined to its value, and where that starts.
+fn separator(text: &[u8], name: Range<usize>) -> Option<(Syntax, usize)> {
+    let (line, before) = (ahead(text, name.end, 96), text[..name.start].last().copied());
+    let closing = run(line, |byte| b"\"'\\]".contains(&byte)).min(3);
+    let gap = |at: usize| at + run(&line[at..], |byte| byte == b' ' || byte == b'\t');
+    let (at, whole) = (gap(closing), &text[name.clone()]);
+    let is_setting = || {
+        whole.starts_with(b"-")
+            || !whole.iter().any(u8::is_ascii_lowercase)
+            || matches!(before, None | Some(b'\n' | b';' | b':'))
+    };
+    let (syntax, value) = match &line[at..] {
+        [b'=', b'=', ..] | [b':', b':', ..] => return None,
+        [b'=', next, ..]
+            if at == 0 && !b" >".contains(next) && matches!(before, Some(b'?' | b'&' | b'#')) =>
+        {
+            (Syntax::Query, 1)
+        }
+        [b'=', next, ..] if at == 0 && !b" >".contains(next) && is_setting() => {
+            (Syntax::Setting, 1)
+        }
+        [b'=', b'>', ..] | [b':', b'=', ..] => (Syntax::Loose, gap(at + 2)),
+        [b'=', ..] => (Syntax::Loose, gap(at + 1)),
+        [b':', ..] => {
+            // Past a type, as in `api_key: str = "…"`.
+            let value = gap(at + 1);
+            let typed = value + run(&line[value..], |byte| is_word(byte) || byte == b'&');
+            (Syntax::Loose, if line[typed..].starts_with(b" = ") { typed + 3 } else { value })
+        }
+        [b'>', ..] if at == 0 && matches!(before, Some(b'<' | b':')) => (Syntax::Element, 1),
+        [b'>', ..] if closing == 1 => (Syntax::Element, at + 1),
+        // `<add key="Password" value="…"/>` and `{"name": "PASSWORD", "value": "…"}`.
+        _ if closing > 0 && !line[at..].trim_ascii().is_empty() => {
+            let next = gap(at + usize::from(line[at] == b','));
+            let labels = [&b"value="[..], b"\"value\":", b"\"Value\":", b"value:", b"'value':"];
+            match labels.iter().find(|label| line[next..].starts_with(label)) {
+                Some(label) => (Syntax::Loose, gap(next + label.len())),
+                None if line[at] == b',' && matches!(line.get(next), Some(b'"' | b'\'')) => {
+                    (Syntax::Adjacent, next)
+                }
+                None => return None,
+            }
+        }
+        _ if whole.starts_with(b"--")
+            && at == 1
+            && line.get(1).is_some_and(|&next| next != b'-') =>
+        {
+            (Syntax::Loose, at)
+        }
+        rest if at > 0 || rest.trim_ascii().is_empty() => (Syntax::Adjacent, at),
+        _ => return None,
+    };
+    Some((syntax, name.end + value))
+}
+
+/// Masks the value at `at` if it looks like a secret, and returns its end; or 0.
+fn mask(text: &[u8], at: usize, kind: Name, syntax: Syntax, found: &mut Findings) -> usize {
+    let (start, is_quoted) = opening_quote(text, at);
+    let length = |most: usize| match is_quoted {
+        true => quoted_length(ahead(text, start, most), &text[at..start]),
+        false => bare_length(ahead(text, start, most), kind, syntax),
+    };
+    let value = &text[start..start + length(JUDGED)];
+    if !is_secret(value, kind, syntax, is_quoted, &text[start + value.len()..]) {
+        return 0;
+    }
+    let end = start + if value.len() + 8 < JUDGED { value.len() } else { length(text.len()) };
+    found.add(start..end, if kind >= Name::Password { "password" } else { "secret" });
+    end
+}
+
+/// Where the value starts, past an opening quote, and whether there is one.
+pub fn opening_quote(text: &[u8], at: usize) -> (usize, bool) {
+    match text[at..] {
+        [b'"' | b'\'' | b'`', ..] => (at + 1, true),
+        [b'\\' | b'b' | b'r' | b'u' | b'@', b'"' | b'\'', ..] => (at + 2, true),
+        _ => (at, false),
+    }
+}
+
+/// Up to the closing quote, or to the end of a line that was cut short.
+pub fn quoted_length(rest: &[u8], opening: &[u8]) -> usize {
+    let closing = if opening[0] == b'\\' { opening } else { &opening[opening.len() - 1..] };
+    let mut at = 0;
+    while at < rest.len() && !rest[at..].starts_with(closing) && rest[at] != b'\r' {
+        at += if rest[at] == b'\\' { 2 } else { 1 };
+    }
+    at.min(rest.len())
+}
+
+fn bare_length(rest: &[u8], kind: Name, syntax: Syntax) -> usize {
+    let ends = |at: usize| match rest[at] {
+        b' ' => {
+            kind != Name::Passphrase
+                || syntax != Syntax::Setting
+                || rest.get(at + 1).is_none_or(|next| !next.is_ascii_alphanumeric())
+        }
+        ..b' ' | b'"' | b'\'' | b'`' => true,
+        b'\\' => matches!(rest.get(at + 1), None | Some(b'n' | b'r' | b't' | b'"' | b'u')),
+        b'<' => syntax != Syntax::Setting || rest.get(at + 1) == Some(&b'/'),
+        b'&' | b'#' | b')' | b'>' if syntax == Syntax::Query => true,
+        // The next of several settings on one line.
+        b';' | b'&' | b',' => {
+            let next = &rest[at + 1..rest.len().min(at + 32)];
+            let name = run(next, |byte| is_word(byte) || byte == b' ');
+            name >= 2 && next.get(name) == Some(&b'=')
+        }
+        _ => false,
+    };
+    let length = (0..rest.len()).find(|&at| ends(at)).unwrap_or(rest.len());
+    let closes = |byte| {
+        b",;".contains(&byte)
+            || b")]}".contains(&byte) && !rest[..length].iter().any(|byte| b"([{".contains(byte))
+    };
+    length - run_back(&rest[..length], closes)
+}
+
+fn is_secret(value: &[u8], kind: Name, syntax: Syntax, is_quoted: bool, after: &[u8]) -> bool {
+    let least = match (kind, syntax) {
+        (Name::Vague, _) | (Name::Token, Syntax::Adjacent) => 16,
+        (Name::Token, _) | (_, Syntax::Adjacent) => 8,
+        _ => 6,
+    };
+    let is_text = |value: &[u8]| {
+        std::str::from_utf8(value).err().is_none_or(|error| error.error_len().is_none())
+    };
+    if value.len() < least
+        || looks::is_common(value)
+        || looks::is_placeholder(value)
+        || looks::is_path_or_url(value)
+        || !is_text(value)
+        || value.starts_with(b"-----")
+    {
+        return false;
+    }
+    let has = |bytes: &[u8]| value.iter().any(|byte| bytes.contains(byte));
+    let is_data = is_quoted || syntax == Syntax::Element;
+    // A call, an index, a generic type or a path of names.
+    let callee = run(value, |byte| is_name(byte) || b":$&*!?>#".contains(&byte));
+    let is_call = matches!(value.get(callee), Some(b'(' | b'[' | b'<' | b'{'))
+        && (syntax != Syntax::Setting || !is_random(&value[..callee]) && has(b")]}"));
+    if !is_data
+        && (is_call
+            || syntax != Syntax::Setting
+                && (looks::contains(value, "->")
+                    || looks::contains(value, "::")
+                    || matches!(after, [b'(' | b'<', ..])))
+    {
+        return false;
+    }
+    let is_expression = !is_data
+        && syntax != Syntax::Setting
+        && (has(b"(),") && (kind < Name::Password || syntax == Syntax::Adjacent)
+            || value[0] == b'\\');
+    if is_expression
+        || syntax == Syntax::Element && !after.starts_with(b"</")
+        || !is_data && syntax != Syntax::Setting && is_number(value)
+    {
+        return false;
+    }
+    if has(b" ") {
+        return kind == Name::Passphrase
+            && (is_data || syntax == Syntax::Setting)
+            && !looks::contains(value, "passphrase")
+            || kind == Name::Password
+                && syntax == Syntax::Setting
+                && !looks::contains(value, "password");
+    }
+    let is_name_like = value.iter().all(|&byte| is_name(byte));
+    let is_member = !is_data
+        && is_name_like
+        && has(b".")
+        && value.split(|&byte| byte == b'.').all(|part| part.len() < 16 || !is_random(part));
+    let is_escaped_bytes = value.windows(2).any(|pair| pair == b"\\x" || pair == b"\\0");
+    if is_member && (syntax != Syntax::Setting || !has_digit(value)) || is_escaped_bytes {
+        return false;
+    }
+    if is_random(value) && (value.len() >= 16 || has_digit(value) || !is_name_like) {
+        return true;
+    }
+    let digits = value.iter().filter(|byte| byte.is_ascii_digit()).count();
+    let has_letters = value.iter().any(u8::is_ascii_alphabetic);
+    let is_last =
+        !matches!(after, [b',' | b';' | b')', ..] | [b' ', b'=' | b'|' | b'+' | b'?' | b'{', ..]);
+    let names_itself =
+        ["pass", "token", "secret", "key"].iter().any(|word| looks::contains(value, word))
+            && digits == 0;
+    match (kind, syntax) {
+        (Name::Vague, _) | (Name::Token, Syntax::Adjacent) => false,
+        (_, Syntax::Adjacent) => {
+            digits >= 2 && has_letters && !has(b"_") && ahead(after, 0, 8).trim_ascii().len() <= 2
+        }
+        // `NAME=word`, unless it passes on a variable in a call.
+        (_, Syntax::Setting | Syntax::Query) => {
+            let is_constant =
+                is_name_like && !value.iter().any(u8::is_ascii_lowercase) && has(b"_");
+            (has_letters || kind >= Name::Password)
+                && !is_constant
+                && (is_last || digits > 0 || is_quoted && !names_itself)
+        }
+        (Name::Token, _) => {
+            has_letters
+                && (digits >= 3 || digits >= 1 && is_data && value.len() >= 12)
+                && (is_data || is_last && !has(b"_"))
+        }
+        _ if is_data => {
+            digits > 0
+                || !is_name_like && !has(b":%{\\/")
+                || !names_itself && value.len() >= 12 && !has(b"_.")
+        }
+        _ => has_letters && digits > 0 && (is_last || digits >= 3) && !has(b"_"),
+    }
+}
+
+/// `42`, `-7i32`, `0xffUL`.
+fn is_number(value: &[u8]) -> bool {
+    let value = value.strip_prefix(b"-").unwrap_or(value);
+    let digits = match value.strip_prefix(b"0x") {
+        Some(hex) => 2 + run(hex, |byte| byte.is_ascii_hexdigit() || byte == b'_').min(19),
+        None => run(value, |byte| byte.is_ascii_digit() || b"_.".contains(&byte)),
+    };
+    digits > 0
+        && is_among(
+            &value[digits..],
+            &[
+                "", "u", "l", "ul", "ull", "f", "u8", "u16", "u32", "u64", "i16", "i32", "i64",
+                "usize",
+            ],
+        )
+}
+
+#[derive(Clone, Copy, PartialEq)]
+pub enum Expected {
+    /// `value: …`, under `name: PASSWORD`.
+    Field(Name),
+    /// The text under `password: |`.
+    Block(Name),
+}
+
+pub fn follow(text: &[u8], line: Range<usize>, expected: Expected, found: &mut Findings) {
+    let indent = run(&text[line.clone()], |byte| b" \t+".contains(&byte));
+    let start = line.start + indent;
+    match expected {
+        Expected::Field(kind) if text[start..line.end].starts_with(b"value: ") => {
+            mask(text, start + 7, kind, Syntax::Setting, found)
+        }
+        Expected::Block(kind) if indent > 0 => mask(text, start, kind, Syntax::Loose, found),
+        _ => 0,
+    };
+}

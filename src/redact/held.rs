@@ -1,0 +1,443 @@
+//! Finds the values that wardsh knows, in the forms that programs print them in.
+//!
+//! One block is enough. The mask then covers the place that the whole value would take, whatever
+//! stands there, so its extent says nothing about how good a guess at the rest was.
+
+use std::ops::Range;
+use std::sync::OnceLock;
+
+use base64::Engine;
+use base64::engine::general_purpose::{STANDARD_NO_PAD, URL_SAFE_NO_PAD};
+use memchr::{memchr, memrchr};
+use zeroize::Zeroizing;
+
+use super::looks::{is_base64, is_word, run, run_back};
+use super::parts::{self, Part, SHORTEST};
+use super::sieve::{self, Bits};
+use super::{Findings, Sequel, decode};
+use crate::credential::{Value, fields};
+
+/// Beyond this much of all values together, only the raw form is looked for, to bound memory.
+const MAX_ENCODED: usize = 128 << 10;
+
+#[derive(Default)]
+pub struct Held {
+    parts: Vec<(String, std::sync::Arc<Part>)>,
+    /// Built when the first output comes.
+    table: OnceLock<Table>,
+}
+
+impl Clone for Held {
+    fn clone(&self) -> Self {
+        Self { parts: self.parts.clone(), table: OnceLock::new() }
+    }
+}
+
+impl Held {
+    /// Returns false if the value is too short or too common to be masked.
+    #[must_use]
+    pub fn add(&mut self, name: &str, value: &Value) -> bool {
+        let parts = parts::of(value.expose());
+        let is_masked = !parts.is_empty();
+        self.add_parts(name, parts);
+        is_masked
+    }
+
+    /// Adds those values of a dotenv file that look secret.
+    pub fn add_dotenv(&mut self, text: &Value) {
+        for (name, value) in fields::parse(text.expose()) {
+            self.add_parts(&name, parts::of_setting(name.as_bytes(), value.expose()));
+        }
+    }
+
+    fn add_parts(&mut self, name: &str, parts: Vec<Part>) {
+        // The name goes into placeholders, which must keep JSON valid.
+        let name: String =
+            name.chars().filter(|c| c.is_alphanumeric() || "_-.".contains(*c)).take(64).collect();
+        self.parts.extend(parts.into_iter().map(|part| (name.clone(), part.into())));
+        self.table = OnceLock::new();
+    }
+
+    pub(super) fn find(&self, text: &[u8], classes: &[Bits], found: &mut Findings) {
+        if self.parts.is_empty() {
+            return;
+        }
+        let table = self.table.get_or_init(|| Table::new(&self.parts));
+        table.scan(text, classes, Pass::AsPrinted, |needle, at| {
+            let (range, missing) = needle.extent(text, at);
+            let name = &self.parts[needle.part].0;
+            if missing > 0 {
+                found.expect(
+                    text,
+                    range.end,
+                    Sequel::Held(Rest { name: name.clone(), missing, alphabet: needle.alphabet }),
+                );
+            }
+            found.add(range, name.clone());
+        });
+        let mut done = 0;
+        for at in table.escapes(text) {
+            if at < done {
+                continue;
+            }
+            let start = memrchr(b'\n', &text[..at]).map_or(0, |newline| newline + 1);
+            done = memchr(b'\n', &text[at..]).map_or(text.len(), |length| at + length);
+            let (line, plain) = (&text[start..done], decode::unescaped(&text[start..done]));
+            table.scan(&plain.text, &sieve::sieve(&plain.text), Pass::Unescaped, |needle, at| {
+                // What was not escaped has been found already, with its extent in the real text.
+                if line[plain.original(at..at + needle.bytes.len())]
+                    != table.bytes[needle.bytes.clone()]
+                {
+                    let range = plain.original(needle.extent(&plain.text, at).0);
+                    found.add(
+                        start + range.start..start + range.end,
+                        self.parts[needle.part].0.clone(),
+                    );
+                }
+            });
+        }
+    }
+}
+
+/// The characters that a form of a value can have. A mask stops at any other.
+#[derive(Clone, Copy, PartialEq)]
+enum Alphabet {
+    Word,
+    Visible,
+    Line,
+    /// base64 and hex, where the value is often the middle of a longer run.
+    Encoded,
+}
+
+impl Alphabet {
+    fn of(value: &[u8]) -> Self {
+        [Self::Word, Self::Visible]
+            .into_iter()
+            .find(|alphabet| value.iter().all(|&byte| alphabet.has(byte)))
+            .unwrap_or(Self::Line)
+    }
+
+    fn has(self, byte: u8) -> bool {
+        match self {
+            Self::Word => is_word(byte),
+            Self::Encoded => is_word(byte) || is_base64(byte),
+            Self::Visible => byte > b' ' && !matches!(byte, b'"' | b'\\'),
+            Self::Line => !matches!(byte, b'\n' | b'\r'),
+        }
+    }
+}
+
+/// One block of one part, in one form.
+struct Needle {
+    bytes: Range<usize>,
+    /// Where in them the eight bytes that are looked up start.
+    key: usize,
+    /// How much of the form comes before and after it.
+    before: usize,
+    after: usize,
+    alphabet: Alphabet,
+    part: usize,
+    /// The one pass that it is for, if undoing escapes changes the form.
+    only: Option<Pass>,
+}
+
+#[derive(Clone, Copy, PartialEq)]
+enum Pass {
+    AsPrinted,
+    Unescaped,
+}
+
+impl Needle {
+    /// What to mask for a match at `at`, and how much of the value is missing after that.
+    fn extent(&self, text: &[u8], at: usize) -> (Range<usize>, usize) {
+        let (has, end) = (|byte| self.alphabet.has(byte), at + self.bytes.len());
+        let mut start = at - run_back(&text[at.saturating_sub(self.before)..at], has);
+        // Not into the `\n` before a value that has lost its start.
+        if start < at && run_back(&text[..start], |byte| byte == b'\\') % 2 == 1 {
+            start -= 1;
+        }
+        let after = run(&text[end..text.len().min(end + self.after)], has);
+        let mut stop = end + after;
+        stop += run(&text[stop..text.len().min(stop + 3)], |byte| {
+            byte & 0xc0 == 0x80 || byte == b'=' && self.alphabet == Alphabet::Encoded
+        });
+        while start > 0
+            && at - start < self.before + 3
+            && text[start] & 0xc0 == 0x80
+            && text[start - 1] >= 0x80
+        {
+            start -= 1;
+        }
+        (start..stop, self.after - after)
+    }
+}
+
+/// A value that a line break has cut.
+#[derive(Clone, PartialEq)]
+pub struct Rest {
+    name: String,
+    missing: usize,
+    alphabet: Alphabet,
+}
+
+/// Masks the start of `line` if it has the length, though not necessarily the text, of the rest.
+pub(super) fn follow(text: &[u8], line: Range<usize>, rest: Rest, found: &mut Findings) {
+    let start = line.start + run(&text[line.clone()], |byte| byte == b' ' || byte == b'\t');
+    let length = run(&text[start..line.end], |byte| rest.alphabet.has(byte));
+    let fills_line = start + length == line.end;
+    let goes_on = match rest.alphabet {
+        Alphabet::Word => false,
+        Alphabet::Visible => {
+            text.get(start + rest.missing).is_some_and(|byte| !byte.is_ascii_alphanumeric())
+        }
+        Alphabet::Encoded => fills_line || length <= rest.missing + 4,
+        Alphabet::Line => fills_line,
+    };
+    if length == rest.missing || length > rest.missing && goes_on {
+        found.add(start..start + rest.missing, rest.name);
+    } else if length < rest.missing
+        && length >= SHORTEST
+        && fills_line
+        && rest.alphabet != Alphabet::Line
+    {
+        found.add(start..line.end, rest.name.clone());
+        found.expect(text, line.end, Sequel::Held(Rest { missing: rest.missing - length, ..rest }));
+    }
+}
+
+struct Table {
+    bytes: Zeroizing<Vec<u8>>,
+    /// In the order of the slot that each one's key hashes to.
+    needles: Vec<(usize, Needle)>,
+    /// For each slot, whether any needle has it.
+    used: Box<[u8; SLOTS]>,
+    /// The bytes beside `%`, `&` and `\` that may be how a value's character was written.
+    stand_ins: Vec<u8>,
+    /// Whether a value has a character that a plain backslash escapes.
+    has_symbols: bool,
+    /// Whether some key is not lively, so that no place in a text can be passed over.
+    is_dense: bool,
+}
+
+const SLOT_BITS: u32 = 17;
+const SLOTS: usize = 1 << SLOT_BITS;
+
+/// All eight bytes count at once, so the time taken does not tell how many of them were right.
+fn hash(start: [u8; SHORTEST]) -> u64 {
+    u64::from_le_bytes(start).wrapping_mul(0x9e37_79b9_7f4a_7c15)
+}
+
+/// Token characters with a digit or a capital among them, as random text has and most other lacks.
+fn is_lively(key: &[u8; SHORTEST]) -> bool {
+    key.iter().all(|byte| byte.is_ascii_alphanumeric() || b"$+,-./:_~".contains(byte))
+        && key.iter().any(|byte| byte.is_ascii_digit() || byte.is_ascii_uppercase())
+}
+
+fn slot(hash: u64) -> usize {
+    (hash >> (64 - SLOT_BITS)) as usize
+}
+
+/// Eight more bits of the hash pick one bit of the slot.
+fn tag(hash: u64) -> u8 {
+    1 << (hash >> (61 - SLOT_BITS) & 7)
+}
+
+impl Table {
+    fn new(parts: &[(String, std::sync::Arc<Part>)]) -> Self {
+        let size: usize = parts.iter().map(|(_, part)| part.value.expose().len()).sum();
+        let bytes = Zeroizing::new(Vec::with_capacity(size * 2 + size.min(MAX_ENCODED) * 28));
+        let used = vec![0; SLOTS].into_boxed_slice().try_into().expect("it has that length");
+        let mut table = Self {
+            bytes,
+            needles: Vec::new(),
+            used,
+            stand_ins: Vec::new(),
+            has_symbols: false,
+            is_dense: false,
+        };
+        let mut encoded = 0;
+        for (index, (_, part)) in parts.iter().enumerate() {
+            let (value, blocks) = (part.value.expose(), part.blocks());
+            table.add_form(index, value, blocks.iter().cloned(), Alphabet::of(value));
+            table.has_symbols |= Alphabet::of(value) != Alphabet::Word;
+            encoded += value.len();
+            if encoded <= MAX_ENCODED {
+                table.add_encodings(index, value, &blocks);
+            }
+            for (character, stand_in) in [(b'\'', b'\''), (b'"', b'"'), (b' ', b'+')] {
+                if value.contains(&character) && !table.stand_ins.contains(&stand_in) {
+                    table.stand_ins.push(stand_in);
+                }
+            }
+        }
+        table.needles.sort_by_key(|(slot, _)| *slot);
+        table
+    }
+
+    /// Every form has the same blocks, or one form's could be played against another's.
+    fn add_encodings(&mut self, part: usize, value: &[u8], blocks: &[Range<usize>]) {
+        for hex in [hex::encode(value), hex::encode_upper(value)].map(Zeroizing::new) {
+            self.add_form(
+                part,
+                hex.as_bytes(),
+                blocks.iter().map(|block| block.start * 2..block.end * 2),
+                Alphabet::Encoded,
+            );
+        }
+        for shift in 0..3 {
+            let shifted = Zeroizing::new([&[0; 2][..shift], value].concat());
+            // Only the characters whose six bits all come from the block.
+            let inner = |block: &Range<usize>| {
+                ((shift + block.start) * 8).div_ceil(6) - shift..(shift + block.end) * 8 / 6 - shift
+            };
+            let [standard, url] = [STANDARD_NO_PAD, URL_SAFE_NO_PAD]
+                .map(|engine| Zeroizing::new(engine.encode(&shifted)));
+            let (standard, url) = (&standard.as_bytes()[shift..], &url.as_bytes()[shift..]);
+            self.add_form(part, standard, blocks.iter().map(inner), Alphabet::Encoded);
+            self.add_form(
+                part,
+                url,
+                blocks
+                    .iter()
+                    .map(inner)
+                    .filter(|block| url[block.clone()] != standard[block.clone()]),
+                Alphabet::Encoded,
+            );
+        }
+    }
+
+    fn add_form(
+        &mut self,
+        part: usize,
+        form: &[u8],
+        blocks: impl Iterator<Item = Range<usize>>,
+        alphabet: Alphabet,
+    ) {
+        let unescaped = |text: &[u8]| Zeroizing::new(decode::unescaped(text).text);
+        // As an escape would leave it, where the value's own `%41` is no escape.
+        let literal = |text: &[u8]| {
+            let kept = text.iter().filter(|byte| !b"\\'\"".contains(byte));
+            Zeroizing::new(
+                kept.map(|&byte| if byte == b' ' { b'+' } else { byte }).collect::<Vec<_>>(),
+            )
+        };
+        let is_plain = !form.iter().any(|byte| b"%&\\'\" ".contains(byte));
+        let only = (!is_plain).then_some(Pass::AsPrinted);
+        for block in blocks {
+            let needle = Needle {
+                bytes: 0..0,
+                key: 0,
+                before: block.start,
+                after: form.len() - block.end,
+                alphabet,
+                part,
+                only,
+            };
+            self.add_needle(&form[block.clone()], Needle { bytes: 0..0, ..needle });
+            if !is_plain && form.len() <= 4096 {
+                // The shorter lengths: the other blocks cover what these miss.
+                let (before, after) =
+                    (unescaped(&form[..block.start]).len(), unescaped(&form[block.end..]).len());
+                for text in [literal(&form[block.clone()]), unescaped(&form[block])] {
+                    self.add_needle(
+                        &text,
+                        Needle {
+                            bytes: 0..0,
+                            before,
+                            after,
+                            only: Some(Pass::Unescaped),
+                            ..needle
+                        },
+                    );
+                }
+            }
+        }
+    }
+
+    fn add_needle(&mut self, text: &[u8], needle: Needle) {
+        let lively = text.array_windows().position(is_lively);
+        let key = lively.unwrap_or(0);
+        let Some(hash) = text[key..].first_chunk().map(|key| hash(*key)) else { return };
+        let bytes = self.bytes.len()..self.bytes.len() + text.len();
+        self.is_dense |= lively.is_none();
+        self.bytes.extend(text);
+        self.used[slot(hash)] |= tag(hash);
+        self.needles.push((slot(hash), Needle { bytes, key, ..needle }));
+    }
+
+    fn scan(
+        &self,
+        text: &[u8],
+        classes: &[Bits],
+        pass: Pass,
+        mut matched: impl FnMut(&Needle, usize),
+    ) {
+        let mut check = |at: usize| {
+            let Some(hash) = text[at..]
+                .first_chunk()
+                .map(|key| hash(*key))
+                .filter(|&hash| self.used[slot(hash)] & tag(hash) != 0)
+            else {
+                return;
+            };
+            let first = self.needles.partition_point(|(other, _)| *other < slot(hash));
+            for (_, needle) in
+                self.needles[first..].iter().take_while(|(other, _)| *other == slot(hash))
+            {
+                if let Some(at) = at.checked_sub(needle.key)
+                    && needle.only.is_none_or(|only| only == pass)
+                    && text[at..].starts_with(&self.bytes[needle.bytes.clone()])
+                {
+                    matched(needle, at);
+                }
+            }
+        };
+        for (index, [here, next]) in classes.array_windows().enumerate() {
+            let calm = |bits: &Bits| !(bits.digit | bits.capital);
+            let lively = sieve::starts_run(here.token, next.token, 8)
+                & !sieve::starts_run(calm(here), calm(next), 8);
+            // Eight places at a time, with no branch between them.
+            let eights = [1, 2, 4]
+                .iter()
+                .fold(if self.is_dense { !0 } else { lively }, |bits, step| bits | bits >> step);
+            for at in sieve::each(eights & 0x0101_0101_0101_0101).map(|bit| index * 64 + bit) {
+                let window = text.get(at..).and_then(<[u8]>::first_chunk::<15>);
+                if window.is_none_or(|window| {
+                    window.array_windows().fold(0, |any, key| any | self.used[slot(hash(*key))])
+                        != 0
+                }) {
+                    (at..text.len().min(at + 8)).for_each(&mut check);
+                }
+            }
+        }
+    }
+
+    /// The places, in order, where a character of a value might be escaped.
+    fn escapes(&self, text: &[u8]) -> Vec<usize> {
+        // `\n` and `\t` are everywhere in source code, and stand for nothing that a part can hold.
+        let is_escape = |&at: &usize| match text[at..] {
+            [b'\\', next, ..] if !next.is_ascii_alphanumeric() => {
+                next == b'/' || self.has_symbols && next != b'\n'
+            }
+            _ => decode::escape(&text[at..]).is_some_and(|(_, unit)| {
+                self.has_symbols
+                    || matches!(unit, decode::Unit::Byte(byte) if Alphabet::Encoded.has(byte))
+                    || matches!(unit, decode::Unit::Character('+'..='z'))
+            }),
+        };
+        let mut places: Vec<usize> =
+            memchr::memchr3_iter(b'%', b'&', b'\\', text).filter(is_escape).collect();
+        for &stand_in in &self.stand_ins {
+            let is_inside = |&at: &usize| {
+                at > 0
+                    && text[at - 1] != b' '
+                    && text.get(at + 1).is_some_and(|&next| {
+                        stand_in == b'+' && next != b' ' || b"'\"".contains(&next)
+                    })
+            };
+            places.extend(memchr::memchr_iter(stand_in, text).filter(is_inside));
+        }
+        places.sort_unstable();
+        places
+    }
+}

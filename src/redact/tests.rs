@@ -1,0 +1,418 @@
+//! Every secret here is drawn from a seeded generator, so the source holds none.
+
+use base64::Engine;
+use base64::engine::general_purpose::{STANDARD, URL_SAFE_NO_PAD};
+use proptest::prelude::*;
+use proptest::test_runner::{Config, RngAlgorithm, RngSeed, TestRng};
+
+use super::*;
+use crate::credential::Value;
+
+const ALNUM: &[u8] = b"abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ0123456789";
+
+struct Dice(TestRng);
+
+impl Dice {
+    fn new() -> Self {
+        Self(TestRng::deterministic_rng(RngAlgorithm::ChaCha))
+    }
+
+    fn pick(&mut self, alphabet: &[u8]) -> u8 {
+        alphabet[self.0.random_range(0..alphabet.len())]
+    }
+
+    fn text(&mut self, alphabet: &[u8], length: usize) -> String {
+        (0..length).map(|_| char::from(self.pick(alphabet))).collect()
+    }
+
+    fn pem(&mut self, label: &str) -> String {
+        let lines: Vec<_> =
+            [64, 64, 64, 20].iter().map(|&length| self.text(ALNUM, length)).collect();
+        format!("-----BEGIN {label}-----\n{}\n-----END {label}-----", lines.join("\n"))
+    }
+}
+
+fn holding(values: &[&str]) -> Arc<Held> {
+    let mut held = Held::default();
+    values
+        .iter()
+        .for_each(|value| assert!(held.add("held", &Value::new(value.as_bytes().to_vec()))));
+    Arc::new(held)
+}
+
+fn redact(held: &Arc<Held>, text: &str) -> String {
+    String::from_utf8(Redactor::new(Rules::default(), held.clone()).finish(text.as_bytes()).0)
+        .unwrap()
+}
+
+#[track_caller]
+fn assert_masked(held: &Arc<Held>, form: &str) {
+    let out = redact(held, &format!("before {form} after\n"));
+    let left = out.replace("[REDACTED:held]", "");
+    let longest = left["before ".len()..]
+        .split(|c: char| !c.is_alphanumeric())
+        .map(str::len)
+        .max()
+        .unwrap_or(0);
+    assert!(
+        out.starts_with("before ") && out.ends_with(" after\n") && left != out && longest < 8,
+        "{form:?} gave {out:?}"
+    );
+}
+
+#[test]
+fn a_held_value_is_masked_in_every_form() {
+    let mut dice = Dice::new();
+    for round in 0..60 {
+        let symbols = ["/", "+", "&", "<", "\"", "'", "\\", "$", " ", "é", "%", "~?>"];
+        let value = match round % 3 {
+            0 => dice.text(ALNUM, 24 + round),
+            1 => format!("key_{}", dice.text(b"0123456789abcdef", 32)),
+            _ => {
+                symbols
+                    .iter()
+                    .map(|symbol| dice.text(ALNUM, 1 + round % 7) + symbol)
+                    .collect::<String>()
+                    + "end"
+            }
+        };
+        let held = holding(&[&value]);
+        let json = serde_json::to_string(&value).unwrap();
+        let middle = (value.len() / 2..).find(|&at| value.is_char_boundary(at)).unwrap();
+        let percent =
+            percent_encoding::utf8_percent_encode(&value, percent_encoding::NON_ALPHANUMERIC)
+                .to_string();
+        let mut forms = vec![
+            value.clone(),
+            hex::encode(&value),
+            hex::encode_upper(&value),
+            percent.replace("%20", "+"),
+            percent,
+            json.replace('/', "\\/").replace('é', "\\u00e9").replace('<', "\\u003c"),
+            serde_json::to_string(&json).unwrap(),
+            value.replace('\'', "'\\''"),
+            value.replace('\'', "'\"'\"'"),
+            value
+                .replace('&', "&amp;")
+                .replace('<', "&lt;")
+                .replace('"', "&quot;")
+                .replace('\'', "&#x27;"),
+            value.chars().map(|c| format!("\x1b[1;31m{c}\x1b[m")).collect(),
+        ];
+        if round % 3 != 2 {
+            forms.extend([
+                format!("{}\n  {}", &value[..middle], &value[middle..]),
+                format!("{}...", &value[..18]),
+                value[middle..].to_owned(),
+            ]);
+        }
+        for before in ["", "a", "ab"] {
+            let wrapped = STANDARD.encode(format!("{before}{value}\n"));
+            forms.extend([
+                URL_SAFE_NO_PAD.encode(format!("{before}{value}")),
+                format!("{}\r\n{}", &wrapped[..28], &wrapped[28..]),
+                wrapped,
+            ]);
+        }
+        forms.iter().for_each(|form| assert_masked(&held, form));
+        let in_json = redact(&held, &format!("{{\"a\":{json},\"b\":1}}"));
+        assert_eq!(in_json, "{\"a\":\"[REDACTED:held]\",\"b\":1}");
+    }
+}
+
+#[test]
+fn only_the_secret_parts_of_a_held_value_are_masked() {
+    let mut dice = Dice::new();
+    let (secret, key) = (dice.text(ALNUM, 24), dice.pem("EC PRIVATE KEY"));
+    let whole_and_open = [
+        (
+            format!(
+                "{{\"type\": \"service_account\", \"auth\": {{\"client_secret\": \"{secret}\"}}}}"
+            ),
+            "\"type\": \"service_account\"",
+        ),
+        (
+            format!("postgres://billing:{secret}@db.internal.example:5432/billing"),
+            "postgres://db.internal.example:5432/billing",
+        ),
+        (
+            format!("apiVersion: v1\nusers:\n- name: production-cluster\n  token: {secret}\n"),
+            "apiVersion: v1 production-cluster",
+        ),
+        (format!("github_pat_{secret}"), "github_pat_"),
+    ];
+    for (value, open) in whole_and_open {
+        let held = holding(&[&value]);
+        assert_masked(&held, &secret);
+        assert_eq!(redact(&held, open), open);
+    }
+    key.lines()
+        .filter(|line| !line.starts_with('-'))
+        .for_each(|line| assert_masked(&holding(&[&key]), line));
+    assert_masked(&holding(&[&secret[4..16], &secret]), &secret);
+}
+
+#[test]
+fn a_value_that_is_too_short_or_common_is_reported_and_not_held() {
+    for value in ["", "a1b2c3", "password", "Production", "aaaaaaaaaaaa"] {
+        let mut held = Held::default();
+        assert!(!held.add("weak", &Value::new(value.into())));
+        assert_eq!(redact(&Arc::new(held), value), value);
+    }
+}
+
+/// The attack from the design: extend a known start by the one character that changes the output.
+#[test]
+fn guessing_gains_nothing() {
+    let mut dice = Dice::new();
+    let value = format!("acme_live_{}", dice.text(ALNUM, 40));
+    let held = holding(&[&value]);
+    let encoders: [fn(&str) -> String; 4] = [
+        str::to_owned,
+        |text| hex::encode(text),
+        |text| STANDARD.encode(text),
+        |text| STANDARD.encode(format!("x{text}")),
+    ];
+    let mut telling = Vec::new();
+    for known in "acme_live_".len()..value.len() {
+        for (encode, skip) in encoders
+            .iter()
+            .flat_map(|encode| (0..known).map(move |skip| (encode, skip)))
+            .filter(|(_, skip)| *skip == 0 || known - skip < 12)
+        {
+            let outcome = |next: u8| {
+                let guess = encode(&format!("{}{}", &value[skip..known], char::from(next)));
+                let mut redactor = Redactor::new(Rules::default(), held.clone());
+                // What is held back, and how much of the guess is left.
+                (redactor.push(guess.as_bytes()).0.len(), redactor.finish(b"\n").0.len())
+            };
+            let right = value.as_bytes()[known];
+            if outcome(right) != outcome(if right < b'a' { b'z' } else { b'0' }) {
+                telling.push(known);
+            }
+        }
+    }
+    telling.dedup();
+    // A guess tells only when it completes a block, and the next block starts from nothing.
+    assert_eq!(telling, [17, 25, 33, 41, 49]);
+}
+
+#[test]
+fn every_shape_is_masked_under_its_name() {
+    let (mut dice, none) = (Dice::new(), holding(&[]));
+    let samples = shapes::samples(|alphabet| dice.pick(alphabet));
+    assert!(
+        samples.iter().map(|(name, _)| name).collect::<std::collections::BTreeSet<_>>().len()
+            >= 100
+    );
+    for (name, token) in samples {
+        let token = String::from_utf8(token).unwrap();
+        for (before, after) in [
+            ("", ""),
+            ("{\"a\":\"x\\n", "\"}"),
+            ("see `", "`."),
+            ("\x1b[33m", "\x1b[0m"),
+            ("?q=a%20", "&b"),
+        ] {
+            let out = redact(&none, &format!("{before}{token}{after}"));
+            assert!(
+                out.starts_with(before) && out.ends_with(&format!("[REDACTED:{name}]{after}")),
+                "{token} gave {out}"
+            );
+        }
+    }
+}
+
+/// `§` is a random value, and `¶` a password that a person chose.
+const SECRETS: &[&str] = &[
+    "DB_PASSWORD=¶",
+    "export API_TOKEN=\"§\"",
+    "+SESSION_SECRET=§",
+    "  password: ¶ # note",
+    "- name: DB_PASSWORD\n  value: \"¶\"",
+    "token: |\n  §",
+    "{\"clientSecret\":\"§\",\"n\":1}",
+    "{\"log\":\"{\\\"api_key\\\":\\\"§\\\"}\"}",
+    "{\"name\": \"API_KEY\", \"value\": \"§\"}",
+    "api_key = §",
+    "api_key: str = '§'",
+    "define('DB_PASSWORD', '§');",
+    "<password>¶</password>",
+    "<add key=\"ApiKey\" value=\"§\" />",
+    "Server=db;Password=¶;Encrypt=True",
+    "worker --password ¶ --queue mail",
+    "aws configure set aws_secret_access_key §",
+    "mysql -u root -p¶ shop",
+    "curl -s -u deploy:¶ https://example.com",
+    "docker login -u ci -p § registry",
+    "CREATE USER a IDENTIFIED BY '¶';",
+    "redis://:¶@cache:6379/0",
+    "mongodb+srv://app:¶@a.example.net/shop?w=1",
+    "app:¶@tcp(db:3306)/shop",
+    "https://§@example.com/repo.git",
+    "https://example.com/f?expires=1&X-Amz-Signature=§&a=b",
+    "https://example.com/f?sv=1&sig=§",
+    "Authorization: Basic §",
+    "{'Authorization': 'token §'}",
+    "sent Bearer §.",
+    "Cookie: theme=dark; sid=§",
+    "\x1b[34m\"password\"\x1b[0m: \x1b[32m\"¶\"\x1b[0m",
+];
+
+#[test]
+fn an_unknown_secret_is_masked_and_nothing_around_it() {
+    let (mut dice, none) = (Dice::new(), holding(&[]));
+    for template in SECRETS {
+        let out = redact(
+            &none,
+            &template.replace('§', &dice.text(ALNUM, 32)).replace('¶', "Tangerine42"),
+        );
+        let blanked = Regex::new(r"\[REDACTED:[a-z]+\]")
+            .unwrap()
+            .replace_all(out.as_bytes(), b"X")
+            .into_owned();
+        assert_eq!(String::from_utf8(blanked).unwrap(), template.replace(['§', '¶'], "X"));
+    }
+    let out = redact(&none, "to: <ada.l+x@mail.example.org>, \"a\\njosé@example.de\".");
+    assert_eq!(out, "to: <[REDACTED:email]>, \"a\\n[REDACTED:email]\".");
+}
+
+#[test]
+fn a_private_key_is_masked_whole_cut_off_or_escaped() {
+    let (key, none) = (Dice::new().pem("RSA PRIVATE KEY"), holding(&[]));
+    let encrypted = key.replacen(
+        '\n',
+        "\nProc-Type: 4,ENCRYPTED\nDEK-Info: AES-128-CBC,00112233445566778899AABBCCDDEEFF\n\n",
+        1,
+    );
+    for text in [&key, &encrypted, &key[..120]] {
+        for line_break in ["\n", "\r\n", "\nweb-1 | ", "\n+", "\\n", "\\n\" +\n  \""] {
+            let out = redact(&none, &format!("{}\nall done\n", text.replace('\n', line_break)));
+            assert!(
+                key.lines()
+                    .filter(|line| !line.starts_with('-'))
+                    .all(|line| !out.contains(&line[..12])),
+                "{out}"
+            );
+            assert!(out.starts_with("-----BEGIN RSA") && out.ends_with("\nall done\n"), "{out}");
+        }
+    }
+}
+
+const ORDINARY: &[&str] = &[
+    "token = get_token()",
+    "password: Optional[str] = None, secret: SecretStr, key: Ed25519PrivateKey,",
+    "connect(password=password, api_key=settings.API_KEY, TOKEN=token)",
+    "self.access_token = oauth2_response.access_token",
+    "let secret: Uint8Array = this.sha256Secret;",
+    "API_KEY=${API_KEY} PASSWORD=$DB_PASS TOKEN=<your-token> SECRET=changeme KEY_FILE=/run/key",
+    "\"password\": \"Enter your password\", \"token_type\": \"Bearer\", \"max_tokens\": 4096",
+    "TOKEN = \"access_token\"",
+    "PWD=/home/user/project OLDPWD=/tmp",
+    "Authorization: Bearer $TOKEN, and the bearer authentication scheme",
+    "https://user:${PASSWORD}@example.com http://localhost:8080/@scope/x http://[::1]:80",
+    "git@example.com:team/repo.git ssh://deploy@example.com/x pkg@1.2.3 icon@2x.png @scope/pkg@latest",
+    "if line.startswith('-----BEGIN RSA PRIVATE KEY-----'):\n    return parse_the_private_key_from_these_lines(lines)",
+    "docker run -p 8080:80 mysql:8 && mysql -p shop",
+    "ghp_xxxxxxxxxxxxxxxxxxxxxxxxxxxxxxxxxxxx sk-proj-notes-for-the-new-planning-page-and-its-many-tables",
+    "password=[REDACTED:password] https://a:[REDACTED:password]@host",
+    "\x1b[31merror\x1b[0m: invalid token: expected `;`\r",
+];
+
+#[test]
+fn ordinary_text_and_binary_data_are_untouched() {
+    let mut dice = Dice::new();
+    let held = holding(&[&dice.text(ALNUM, 40), &dice.pem("PRIVATE KEY")]);
+    let hashes = format!(
+        "commit {}\n\"integrity\": \"sha512-{}==\"",
+        dice.text(b"0123456789abcdef", 40),
+        dice.text(ALNUM, 86)
+    );
+    for text in ORDINARY.iter().copied().chain([
+        &*hashes,
+        &dice.pem("CERTIFICATE"),
+        &dice.pem("PUBLIC KEY"),
+    ]) {
+        assert_eq!(redact(&held, text), text);
+    }
+    let mut binary = vec![0; 4 << 20];
+    dice.0.fill_bytes(&mut binary);
+    assert!(Redactor::new(Rules::default(), held).finish(&binary).0 == binary);
+}
+
+#[test]
+fn a_secret_is_masked_anywhere_in_an_endless_line_and_little_is_held_back() {
+    let value = Dice::new().text(ALNUM, 40);
+    let held = holding(&[&value]);
+    for offset in
+        (WINDOW - AHEAD - 60..WINDOW - AHEAD + 5).chain(WINDOW - 45..WINDOW + 5).step_by(7)
+    {
+        let (before, after) = (".".repeat(offset), " é".repeat(WINDOW));
+        for (secret, masked) in [
+            (value.clone(), "[REDACTED:held]"),
+            (" PASSWORD=Tangerine42".into(), " PASSWORD=[REDACTED:password]"),
+        ] {
+            assert!(
+                redact(&held, &format!("{before}{secret}{after}"))
+                    == format!("{before}{masked}{after}"),
+                "at {offset}"
+            );
+        }
+    }
+    let mut redactor = Redactor::new(Rules::default(), held);
+    assert!(redactor.push(&[b'a'; 10 * WINDOW]).0.len() >= 9 * WINDOW);
+    assert!(redactor.push(b"a line\nand a").0.ends_with(b"a line\n"));
+}
+
+proptest! {
+    #![proptest_config(Config { cases: 200, rng_seed: RngSeed::Fixed(1), failure_persistence: None, ..Config::default() })]
+
+    #[test]
+    fn however_the_input_is_split_the_output_is_the_same(
+        picks in prop::collection::vec((any::<prop::sample::Index>(), any::<prop::sample::Index>(), 0..4usize), 0..40),
+        reads in prop::collection::vec(prop_oneof![1..20usize, 1..300usize, 1..100_000usize], 1..30),
+    ) {
+        let mut dice = Dice::new();
+        let (value, key) = (dice.text(ALNUM, 40), dice.pem("PRIVATE KEY"));
+        let more = [value.clone(), format!("{}\n{}", &value[..35], &value[35..]), STANDARD.encode(&value), key, "x ".repeat(26_000), "a@example.com".into()];
+        let pieces: Vec<String> = SECRETS.iter().chain(ORDINARY).map(|piece| piece.replace(['§', '¶'], &dice.text(ALNUM, 24))).chain(more).collect();
+        // Pieces are also cut short, which leaves every finder facing half of what it expects.
+        let mut text = Vec::new();
+        for (piece, cut, ending) in picks {
+            let piece = piece.get(&pieces).as_bytes();
+            text.extend(if ending == 0 { &piece[..cut.index(piece.len())] } else { piece });
+            text.extend(["\n", "\n", " ", ""][ending].bytes());
+        }
+        let held = holding(&[&value]);
+        let whole = Redactor::new(Rules::default(), held.clone()).finish(&text).0;
+        let (mut redactor, mut out, mut rest) = (Redactor::new(Rules::default(), held), Vec::new(), &text[..]);
+        for size in reads.iter().cycle() {
+            let Some((read, later)) = rest.split_at_checked(*size) else { break };
+            out.extend(redactor.push(read).0);
+            rest = later;
+        }
+        out.extend(redactor.finish(rest).0);
+        prop_assert!(out == whole);
+    }
+}
+
+#[test]
+fn no_finder_stumbles_over_text_that_stops_short() {
+    let mut dice = Dice::new();
+    let none = holding(&[]);
+    for piece in SECRETS
+        .iter()
+        .chain(ORDINARY)
+        .map(|piece| piece.replace(['§', '¶'], &dice.text(ALNUM, 24)).into_bytes())
+    {
+        for cut in 0..piece.len() {
+            for part in [&piece[..cut], &piece[cut..]] {
+                let lines = |text: &[u8]| text.iter().filter(|&&byte| byte == b'\n').count();
+                assert_eq!(
+                    lines(&Redactor::new(Rules::default(), none.clone()).finish(part).0),
+                    lines(part)
+                );
+            }
+        }
+    }
+}

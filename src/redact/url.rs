@@ -1,0 +1,76 @@
+//! Finds the password in a URL or a connection string. The user, host and database stay.
+
+use std::ops::Range;
+
+use super::looks::{
+    self, ahead, behind, is_common, is_placeholder, is_random, is_word, run, run_back,
+};
+use super::{Findings, Rules};
+
+const LONGEST: usize = 2048;
+
+/// The password of the URL whose authority starts at `start`, or a token in the user's place.
+pub fn password(text: &[u8], start: usize) -> Option<Range<usize>> {
+    let is_inside = |byte: u8| byte > b' ' && !b"\"`<>\\".contains(&byte);
+    let url = &text[start..text.len().min(start + LONGEST)];
+    let user = run(url, |byte| is_inside(byte) && !b":/?#'".contains(&byte));
+    if url.get(user) != Some(&b':') {
+        let name = &url[..memchr::memchr(b'@', &url[..user])?];
+        return (name.len() >= 20 && is_random(name)).then_some(start..start + name.len());
+    }
+    let rest = &url[user + 1..];
+    let port = run(rest, |byte| byte.is_ascii_digit());
+    if url[0] == b'['
+        || port <= 5
+            && rest
+                .get(port)
+                .is_none_or(|byte| b"/?#,'".contains(byte) && port > 0 || !is_inside(*byte))
+    {
+        return None;
+    }
+    // People leave `/` and `@` unescaped in a password. It ends at the last `@` before the host.
+    let mut end = run(rest, |byte| is_inside(byte) && byte != b'@');
+    if rest.get(end) != Some(&b'@') || memchr::memmem::find(&rest[..end], b"://").is_some() {
+        return None;
+    }
+    let host = run(&rest[end..], |byte| is_inside(byte) && !b"/?',".contains(&byte));
+    end += memchr::memrchr(b'@', &rest[end..end + host]).unwrap_or(0);
+    let secret = start + user + 1..start + user + 1 + end;
+    // GitHub takes a token as the user, with a fixed password.
+    Some(
+        if user >= 20 && is_random(&url[..user]) && (end == 0 || rest.starts_with(b"x-oauth-basic"))
+        {
+            start..start + user
+        } else {
+            secret
+        },
+    )
+}
+
+pub fn find(text: &[u8], at: usize, _: &Rules, found: &mut Findings) -> usize {
+    password(text, at + 3).map_or(0, |password| mask(text, password, found))
+}
+
+/// Go's `user:password@tcp(host)/db`; `at` is at the `@`.
+pub fn find_without_scheme(text: &[u8], at: usize, _: &Rules, found: &mut Findings) -> usize {
+    let before = behind(text, at, 256);
+    let both =
+        &before[before.len() - run_back(before, |byte| byte > b' ' && !b"\"'`=".contains(&byte))..];
+    let user = run(both, is_word);
+    if both.get(user) == Some(&b':') && !ahead(both, user, 3).ends_with(b"//") {
+        mask(text, at - both.len() + user + 1..at, found)
+    } else {
+        0
+    }
+}
+
+pub fn mask(text: &[u8], password: Range<usize>, found: &mut Findings) -> usize {
+    let value = &text[password.clone()];
+    let is_template =
+        looks::contains(value, "${") || looks::contains(value, "%s") && !is_random(value);
+    if value.len() < 3 || is_common(value) || is_placeholder(value) || is_template {
+        return 0;
+    }
+    found.add(password.clone(), "password");
+    password.end
+}
