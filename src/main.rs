@@ -10,6 +10,7 @@ mod policy;
 
 mod sandbox;
 
+mod ledger;
 mod output;
 
 mod credential;

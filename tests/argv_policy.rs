@@ -16,14 +16,15 @@ fn a_tool_runs_only_what_its_rules_declare() {
     ] {
         rig.sh(&format!("api {read}")).ok();
     }
+    for write in ["pr merge 1", "pr --repo a/b merge"] {
+        assert_eq!(rig.sh(&format!("api {write}")).json()["status"], "dry-run");
+    }
     for (call, words) in [
         ("issue delete", "You can run `api pr`, `api issue list`"),
         ("issue listing", "not declared"),
         ("", "not declared"),
         ("-R pr delete", "not declared"),
         ("--repo pr delete", "ambiguous"),
-        ("pr merge 1", "write"),
-        ("pr --repo a/b merge", "write"),
         ("-R a/b pr token", "`pr token`"),
         ("pr list --hostname=evil", "`--hostname`"),
     ] {

@@ -7,13 +7,17 @@ mod promise_2_shell_reaches_none;
 mod promise_3_declared_programs;
 mod promise_4_secret_paths;
 mod promise_5_redaction;
+mod promise_6_writes;
 mod promise_7_no_widening;
 mod promise_8_fails_closed;
 
+mod actions;
 mod argv_policy;
 mod bounds;
 mod credentials;
+mod docs;
 mod everyday_work;
+mod ledger;
 mod registry;
 mod same_as_bash;
 mod shims;

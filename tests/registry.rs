@@ -22,11 +22,7 @@ fn an_invalid_one_gives_the_file_the_line_and_the_fix() {
         ("version = 1\n[shell\n", 2, "`]`"),
         ("version = 1\n[paths]\nsecret = ['a[']", 3, "[[]"),
         ("version = 1\n\n[credentials.c]\nenv = 'A'\nfile = 'b'", 3, "exactly one"),
-        (
-            "version = 1\n[credentials.c]\nenv = 'A'\n[shell]\npass_env = ['A']",
-            5,
-            "take it out of pass_env",
-        ),
+        ("version = 1\n[credentials.c]\nenv = 'A'\n[shell]\npass_env = ['A']", 5, "take it out"),
         (
             "version = 1\n[tools.t]\ncredential = 'c'\ninject = { env = 'A' }",
             3,

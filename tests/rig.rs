@@ -89,6 +89,29 @@ impl Rig {
         rig
     }
 
+    /// With the tool `post`, whose every call is a write. It adds its arguments and its input to the
+    /// file `effects`, and then runs the file `then`.
+    pub fn with_post(keys: &str) -> Self {
+        let rig = Self::with(&format!(
+            "[tools.post]\nprogram = 'BASE/post'\ncredential = 'main'\ninject = {{ env = 'TOKEN' }}\nruns = ['@core']\n\
+             workspace = 'write'\nwrites = '*'\n{keys}"
+        ));
+        let (effects, then) = (rig.write("effects", ""), rig.write("then", ""));
+        rig.script(
+            "../post",
+            &format!(
+                "#!/bin/sh\necho \"$*$(cat)\" >> {}\n. {}\n",
+                effects.display(),
+                then.display()
+            ),
+        );
+        rig
+    }
+
+    pub fn effects(&self) -> Vec<String> {
+        self.read("effects").lines().map(str::to_owned).collect()
+    }
+
     pub fn registry(&self, text: &str) {
         self.write(
             "../home/.config/wardsh/tools.toml",

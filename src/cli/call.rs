@@ -101,6 +101,10 @@ pub fn become_command(name: OsString, args: Vec<OsString>) -> Failure {
     Failure { kind, message: format!("cannot start {}: {cause}", name.display()) }
 }
 
+pub fn runtime() -> Result<tokio::runtime::Runtime> {
+    tokio::runtime::Builder::new_current_thread().enable_all().build().cannot("start")
+}
+
 fn working_directory() -> Result<PathBuf> {
     env::current_dir().cannot("find the working directory")
 }
@@ -139,16 +143,12 @@ fn attend(
             }
         }
     };
-    let outcome = tokio::runtime::Builder::new_current_thread()
-        .enable_all()
-        .build()
-        .cannot("start")
-        .and_then(|runtime| {
-            let outcome = runtime.block_on(attend);
-            // This drops what is still running, which ends its sandboxes.
-            runtime.shutdown_background();
-            outcome
-        });
+    let outcome = runtime().and_then(|runtime| {
+        let outcome = runtime.block_on(attend);
+        // This drops what is still running, which ends its sandboxes.
+        runtime.shutdown_background();
+        outcome
+    });
     let outcome = outcome.unwrap_or_else(|failure| Outcome::failed(&failure));
     if let Some(format) = format {
         let _ = stdout.write_all(format.render(&outcome, &texts).as_bytes());

@@ -14,11 +14,10 @@ use crate::failure::{Cannot, Failure, Result};
 use crate::output::{self, Lines};
 use crate::places::Places;
 use crate::redact::{Held, Redactor, Rules};
-use crate::{policy, registry, supervisor};
+use crate::{policy, supervisor};
 
 pub fn redact(options: &Options, secret_env: &[glob::Pattern]) -> Result<u8> {
-    let file = registry::find(options.registry(), &Places::find()?.config);
-    let rules = Rules::new([&registry::load(file.as_deref())?.redact]);
+    let rules = Rules::new([&options.load_registry()?.redact]);
     let mut held = Held::default();
     for (name, value) in
         env::vars_os().map(|(name, value)| (name.to_string_lossy().into_owned(), value))
@@ -60,6 +59,10 @@ pub fn output(id: &str, lines: &Lines, is_inside: bool) -> Result<u8> {
         lines,
         &mut BufWriter::with_capacity(1 << 16, Standard(stdio::stdout())),
     ))
+}
+
+pub fn print(text: &str) -> Result<u8> {
+    status(Standard(stdio::stdout()).write_all(text.as_bytes()))
 }
 
 /// A reader that leaves early ends us quietly, as SIGPIPE ends other filters.

@@ -29,6 +29,7 @@ impl Format {
             );
         }
         let status = match outcome.end {
+            _ if outcome.gated.is_some() => json!(outcome.gated),
             End::Exited(0) => json!("ok"),
             End::Exited(_) | End::Signalled(_) => json!("failed"),
             End::Failed(kind) => json!(kind),

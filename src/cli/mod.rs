@@ -4,6 +4,7 @@ mod bash;
 mod call;
 mod filters;
 mod format;
+mod ledger;
 mod streams;
 
 use std::ffi::OsString;
@@ -14,11 +15,13 @@ use std::{env, io};
 use clap::{Args, CommandFactory, Parser, Subcommand};
 
 use self::format::Format;
-use crate::failure::{Failure, Kind, Result};
+use crate::failure::{Cannot, Failure, Kind, Result};
 use crate::output::Lines;
+use crate::places::Places;
 use crate::policy::Call;
+use crate::registry::{self, Registry, listing};
 use crate::sandbox;
-use crate::supervisor::Outcome;
+use crate::supervisor::{Outcome, client};
 
 /// A shell for AI agents: they can use every declared credential, and read none.
 #[derive(Parser)]
@@ -52,6 +55,10 @@ impl Options {
         self.registry.clone().or_else(|| path_variable("WARDSH_REGISTRY"))
     }
 
+    fn load_registry(&self) -> Result<Registry> {
+        registry::load(registry::find(self.registry(), &Places::find()?.config).as_deref())
+    }
+
     fn workspace(&self) -> Option<PathBuf> {
         self.workspace.clone().or_else(|| path_variable("WARDSH_WORKSPACE"))
     }
@@ -71,6 +78,18 @@ enum Command {
         /// Its name, then its arguments
         #[arg(required = true, trailing_var_arg = true, value_name = "NAME")]
         argv: Vec<OsString>,
+    },
+    /// List what may be called
+    Tools {
+        #[arg(long, default_value = "text")]
+        format: listing::Form,
+    },
+    /// See and settle past writes
+    Ledger {
+        #[command(subcommand)]
+        command: ledger::Command,
+        #[arg(long, global = true, default_value = "text")]
+        format: ledger::Format,
     },
     /// Show the whole of an output that was cut
     Output {
@@ -117,6 +136,16 @@ fn dispatch() -> Result<u8> {
                 }
             }
         }
+        Some(Command::Tools { format }) => filters::print(&match is_inside {
+            true => {
+                call::runtime()?.block_on(client::list(format)).cannot("reach the supervisor")?
+            }
+            false => listing::render(&options.load_registry()?, format),
+        }),
+        Some(Command::Ledger { .. }) if is_inside => {
+            Err(Failure::refused("the ledger is the operator's. Ask them to run this"))
+        }
+        Some(Command::Ledger { command, format }) => filters::print(&ledger::run(command, format)?),
         Some(Command::Output { id, lines }) => filters::output(&id, &lines, is_inside),
         Some(Command::Redact { secret_env }) => filters::redact(&options, &secret_env),
         None if bash.is_empty() && io::stdin().is_terminal() => {

@@ -100,6 +100,16 @@ impl<'a> Arguments<'a> {
                 && parts.flags.iter().all(present)
     }
 
+    /// `args`, which were parsed, less each `flag` that is not known to be a value or an operand.
+    pub fn without(&self, args: &[OsString], flag: &str) -> Vec<OsString> {
+        let is_flag = |token: &Token| token.role == Role::Flag && token.text == flag;
+        args.iter()
+            .zip(&self.tokens)
+            .filter(|(_, token)| !is_flag(token))
+            .map(|(arg, _)| arg.clone())
+            .collect()
+    }
+
     /// The arguments that are not options, nor the value of one: in every reading, or in some.
     pub fn words(&self, certain: bool) -> impl Iterator<Item = &str> {
         self.with_role(Role::Word)

@@ -3,6 +3,7 @@
 //! [`Policy::new`] surveys the machine once: the workspace, the declared programs, what is visible
 //! and what in that is secret. [`Policy::judge`] then decides each request against that survey.
 
+mod action;
 mod argv;
 mod environment;
 mod git;
@@ -17,6 +18,7 @@ mod route;
 mod scan;
 mod secret_paths;
 mod tool;
+mod tool_call;
 mod verdict;
 mod view;
 mod workspace;
@@ -30,7 +32,7 @@ pub use self::mounts::{OUTPUTS, SHIMS};
 use self::programs::{Declared, Resolver, SearchPath};
 use self::route::Route;
 use self::secret_paths::SecretPaths;
-pub use self::verdict::{Call, Launch, Request, Verdict};
+pub use self::verdict::{Call, Launch, Request, Verdict, Write};
 use self::view::View;
 use self::workspace::Workspace;
 pub use self::workspace::all_outputs;
@@ -52,6 +54,7 @@ pub struct Policy {
     git_config: (Vec<u8>, Vec<Mount>),
     bash: PathBuf,
     wardsh: PathBuf,
+    state: PathBuf,
 }
 
 /// What the caller chose, beside the registry's contents.
@@ -77,7 +80,10 @@ impl Policy {
             registry.shell.commands.iter().map(|entry| &**entry).chain(["bash"]).collect();
         let shell = Resolver::resolve(&commands, &search, &workspace, &mut view).for_shell();
         let tools = registry.tools.iter().map(|(name, tool)| {
-            (name.clone(), tool::resolve(name, tool.as_ref(), &search, &workspace, &mut view))
+            (
+                name.clone(),
+                tool::resolve(name, tool.as_ref(), &places.wardsh, &search, &workspace, &mut view),
+            )
         });
         let tools = tools.collect();
         for route in registry
@@ -119,7 +125,7 @@ impl Policy {
         let guards = Guards::find(&workspace, &view, &secrets, &own)?;
         let git_config =
             git_config::write(&workspace, &guards.hidden.keys().cloned().collect::<Vec<_>>());
-        let wardsh = places.wardsh.clone();
+        let (wardsh, state) = (places.wardsh.clone(), places.state.clone());
         let policy = Self {
             registry,
             workspace,
@@ -132,9 +138,14 @@ impl Policy {
             git_config,
             bash,
             wardsh,
+            state,
         };
         policy.check_paths(choices.script.map(Into::into).as_slice(), choices.cwd, false)?;
         Ok(policy)
+    }
+
+    pub fn state(&self) -> &Path {
+        &self.state
     }
 
     pub fn outputs(&self) -> PathBuf {

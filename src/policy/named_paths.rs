@@ -1,8 +1,8 @@
 //! Refuses an argument that names a secret path, so that the agent hears why.
 
-use std::ffi::{OsStr, OsString};
-use std::os::unix::ffi::OsStrExt;
-use std::path::Path;
+use std::ffi::OsString;
+use std::os::unix::ffi::{OsStrExt, OsStringExt};
+use std::path::{Path, PathBuf};
 
 use super::Policy;
 use super::route::Route;
@@ -12,28 +12,61 @@ use crate::sandbox::CREDENTIAL_FILE;
 const PATH_MAX: usize = 4096;
 
 impl Policy {
+    /// Returns the host's files behind the paths that `args` may name.
     pub(super) fn check_paths(
         &self,
         args: &[OsString],
         cwd: &Path,
         holds_credential: bool,
-    ) -> Result<()> {
-        for spelling in args.iter().flat_map(|arg| spellings(arg.as_bytes())) {
-            let spelling = Path::new(OsStr::from_bytes(&spelling));
-            let route = self.route_inside(
-                cwd,
-                &spelling
-                    .strip_prefix("~")
-                    .map_or(spelling.to_owned(), |rest| self.workspace.home.join(rest)),
-            );
+    ) -> Result<Vec<PathBuf>> {
+        let mut files = Vec::new();
+        for (spelling, route) in self.routes_in(args, cwd) {
             if holds_credential && leads_to_own_credential(&route) || self.is_secret(&route) {
-                return Err(Failure::refused(format_args!(
-                    "{} is a secret path. Work without its contents; a declared tool can use a credential for you",
-                    describe(spelling, &route.end)
-                )));
+                return Err(refusal(&spelling, &route.end));
             }
+            files.extend(self.visible_file(&route.end));
         }
-        Ok(())
+        Ok(files)
+    }
+
+    /// For an action, whose other values are text even where they look like paths.
+    pub(super) fn check_own_credential(&self, args: &[OsString], cwd: &Path) -> Result<()> {
+        let found = self.routes_in(args, cwd).find(|(_, route)| leads_to_own_credential(route));
+        found.map_or(Ok(()), |(spelling, route)| Err(refusal(&spelling, &route.end)))
+    }
+
+    /// A path parameter: in full, so that it cannot be taken for an option, and the host's file.
+    pub(super) fn path_value(&self, path: &Path, cwd: &Path) -> Result<(PathBuf, PathBuf)> {
+        let route = self.route_inside(cwd, &self.expand_home(path));
+        if self.is_secret(&route) {
+            return Err(refusal(path, &route.end));
+        }
+        let outside = || {
+            Failure::refused(format_args!(
+                "{} is outside the workspace. Copy it in first",
+                path.display()
+            ))
+        };
+        self.visible_file(&route.end).map(|file| (route.end, file)).ok_or_else(outside)
+    }
+
+    fn routes_in(&self, args: &[OsString], cwd: &Path) -> impl Iterator<Item = (PathBuf, Route)> {
+        let all = args
+            .iter()
+            .flat_map(|arg| spellings(arg.as_bytes()))
+            .map(|spelling| PathBuf::from(OsString::from_vec(spelling)));
+        all.map(move |spelling| {
+            let route = self.route_inside(cwd, &self.expand_home(&spelling));
+            (spelling, route)
+        })
+    }
+
+    fn expand_home(&self, path: &Path) -> PathBuf {
+        path.strip_prefix("~").map_or(path.to_owned(), |rest| self.workspace.home.join(rest))
+    }
+
+    fn visible_file(&self, inside: &Path) -> Option<PathBuf> {
+        self.on_host(inside).filter(|on_host| on_host != inside || self.view.shows(inside))
     }
 
     pub(super) fn route_inside(&self, cwd: &Path, path: &Path) -> Route {
@@ -71,11 +104,16 @@ fn leads_to_own_credential(route: &Route) -> bool {
         || is_of_process(&route.end) && route.end.parent() != Some(Path::new("/proc/self/fd"))
 }
 
-fn describe(spelling: &Path, end: &Path) -> String {
-    match spelling.file_name() == end.file_name() {
-        true => spelling.display().to_string(),
-        false => format!("{} ({})", spelling.display(), end.display()),
-    }
+fn refusal(spelling: &Path, end: &Path) -> Failure {
+    let really = if spelling.file_name() == end.file_name() {
+        String::new()
+    } else {
+        format!(" ({})", end.display())
+    };
+    Failure::refused(format_args!(
+        "{}{really} is a secret path. Work without its contents; a declared tool can use a credential for you",
+        spelling.display()
+    ))
 }
 
 /// The paths that an argument could stand for: itself, `--file=X`, `-fX`, `@X`, `a=@X`, `file://X`.

@@ -35,12 +35,22 @@ impl Resolved {
 pub fn resolve(
     name: &str,
     tool: &Tool,
+    wardsh: &Path,
     search: &SearchPath,
     workspace: &Workspace,
     view: &mut View,
 ) -> Result<Resolved> {
     let owner = format!("the tool `{name}`");
-    let program = locate(tool.program.as_deref().unwrap_or(name), &owner, search, workspace)?;
+    let written = tool.program.as_deref().unwrap_or(name);
+    // wardsh's own helpers are installed beside it, which need not be on the PATH.
+    let beside = Some(wardsh.with_file_name(written))
+        .filter(|file| written.starts_with("wardsh-") && is_program(file));
+    let program = locate(
+        beside.as_ref().and_then(|file| file.to_str()).unwrap_or(written),
+        &owner,
+        search,
+        workspace,
+    )?;
     let mut files = vec![program.clone()];
     // The kernel follows at most four interpreters.
     let mut script = program.clone();

@@ -5,14 +5,14 @@ use std::path::{Path, PathBuf};
 use std::sync::Arc;
 use std::time::Duration;
 
-use super::argv::{self, Arguments};
 use super::environment::{self, Environment};
-use super::mounts::{GIT_CONFIG, SCRATCH, SHIMS, TMP};
+use super::mounts::{GIT_CONFIG, SHIMS, TMP};
 use super::programs::{self, Declared, is_program};
-use super::{Policy, refusals, tool};
+use super::tool_call::ToolCall;
+use super::{Policy, refusals};
 use crate::credential::Grant;
 use crate::failure::{Failure, Result};
-use crate::registry::{self, Redact, Tool, WorkspaceAccess};
+use crate::registry::{self, Redact, Repeat};
 use crate::sandbox::{Mount, Network, Plan};
 
 #[derive(serde::Serialize, serde::Deserialize)]
@@ -55,6 +55,8 @@ impl Call {
 #[must_use]
 pub enum Verdict {
     Launch(Box<Launch>),
+    /// Only the gate may launch it.
+    Write(Box<Write>),
     /// A shell command: the shim that asked runs it where it is, with no credential.
     InShell,
 }
@@ -66,11 +68,31 @@ pub struct Launch {
     pub credential: Option<Grant>,
     pub timeout: Duration,
     pub max_output: usize,
+    pub takes_input: bool,
     /// The tool's own settings, beside the registry's.
     pub redact: Redact,
     /// The tool's name; `None` for the shell.
     pub tool: Option<String>,
     pub(super) declared: Arc<Declared>,
+}
+
+pub struct Write {
+    pub launch: Launch,
+    pub preview: Option<Launch>,
+    pub check: Option<Launch>,
+    pub confirmed: bool,
+    pub tool: String,
+    pub action: Option<String>,
+    /// The call as the ledger shows it.
+    pub command: String,
+    /// With its input and the contents of `files`, this is what makes two writes the same.
+    pub identity: Vec<OsString>,
+    /// The host's files behind the paths that it names.
+    pub files: Vec<PathBuf>,
+    /// Whether the write itself may change them.
+    pub changes_files: bool,
+    pub repeat: Repeat,
+    pub unknown_exits: Vec<u8>,
 }
 
 impl Policy {
@@ -79,11 +101,9 @@ impl Policy {
         let tool = |name: &OsStr| self.registry.tools.get_key_value(name.to_str()?);
         if let Call::Program { name, args } = &request.call
             && let Some((name, tool)) = tool(name)
-            && self.is_for_tool(name, tool.as_ref(), args)?
+            && let Some(verdict) = ToolCall::new(self, name, tool.as_ref(), request).judge(args)?
         {
-            return self
-                .tool_launch(name, tool.as_ref(), args, request)
-                .map(|launch| Verdict::Launch(launch.into()));
+            return Ok(verdict);
         }
         if request.shell.is_some() {
             return Ok(Verdict::InShell);
@@ -100,136 +120,9 @@ impl Policy {
         Ok(Verdict::Launch(self.shell_launch(program, name, args, cwd).into()))
     }
 
-    /// Whether these arguments go to the tool, rather than to a shell command of the same name.
-    fn is_for_tool(&self, name: &str, tool: &Tool, args: &[OsString]) -> Result<bool> {
-        let program = file_name(tool.program.as_deref().unwrap_or(name).as_ref());
-        let mut syntax = refusals::syntax(&program);
-        syntax.value_flags.extend(tool.value_flags.iter().map(String::as_str));
-        syntax.plain_flags.extend(tool.plain_flags.iter().map(String::as_str));
-        let parsed = Arguments::parse(args, syntax);
-        let write = tool.writes.iter().find(|rule| parsed.may_match(rule));
-        let is_read = tool.reads.iter().any(|rule| parsed.must_match(rule));
-        let is_command = write.is_none() && !is_read && self.is_command(name);
-
-        // A denied option guards the credential, and the shell's own command has none.
-        if let Some(rule) = tool
-            .deny
-            .iter()
-            .find(|rule| parsed.may_match(rule) && (!is_command || argv::has_words(rule)))
-        {
-            return Err(Failure::refused(format_args!(
-                "the registry denies `{rule}` for {name}. Leave it out, or ask the operator"
-            )));
-        }
-        if is_command {
-            return Ok(false);
-        }
-        let all_args: Vec<OsString> =
-            tool.args.iter().map(Into::into).chain(args.iter().cloned()).collect();
-        refusals::check(&self.registry.shell, &program, &all_args, true)?;
-        if name != program {
-            refusals::check(&self.registry.shell, name, args, true)?;
-        }
-        if let Some(rule) = write {
-            return Err(Failure::refused(format_args!(
-                "`{name} {rule}` is a write, and this wardsh runs only reads. Ask the operator to run it"
-            )));
-        }
-        if !is_read {
-            let reads: Vec<_> = tool.reads.iter().map(|rule| format!("`{name} {rule}`")).collect();
-            return Err(Failure::refused(
-                match tool.reads.iter().find(|rule| parsed.may_match(rule)) {
-                    Some(rule) => format!(
-                        "an option makes this call ambiguous. Start with `{name} {rule}`, and put the options after it"
-                    ),
-                    None if reads.is_empty() => format!(
-                        "the registry declares no call of {name}. Ask the operator to add one to its `reads`"
-                    ),
-                    None => format!(
-                        "that call of {name} is not declared. You can run {}",
-                        reads.join(", ")
-                    ),
-                },
-            ));
-        }
-        Ok(true)
-    }
-
-    fn is_command(&self, name: &str) -> bool {
+    pub(super) fn is_command(&self, name: &str) -> bool {
         self.shell.executable.names.contains(name.as_ref())
             && self.search.find(name.as_ref(), &self.workspace).next().is_some()
-    }
-
-    fn tool_launch(
-        &self,
-        name: &str,
-        tool: &Tool,
-        args: &[OsString],
-        request: &Request,
-    ) -> Result<Launch> {
-        let cwd = self.route_inside("/".as_ref(), request.cwd.as_ref()).end;
-        self.check_paths(args, &cwd, tool.credential.is_some())?;
-        let resolved = self.tools[name].as_ref().map_err(Clone::clone)?;
-
-        let path = programs::join(
-            tool::search_order(self.search.trusted())
-                .into_iter()
-                .filter(|folder| self.reaches(folder)),
-        );
-        let mut env = environment::base(&self.registry, path, SCRATCH.as_ref(), SCRATCH);
-        let shell: Option<Environment> =
-            request.shell.as_ref().map(|shell| shell.iter().cloned().collect());
-        environment::declare(&mut env, &tool.env, &tool.pass_env, shell.as_ref());
-
-        let has_workspace = tool.workspace != WorkspaceAccess::None;
-        let is_private_tmp =
-            self.on_host(&cwd).is_some_and(|on_host| on_host != cwd && on_host.is_dir());
-        let sees_cwd = is_private_tmp && request.shell.is_some()
-            || self.view.shows(&cwd) && !self.guards.hides(&cwd);
-        let cwd = match (has_workspace, sees_cwd) {
-            (true, true) => cwd,
-            (true, false) => self.workspace.root.clone(),
-            (false, _) => SCRATCH.into(),
-        };
-        let argv = [resolved.program.clone().into()]
-            .into_iter()
-            .chain(tool.args.iter().map(Into::into))
-            .chain(args.iter().cloned());
-        let mounts = self.tool_mounts(tool.workspace, &resolved.declared);
-        let plan = self.plan(
-            resolved.program.clone(),
-            argv.collect(),
-            env,
-            cwd,
-            mounts,
-            &resolved.declared,
-        );
-        Ok(Launch {
-            plan: Plan { network: network(&tool.network), shims: false, ..plan },
-            credential: tool
-                .credential
-                .as_ref()
-                .zip(tool.inject.as_ref())
-                .map(|(name, inject)| self.grant(name.as_ref(), inject))
-                .transpose()?,
-            timeout: tool.timeout.unwrap_or(self.registry.shell.timeout).0,
-            max_output: tool.max_output.get() as usize,
-            redact: tool.redact.clone(),
-            tool: Some(name.to_owned()),
-            declared: resolved.declared.clone(),
-        })
-    }
-
-    fn grant(&self, name: &str, inject: &registry::Inject) -> Result<Grant> {
-        let credential = self.registry.credentials[name].as_ref();
-        Ok(Grant {
-            name: name.to_owned(),
-            source: tool::source(name, credential, &self.search, &self.workspace)?,
-            key: credential.key.clone(),
-            cache: credential.cache.map(|period| period.0),
-            timeout: credential.timeout.map(|period| period.0),
-            inject: inject.clone(),
-        })
     }
 
     /// Finds the shell command that `wardsh run` names.
@@ -249,7 +142,7 @@ impl Policy {
         for program in candidates {
             let Some(found) = self.program_at(&program) else { continue };
             match self.judge_program(&self.shell, None, &program, &found, &|| args.to_vec()) {
-                Ok(()) => return self.check_paths(args, cwd, false).map(|()| program),
+                Ok(()) => return self.check_paths(args, cwd, false).map(|_| program),
                 Err(failure) => refusal = refusal.or(Some(failure)),
             }
         }
@@ -282,6 +175,7 @@ impl Policy {
             credential: None,
             timeout: shell.timeout.0,
             max_output: shell.max_output.get() as usize,
+            takes_input: true,
             redact: Redact::default(),
             tool: None,
             declared: self.shell.clone(),
@@ -289,7 +183,7 @@ impl Policy {
     }
 
     /// A plan with the shell's network and shims.
-    fn plan(
+    pub(super) fn plan(
         &self,
         program: PathBuf,
         argv: Vec<OsString>,
@@ -314,7 +208,7 @@ impl Policy {
     }
 
     /// Whether a folder of the caller's PATH has anything to find in the sandbox.
-    fn reaches(&self, folder: &Path) -> bool {
+    pub(super) fn reaches(&self, folder: &Path) -> bool {
         self.view.shows(folder)
             || self.view.tops().any(|top| top.starts_with(folder) || folder.starts_with(top))
     }
@@ -397,13 +291,13 @@ impl Policy {
     }
 }
 
-fn network(declared: &registry::Network) -> Network {
+pub(super) fn network(declared: &registry::Network) -> Network {
     match declared {
         registry::Network::None => Network::None,
         registry::Network::Any => Network::Any,
     }
 }
 
-fn file_name(path: &Path) -> String {
+pub(super) fn file_name(path: &Path) -> String {
     path.file_name().unwrap_or_default().to_string_lossy().into_owned()
 }

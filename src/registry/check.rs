@@ -45,6 +45,19 @@ pub fn check(registry: &Registry, text: &str) -> Result<(), Fault> {
             .or_else(|fix| fault(tool, format!("tool `{name}`: {fix}")))?;
         groups(&tool.as_ref().runs, text)?;
         passed(registry, &tool.as_ref().pass_env)?;
+        passed(registry, &tool.as_ref().inherit_env)?;
+        for (name, action) in &tool.as_ref().actions {
+            action
+                .as_ref()
+                .check()
+                .or_else(|fix| fault(action, format!("action `{name}`: {fix}")))?;
+            for (name, param) in &action.as_ref().params {
+                param
+                    .as_ref()
+                    .check(name)
+                    .or_else(|fix| fault(param, format!("parameter `{name}`: {fix}")))?;
+            }
+        }
     }
     Ok(())
 }
@@ -74,7 +87,7 @@ fn passed(registry: &Registry, variables: &[Spanned<Variable>]) -> Result<(), Fa
         if let Some((name, _)) = registry.credentials.iter().find(|(_, c)| holds(c.as_ref())) {
             return fault(
                 variable,
-                format!("{variable} holds the credential `{name}`: take it out of pass_env"),
+                format!("{variable} holds the credential `{name}`: take it out of this list"),
             );
         }
     }

@@ -1,7 +1,10 @@
 //! Finds, reads and checks `tools.toml`.
 
+mod action;
 pub mod catalogue;
 mod check;
+pub mod listing;
+mod preset;
 mod schema;
 mod values;
 
@@ -9,6 +12,10 @@ use std::fs::File;
 use std::io::Read;
 use std::path::{Path, PathBuf};
 
+use serde::Deserialize;
+use toml::de::{DeTable, Deserializer};
+
+pub use self::action::*;
 use self::check::Fault;
 pub use self::schema::*;
 pub use self::values::*;
@@ -45,12 +52,18 @@ pub fn load(file: Option<&Path>) -> Result<Registry> {
 }
 
 fn parse(origin: &str, text: &str) -> Result<Registry> {
+    // Only the message: toml's own rendering quotes the line, where a token may be pasted.
+    let fault = |error: toml::de::Error| Fault {
+        at: error.span().map_or(0, |span| span.start),
+        message: error
+            .message()
+            .replace("unknown field", "unknown key")
+            .replace("missing field", "add the key"),
+    };
     let read = || {
-        // Only the message: toml's own rendering quotes the line, where a token may be pasted.
-        let registry: Registry = toml::from_str(text).map_err(|error| Fault {
-            at: error.span().map_or(0, |span| span.start),
-            message: error.message().replace("unknown field", "unknown key"),
-        })?;
+        let mut table = DeTable::parse(text).map_err(fault)?;
+        preset::apply(table.get_mut())?;
+        let registry = Registry::deserialize(Deserializer::from(table)).map_err(fault)?;
         check::check(&registry, text).map(|()| registry)
     };
     read().map_err(|Fault { at, message }| {

@@ -7,8 +7,9 @@ use std::time::Duration;
 use serde::Deserialize;
 use toml::Spanned;
 
+use super::action::Action;
 use super::values::{
-    Location, Name, Network, OneOrList, PathPattern, Pattern, Period, Rule, Variable,
+    Location, Name, Network, OneOrList, PathPattern, Pattern, Period, Repeat, Rule, Variable,
 };
 
 const DEFAULT_MAX_OUTPUT: NonZeroU32 = NonZeroU32::new(4000).unwrap();
@@ -133,6 +134,18 @@ pub struct Tool {
     #[serde(default)]
     pub deny: OneOrList<Rule>,
     #[serde(default)]
+    pub actions: BTreeMap<Name, Spanned<Action>>,
+    #[serde(default)]
+    pub repeat: Repeat,
+    /// The exit statuses after which a write may or may not have happened.
+    #[serde(default = "default_unknown_exits")]
+    pub unknown_exits: Vec<u8>,
+    #[serde(default = "yes")]
+    pub stdin: bool,
+    /// Copied from wardsh's own environment, never from the shell's.
+    #[serde(default)]
+    pub inherit_env: Vec<Spanned<Variable>>,
+    #[serde(default)]
     pub value_flags: Vec<String>,
     #[serde(default)]
     pub plain_flags: Vec<String>,
@@ -141,6 +154,15 @@ pub struct Tool {
     #[serde(default = "default_max_output")]
     pub max_output: NonZeroU32,
     pub timeout: Option<Period>,
+}
+
+fn yes() -> bool {
+    true
+}
+
+/// EX_TEMPFAIL, and what a script passes on when its child timed out or was killed.
+fn default_unknown_exits() -> Vec<u8> {
+    vec![75, 124, 137, 143]
 }
 
 fn default_max_output() -> NonZeroU32 {
@@ -159,7 +181,7 @@ pub struct Inject {
     pub fields: BTreeMap<Variable, String>,
 }
 
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Deserialize)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Deserialize)]
 #[serde(rename_all = "lowercase")]
 pub enum WorkspaceAccess {
     None,

@@ -125,6 +125,29 @@ impl TryFrom<String> for Period {
     }
 }
 
+/// When the same write may run again.
+#[derive(Clone, Copy, Debug, Default, PartialEq, serde::Deserialize)]
+#[serde(try_from = "String")]
+pub enum Repeat {
+    #[default]
+    Never,
+    After(std::time::Duration),
+    Always,
+}
+
+impl TryFrom<String> for Repeat {
+    type Error = &'static str;
+    fn try_from(text: String) -> Result<Self, Self::Error> {
+        match &*text {
+            "never" => Ok(Self::Never),
+            "always" => Ok(Self::Always),
+            _ => Period::try_from(text)
+                .map(|period| Self::After(period.0))
+                .or(Err("write \"never\", \"always\" or a time such as \"1h\"")),
+        }
+    }
+}
+
 /// A regular expression.
 #[derive(Clone, Debug, serde::Deserialize)]
 #[serde(try_from = "String")]

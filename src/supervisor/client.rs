@@ -1,7 +1,7 @@
 //! The shim's side: has the supervisor outside the sandbox handle a call.
 
 use std::io;
-use std::os::fd::AsFd;
+use std::os::fd::{AsFd, BorrowedFd};
 
 use tokio::io::{BufReader, Interest};
 use tokio::net::UnixStream;
@@ -10,18 +10,30 @@ use tokio::sync::mpsc;
 use super::{Caller, Outcome, wire};
 use crate::policy::Request;
 use crate::redact::Redacted;
+use crate::registry::listing::Form;
 use crate::sandbox::{SOCKET, descriptors};
 
-pub async fn handle(request: Request, mut caller: Caller) -> io::Result<Outcome> {
+async fn connect(fds: &[BorrowedFd<'_>]) -> io::Result<UnixStream> {
     // A blocking connect, which waits when the supervisor's queue is full.
     let stream = std::os::unix::net::UnixStream::connect(SOCKET)?;
     stream.set_nonblocking(true)?;
-    let mut stream = UnixStream::from_std(stream)?;
+    let stream = UnixStream::from_std(stream)?;
+    stream
+        .async_io(Interest::WRITABLE, || Ok(descriptors::send(stream.as_fd(), &[0], fds)?))
+        .await?;
+    Ok(stream)
+}
+
+pub async fn list(form: Form) -> io::Result<String> {
+    let mut stream = connect(&[]).await?;
+    wire::write(&mut stream, wire::LIST, &serde_json::to_vec(&form)?).await?;
+    Ok(String::from_utf8_lossy(&wire::read(&mut stream).await?.1).into_owned())
+}
+
+pub async fn handle(request: Request, mut caller: Caller) -> io::Result<Outcome> {
     let (inputs, fds): (Vec<_>, Vec<_>) =
         caller.inputs.iter().map(|(number, fd)| (*number, fd.as_fd())).unzip();
-    stream
-        .async_io(Interest::WRITABLE, || Ok(descriptors::send(stream.as_fd(), &[0], &fds)?))
-        .await?;
+    let mut stream = connect(&fds).await?;
     let opening = wire::Opening { request, inputs, merged: caller.stderr.is_none() };
     wire::write(&mut stream, wire::OPEN, &serde_json::to_vec(&opening)?).await?;
 

@@ -10,52 +10,75 @@ use tokio::net::unix::pipe;
 use tokio::sync::mpsc;
 use tokio::task::JoinSet;
 
-use super::{Caller, End, Outcome, Sink, Supervisor, input, pump, server};
+use super::pump::Pump;
+use super::{End, Job, Sink, Supervisor, input, server};
 use crate::credential::Injection;
 use crate::failure::{Cannot, Failure, Kind, Result};
 use crate::output::Bound;
 use crate::policy::Launch;
-use crate::registry::Class;
 use crate::sandbox::{self, Sandbox, Started, Watch};
 
 /// Between SIGTERM and SIGKILL at a time-out: enough for git to remove its lock files.
 const LAST_WORDS: Duration = Duration::from_secs(1);
 
+/// Whether the supervisor itself needs the program's output.
+#[derive(Clone, Copy, PartialEq)]
+pub enum Keep {
+    Nothing,
+    AndShow,
+    Only,
+}
+
+pub struct Ran {
+    pub end: Result<End>,
+    /// The start of stdout and of stderr, redacted.
+    pub kept: [Vec<u8>; 2],
+}
+
 impl Supervisor {
-    /// Bounds and the masking of e-mail addresses are for the last exit to the agent. On the way
-    /// back into the shell they would spoil `tool | jq`.
+    /// An error means that the program did not start.
     pub(super) async fn launch(
         self: &Arc<Self>,
         launch: &Launch,
         credential: Injection,
-        mut caller: Caller,
-        is_last_exit: bool,
-        outcome: &mut Outcome,
-    ) -> Result<End> {
+        keep: Keep,
+        job: &mut Job,
+    ) -> Result<Ran> {
         let (mut descriptors, mut pumps, mut helpers) =
             (Vec::new(), JoinSet::new(), JoinSet::new());
-        for (number, source) in caller.inputs {
+        for (number, source) in job.caller.inputs.drain(..).filter(|_| launch.takes_input) {
             descriptors.extend(
                 input::connect(source, &mut helpers)
                     .cannot("pass on the input")?
                     .map(|fd| (number, fd)),
             );
         }
-        let rules = self.rules(Some(launch));
-        let rules = if is_last_exit { rules } else { rules.without(Class::Email) };
-        let mut output = |stream: usize, sink: Sink| {
+        if launch.plan.shims {
+            let stdin = descriptors.iter().find(|(number, _)| *number == 0);
+            let _ = self
+                .shell_stdin
+                .set(stdin.and_then(|(_, pipe)| Some(rustix::fs::fstat(pipe).ok()?.st_ino)));
+        }
+        let mut output = |stream: usize, sink: &Sink| {
             let (writer, reader) = pipe::pipe()?;
-            let bound = is_last_exit.then(|| Bound::new(launch.max_output, self.policy.outputs()));
-            let pump = pump::run(self.clone(), reader, rules.clone(), bound, sink);
-            pumps.spawn(async move { (stream, pump.await) });
+            let is_shown = keep != Keep::Only;
+            let pump = Pump {
+                rules: self.exit_rules(launch, job),
+                bound: (job.is_last_exit && is_shown)
+                    .then(|| Bound::new(launch.max_output, self.policy.outputs())),
+                sink: is_shown.then(|| sink.clone()),
+                keeps: keep != Keep::Nothing,
+            };
+            let pumped = pump.run(self.clone(), reader);
+            pumps.spawn(async move { (stream, pumped.await) });
             writer.into_blocking_fd()
         };
-        let stdout = output(0, caller.stdout).cannot("open a pipe")?;
-        let stderr = caller
-            .stderr
-            .map_or_else(|| stdout.try_clone(), |sink| output(1, sink))
-            .cannot("open a pipe")?;
-        descriptors.extend([(1, stdout), (2, stderr)]);
+        let stdout = output(0, &job.caller.stdout).cannot("open a pipe")?;
+        let stderr = match &job.caller.stderr {
+            None if keep == Keep::Nothing => stdout.try_clone(),
+            sink => output(1, sink.as_ref().unwrap_or(&job.caller.stdout)),
+        };
+        descriptors.extend([(1, stdout), (2, stderr.cannot("open a pipe")?)]);
 
         let Started { sandbox, watch, shims } =
             sandbox::start(&launch.plan, credential, descriptors).await?;
@@ -64,26 +87,25 @@ impl Supervisor {
         }
         let mut used_git = launch.plan.program.ends_with("git");
         let end = tokio::select! {
-            end = wait(&sandbox, launch.timeout, &mut caller.signals) => end,
+            end = wait(&sandbox, launch.timeout, &mut job.caller.signals) => end,
             end = self.watch(launch, watch, &mut used_git) => end,
         };
         // With the sandbox gone no process holds the pipes, so the pumps reach their end.
         drop(sandbox);
         helpers.shutdown().await;
-        let pumped = tokio::select! {
-            pumped = pumps.join_all() => pumped,
-            Some(signal) = caller.signals.recv() => return Ok(End::Signalled(signal.as_raw())),
-        };
-        for (stream, (counts, cut)) in pumped {
-            counts
-                .into_iter()
-                .for_each(|(label, count)| *outcome.redactions.entry(label).or_default() += count);
-            outcome.cuts[stream] = cut;
+        let mut ran = Ran { end, kept: Default::default() };
+        for (stream, pumped) in
+            job.unless_signalled(async { Ok(pumps.join_all().await) }).await.unwrap_or_default()
+        {
+            pumped.counts.into_iter().for_each(|(label, count)| {
+                *job.outcome.redactions.entry(label).or_default() += count
+            });
+            (job.outcome.cuts[stream], ran.kept[stream]) = (pumped.cut, pumped.kept);
         }
-        if used_git && !matches!(end, Ok(End::Exited(0))) {
-            outcome.messages.extend(self.policy.git_advice());
+        if used_git && !matches!(ran.end, Ok(End::Exited(0))) {
+            job.outcome.messages.extend(self.policy.git_advice());
         }
-        end
+        Ok(ran)
     }
 
     /// Answers each start of a program. It never returns.

@@ -1,26 +1,31 @@
 //! The one pipeline that every call takes, whichever way it came in.
 
 pub mod client;
+mod gate;
 mod input;
 mod known;
 mod launch;
 mod pump;
+mod report;
 mod server;
 mod wire;
+mod write_input;
 
 use std::os::fd::{OwnedFd, RawFd};
-use std::sync::Arc;
+use std::sync::{Arc, OnceLock};
 
 use rustix::process::Signal;
 use serde::{Deserialize, Serialize};
 use tokio::sync::mpsc;
 
 use self::known::Known;
+use self::launch::Keep;
 use crate::credential::{Injection, Vault};
 use crate::failure::{Failure, Kind, Result};
 use crate::output::Cut;
 use crate::policy::{Launch, Policy, Request, Verdict};
 use crate::redact::{Counts, PLACEHOLDER, Redacted, Redactor, Rules};
+use crate::registry::Class;
 
 const MAX_MESSAGE: usize = 2000;
 
@@ -57,10 +62,42 @@ impl End {
     }
 }
 
+/// Why the gate did not launch a write.
+#[derive(Clone, Copy, Serialize, Deserialize)]
+#[serde(rename_all = "kebab-case")]
+pub enum Gated {
+    DryRun,
+    SkippedDuplicate,
+    UnknownOutcome,
+}
+
+/// One call on its way through the pipeline.
+struct Job {
+    caller: Caller,
+    /// Whether its output goes to the agent, rather than back into a shell.
+    is_last_exit: bool,
+    /// One that came while no program was there to take it.
+    signal: Option<Signal>,
+    outcome: Outcome,
+}
+
+impl Job {
+    async fn unless_signalled<T>(&mut self, work: impl Future<Output = Result<T>>) -> Result<T> {
+        tokio::select! {
+            done = work => done,
+            Some(signal) = self.caller.signals.recv() => {
+                self.signal = Some(signal);
+                Err(Failure::error("interrupted"))
+            }
+        }
+    }
+}
+
 /// How a call went. All its text is redacted.
 #[derive(Serialize, Deserialize)]
 pub struct Outcome {
     pub end: End,
+    pub gated: Option<Gated>,
     pub command: String,
     /// wardsh's own lines for stderr.
     pub messages: Vec<String>,
@@ -73,6 +110,7 @@ impl Outcome {
     fn new(end: End) -> Self {
         Self {
             end,
+            gated: None,
             command: String::new(),
             messages: Vec::new(),
             redactions: Counts::new(),
@@ -94,6 +132,8 @@ pub struct Supervisor {
     policy: Policy,
     vault: Vault,
     known: Known,
+    /// Once a shell runs: the pipe that passes wardsh's own stdin on to it, if there is one.
+    shell_stdin: OnceLock<Option<u64>>,
 }
 
 impl Supervisor {
@@ -102,20 +142,32 @@ impl Supervisor {
             known: Known::new(policy.dotenv_files().cloned().collect()),
             policy,
             vault: Vault::default(),
+            shell_stdin: OnceLock::new(),
         })
     }
 
     pub async fn handle(self: &Arc<Self>, request: Request, caller: Caller) -> Outcome {
-        let mut outcome = Outcome::new(End::InShell);
+        let mut job = Job {
+            caller,
+            is_last_exit: request.shell.is_none(),
+            signal: None,
+            outcome: Outcome::new(End::InShell),
+        };
         let command = request.call.line();
-        if command.contains(PLACEHOLDER) && request.shell.is_none() {
-            outcome.messages.push(WRITTEN_BACK.into());
+        if job.is_last_exit && command.contains(PLACEHOLDER) {
+            job.outcome.messages.push(WRITTEN_BACK.into());
         }
-        outcome.end =
-            self.pipeline(&request, caller, &mut outcome).await.unwrap_or_else(|failure| {
+        let end = self.pipeline(&request, &mut job).await;
+        let mut outcome = job.outcome;
+        outcome.end = match (end, job.signal) {
+            (_, Some(signal)) => End::Signalled(signal.as_raw()),
+            (Ok(end), _) => end,
+            (Err(failure), _) => {
                 outcome.messages.push(failure.message);
                 End::Failed(failure.kind)
-            });
+            }
+        };
+        outcome.messages.extend(job.is_last_exit.then(|| self.policy.mend_git()).flatten());
         outcome.messages = outcome.messages.iter().map(|message| self.message(message)).collect();
         if request.echo {
             outcome.command = line(&command, self.redactor(self.rules(None)));
@@ -123,33 +175,44 @@ impl Supervisor {
         outcome
     }
 
-    async fn pipeline(
-        self: &Arc<Self>,
-        request: &Request,
-        mut caller: Caller,
-        outcome: &mut Outcome,
-    ) -> Result<End> {
-        let Verdict::Launch(launch) = self.policy.judge(request)? else { return Ok(End::InShell) };
-        let credential = tokio::select! {
-            credential = self.credential(&launch, outcome) => credential?,
-            Some(signal) = caller.signals.recv() => return Ok(End::Signalled(signal.as_raw())),
-        };
-        let is_last_exit = request.shell.is_none();
-        let end = self.launch(&launch, credential, caller, is_last_exit, outcome).await;
-        if is_last_exit {
-            outcome.messages.extend(self.policy.mend_git());
+    async fn pipeline(self: &Arc<Self>, request: &Request, job: &mut Job) -> Result<End> {
+        match self.policy.judge(request)? {
+            Verdict::InShell => Ok(End::InShell),
+            Verdict::Write(write) => self.gate(*write, job).await,
+            Verdict::Launch(launch) => {
+                let credential = self.credential(&launch, job).await?;
+                self.launch(&launch, credential, Keep::Nothing, job).await?.end
+            }
         }
-        end
     }
 
     /// The redactor learns a value before any program does.
-    async fn credential(&self, launch: &Launch, outcome: &mut Outcome) -> Result<Injection> {
+    async fn credential(&self, launch: &Launch, job: &mut Job) -> Result<Injection> {
         let Some(grant) = &launch.credential else { return Ok(Injection::default()) };
-        let injection = self.vault.load(grant).await?;
+        let injection = job.unless_signalled(self.vault.load(grant)).await?;
         if !self.known.learn(&grant.name, injection.values()) {
-            outcome.messages.push(unmasked(&grant.name));
+            job.outcome.messages.push(unmasked(&grant.name));
         }
         Ok(injection)
+    }
+
+    /// Whether `source` is a pipe that a shell made, rather than the stdin that wardsh was given.
+    fn has_producer(&self, source: &OwnedFd) -> bool {
+        let inode = rustix::fs::fstat(source).map(|pipe| pipe.st_ino);
+        const PIPEFS: i64 = 0x5049_5045;
+        let is_pipe =
+            rustix::fs::fstatfs(source).is_ok_and(|filesystem| filesystem.f_type == PIPEFS);
+        is_pipe
+            && self
+                .shell_stdin
+                .get()
+                .is_some_and(|shells| inode.is_ok_and(|inode| Some(inode) != *shells))
+    }
+
+    /// On the way back into the shell, masked addresses would spoil `tool | jq`.
+    fn exit_rules(&self, launch: &Launch, job: &Job) -> Rules {
+        let rules = self.rules(Some(launch));
+        if job.is_last_exit { rules } else { rules.without(Class::Email) }
     }
 
     fn rules(&self, launch: Option<&Launch>) -> Rules {
@@ -177,14 +240,20 @@ pub fn unmasked(name: &str) -> String {
     )
 }
 
-/// Our own text may quote the agent, so it is redacted, and cannot drive a terminal or run on.
+/// Our own text may quote the agent.
 fn line(text: &str, mut redactor: Redactor) -> String {
-    let redacted = redactor.finish(text.as_bytes());
-    let (text, mut line) = (String::from_utf8_lossy(redacted.bytes()), String::new());
+    printable(&String::from_utf8_lossy(redactor.finish(text.as_bytes()).bytes()), MAX_MESSAGE)
+}
+
+/// One line of at most `most` characters, which cannot drive a terminal or reorder what it shows.
+pub fn printable(text: &str, most: usize) -> String {
+    let mut line = String::new();
     for (index, character) in text.chars().enumerate() {
         match character {
-            _ if index == MAX_MESSAGE => return line + "…",
-            _ if character.is_control() => line.extend(character.escape_default()),
+            _ if index == most => return line + "…",
+            '\0'..' ' | '\x7f'..'\u{a0}' | '\u{202a}'..='\u{202e}' | '\u{2066}'..='\u{2069}' => {
+                line.extend(character.escape_default())
+            }
             _ => line.push(character),
         }
     }

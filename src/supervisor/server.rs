@@ -12,6 +12,7 @@ use tokio::sync::mpsc;
 use tokio::task::JoinSet;
 
 use super::{Caller, Supervisor, wire};
+use crate::registry::listing;
 use crate::sandbox::descriptors;
 
 /// Further calls wait their turn.
@@ -45,8 +46,12 @@ async fn answer(supervisor: Arc<Supervisor>, mut stream: UnixStream) -> io::Resu
         .await?;
     let (reader, mut writer) = stream.split();
     let mut reader = BufReader::new(reader);
-    let wire::Opening { mut request, inputs, merged } =
-        serde_json::from_slice(&wire::read(&mut reader).await?.1)?;
+    let (kind, body) = wire::read(&mut reader).await?;
+    if kind == wire::LIST {
+        let text = listing::render(&supervisor.policy.registry, serde_json::from_slice(&body)?);
+        return wire::write(&mut writer, wire::STDOUT, text.as_bytes()).await;
+    }
+    let wire::Opening { mut request, inputs, merged } = serde_json::from_slice(&body)?;
     // It came from the shell, whatever it claims.
     request.shell.get_or_insert_default();
 

@@ -13,6 +13,8 @@ use crate::policy::Request;
 
 /// From the shim: an [`Opening`].
 pub const OPEN: u8 = b'O';
+/// From the shim, instead: the form in which it wants the list of tools, which comes as STDOUT.
+pub const LIST: u8 = b'L';
 /// From the shim: a signal's number.
 pub const SIGNAL: u8 = b'S';
 /// From the supervisor, output. From the shim, that the stream's reader has left.

@@ -1,0 +1,289 @@
+//! Judges a call of a tool: a read, a write, or a shell command of the same name.
+
+use std::ffi::OsString;
+use std::path::{Path, PathBuf};
+
+use super::argv::{self, Arguments, Syntax};
+use super::environment::{self, Environment};
+use super::mounts::SCRATCH;
+use super::verdict::{Call, Launch, Request, Verdict, Write, file_name, network};
+use super::{Policy, action, programs, refusals, tool};
+use crate::credential::Grant;
+use crate::failure::{Failure, Result};
+use crate::registry::{Action, CONFIRM, Effect, Inject, Tool, Type, WorkspaceAccess};
+use crate::sandbox::{Network, Plan};
+
+pub struct ToolCall<'a> {
+    policy: &'a Policy,
+    name: &'a str,
+    tool: &'a Tool,
+    request: &'a Request,
+    cwd: PathBuf,
+    /// What the registry adds to the environment.
+    declared: Environment,
+}
+
+impl<'a> ToolCall<'a> {
+    pub fn new(policy: &'a Policy, name: &'a str, tool: &'a Tool, request: &'a Request) -> Self {
+        let shell: Option<Environment> =
+            request.shell.as_ref().map(|shell| shell.iter().cloned().collect());
+        let mut declared = Environment::new();
+        environment::declare(&mut declared, &Default::default(), &tool.inherit_env, None);
+        environment::declare(&mut declared, &tool.env, &tool.pass_env, shell.as_ref());
+        Self {
+            policy,
+            name,
+            tool,
+            request,
+            cwd: policy.route_inside("/".as_ref(), request.cwd.as_ref()).end,
+            declared,
+        }
+    }
+
+    /// `None` is for the shell command.
+    pub fn judge(&self, args: &[OsString]) -> Result<Option<Verdict>> {
+        let first = args.iter().position(|arg| arg != CONFIRM);
+        let action =
+            first.and_then(|at| Some((at, self.tool.actions.get_key_value(args[at].to_str()?)?)));
+        match action {
+            Some((at, (name, action))) => self
+                .action(name, action.as_ref(), &[&args[..at], &args[at + 1..]].concat())
+                .map(Some),
+            None => self.pass_through(args),
+        }
+    }
+
+    fn pass_through(&self, given: &[OsString]) -> Result<Option<Verdict>> {
+        let Self { name, tool, policy, .. } = *self;
+        let args = &Arguments::parse(given, self.syntax()).without(given, CONFIRM);
+        let parsed = Arguments::parse(args, self.syntax());
+        let is_write = tool.writes.iter().any(|rule| parsed.may_match(rule));
+        let is_read = tool.reads.iter().any(|rule| parsed.must_match(rule));
+        let is_command = !is_write && !is_read && policy.is_command(name);
+
+        // A denied option guards the credential, and the shell's own command has none.
+        if let Some(rule) = tool
+            .deny
+            .iter()
+            .find(|rule| parsed.may_match(rule) && (!is_command || argv::has_words(rule)))
+        {
+            return Err(Failure::refused(format_args!(
+                "the registry denies `{rule}` for {name}. Leave it out, or ask the operator"
+            )));
+        }
+        if is_command {
+            return Ok(None);
+        }
+        self.check_refusals(args)?;
+        // What might be a write is gated, but it must be a declared call in every reading too.
+        if !is_read && !tool.writes.iter().any(|rule| parsed.must_match(rule)) {
+            return Err(self.undeclared(&parsed));
+        }
+        let files = policy.check_paths(args, &self.cwd, tool.credential.is_some())?;
+        let launch = self.launch(args, tool.workspace)?;
+        if !is_write {
+            return Ok(Some(Verdict::Launch(launch.into())));
+        }
+        let place = [policy.workspace.root.clone().into(), self.cwd.clone().into()];
+        let identity = [OsString::new()].into_iter().chain(place).chain(args.iter().cloned());
+        Ok(Some(Verdict::Write(
+            self.write(launch, args, args.len() != given.len(), identity, files).into(),
+        )))
+    }
+
+    fn undeclared(&self, parsed: &Arguments) -> Failure {
+        let Self { name, tool, .. } = *self;
+        let rules = || tool.reads.iter().chain(tool.writes.iter());
+        let calls: Vec<_> = rules()
+            .map(|rule| &**rule)
+            .chain(tool.actions.keys().map(|action| &**action))
+            .map(|call| format!("`{name} {call}`"))
+            .collect();
+        Failure::refused(match rules().find(|rule| parsed.may_match(rule)) {
+            Some(rule) => format!(
+                "an option makes this call ambiguous. Start with `{name} {rule}`, and put the options after it"
+            ),
+            None if calls.is_empty() => format!(
+                "the registry declares no call of {name}. Ask the operator to add one to its `reads`"
+            ),
+            None => {
+                format!("that call of {name} is not declared. You can run {}", calls.join(", "))
+            }
+        })
+    }
+
+    fn action(&self, name: &str, action: &Action, given: &[OsString]) -> Result<Verdict> {
+        let invalid = |fault: String| {
+            Failure::refused(format_args!(
+                "{0} {name}: {fault}. Usage: {0} {name} {1}",
+                self.name,
+                action.usage()
+            ))
+        };
+        let mut bound = action::bind(action, given).map_err(invalid)?;
+        let mut files = Vec::new();
+        for param in bound
+            .values
+            .keys()
+            .copied()
+            .filter(|param| bound.kind(param) == Type::Path)
+            .collect::<Vec<_>>()
+        {
+            let (path, file) = self.policy.path_value(bound.values[param].as_ref(), &self.cwd)?;
+            bound.values.insert(param, path.to_string_lossy().into_owned());
+            files.push(file);
+        }
+        let launch = |template: &[String], workspace: WorkspaceAccess| {
+            let args = bound.argv(template).map_err(invalid)?;
+            self.check_refusals(&args)?;
+            self.policy.check_own_credential(&args, &self.cwd)?;
+            let mut launch = self.launch(&args, workspace)?;
+            launch
+                .plan
+                .env
+                .insert("WARDSH_MAX_OUTPUT".into(), launch.max_output.to_string().into());
+            launch.takes_input = action.stdin;
+            Ok(launch)
+        };
+        let main =
+            launch(action.args.as_deref().unwrap_or(&[name.to_owned()]), self.tool.workspace)?;
+        if action.effect == Effect::Read {
+            return Ok(Verdict::Launch(main.into()));
+        }
+        // A preview and a check only look.
+        let looking = |template: &Option<Vec<String>>| {
+            template
+                .as_ref()
+                .map(|template| launch(template, self.tool.workspace.min(WorkspaceAccess::Read)))
+                .transpose()
+        };
+        let offline = |launch: Launch| Launch {
+            credential: None,
+            plan: Plan { network: Network::None, ..launch.plan },
+            ..launch
+        };
+        let values = || {
+            bound.values.iter().map(|(param, value)| OsString::from(format!("--{param}={value}")))
+        };
+        let call: Vec<OsString> = [name.into()].into_iter().chain(values()).collect();
+        Ok(Verdict::Write(Box::new(Write {
+            action: Some(name.to_owned()),
+            preview: looking(&action.preview)?.map(offline),
+            check: looking(&action.check)?,
+            repeat: action.repeat.unwrap_or(self.tool.repeat),
+            ..self.write(main, &call, bound.confirmed, call.iter().cloned(), files)
+        })))
+    }
+
+    fn write(
+        &self,
+        launch: Launch,
+        args: &[OsString],
+        confirmed: bool,
+        identity: impl Iterator<Item = OsString>,
+        files: Vec<PathBuf>,
+    ) -> Write {
+        let variables =
+            self.declared.iter().flat_map(|(name, value)| [name.clone(), value.clone()]);
+        let variables = [self.declared.len().to_string().into()].into_iter().chain(variables);
+        Write {
+            launch,
+            preview: None,
+            check: None,
+            confirmed,
+            tool: self.name.to_owned(),
+            action: None,
+            command: Call::Program { name: self.name.into(), args: args.to_vec() }.line(),
+            identity: [self.name.into()].into_iter().chain(variables).chain(identity).collect(),
+            files,
+            changes_files: self.tool.workspace == WorkspaceAccess::Write,
+            repeat: self.tool.repeat,
+            unknown_exits: self.tool.unknown_exits.clone(),
+        }
+    }
+
+    fn program_name(&self) -> String {
+        file_name(self.tool.program.as_deref().unwrap_or(self.name).as_ref())
+    }
+
+    fn syntax(&self) -> Syntax<'a> {
+        let mut syntax = refusals::syntax(&self.program_name());
+        syntax.value_flags.extend(self.tool.value_flags.iter().map(String::as_str));
+        syntax
+            .plain_flags
+            .extend(self.tool.plain_flags.iter().map(String::as_str).chain([CONFIRM]));
+        syntax
+    }
+
+    fn all_args(&self, args: &[OsString]) -> Vec<OsString> {
+        self.tool.args.iter().map(Into::into).chain(args.iter().cloned()).collect()
+    }
+
+    fn check_refusals(&self, args: &[OsString]) -> Result<()> {
+        let (shell, program) = (&self.policy.registry.shell, self.program_name());
+        refusals::check(shell, &program, &self.all_args(args), true)?;
+        if self.name == program { Ok(()) } else { refusals::check(shell, self.name, args, true) }
+    }
+
+    fn launch(&self, args: &[OsString], workspace: WorkspaceAccess) -> Result<Launch> {
+        let Self { name, tool, policy, .. } = *self;
+        let resolved = policy.tools[name].as_ref().map_err(Clone::clone)?;
+        let path = programs::join(
+            tool::search_order(policy.search.trusted())
+                .into_iter()
+                .filter(|folder| policy.reaches(folder)),
+        );
+        let mut env = environment::base(&policy.registry, path, SCRATCH.as_ref(), SCRATCH);
+        env.extend(self.declared.clone());
+
+        let argv =
+            [resolved.program.clone().into()].into_iter().chain(self.all_args(args)).collect();
+        let mounts = policy.tool_mounts(workspace, &resolved.declared);
+        let plan = policy.plan(
+            resolved.program.clone(),
+            argv,
+            env,
+            self.start_folder(workspace).to_owned(),
+            mounts,
+            &resolved.declared,
+        );
+        let credential = tool.credential.as_ref().zip(tool.inject.as_ref());
+        Ok(Launch {
+            plan: Plan { network: network(&tool.network), shims: false, ..plan },
+            credential: credential
+                .map(|(name, inject)| self.grant(name.as_ref(), inject))
+                .transpose()?,
+            timeout: tool.timeout.unwrap_or(policy.registry.shell.timeout).0,
+            max_output: tool.max_output.get() as usize,
+            takes_input: tool.stdin,
+            redact: tool.redact.clone(),
+            tool: Some(name.to_owned()),
+            declared: resolved.declared.clone(),
+        })
+    }
+
+    fn start_folder(&self, workspace: WorkspaceAccess) -> &Path {
+        let Self { policy, cwd, .. } = self;
+        let is_private_tmp =
+            policy.on_host(cwd).is_some_and(|on_host| on_host != *cwd && on_host.is_dir());
+        match is_private_tmp && self.request.shell.is_some()
+            || policy.view.shows(cwd) && !policy.guards.hides(cwd)
+        {
+            _ if workspace == WorkspaceAccess::None => SCRATCH.as_ref(),
+            true => cwd,
+            false => &policy.workspace.root,
+        }
+    }
+
+    fn grant(&self, name: &str, inject: &Inject) -> Result<Grant> {
+        let credential = self.policy.registry.credentials[name].as_ref();
+        Ok(Grant {
+            name: name.to_owned(),
+            source: tool::source(name, credential, &self.policy.search, &self.policy.workspace)?,
+            key: credential.key.clone(),
+            cache: credential.cache.map(|period| period.0),
+            timeout: credential.timeout.map(|period| period.0),
+            inject: inject.clone(),
+        })
+    }
+}

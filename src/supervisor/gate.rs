@@ -1,0 +1,267 @@
+//! Promise 6: a write is a dry run until it is confirmed, and then happens at most once.
+
+use std::sync::{Arc, Mutex, PoisonError};
+use std::time::SystemTime;
+
+use serde_json::{Value, json};
+
+use super::launch::{Keep, Ran};
+use super::write_input::{self, Captured};
+use super::{End, Gated, Job, Supervisor};
+use crate::failure::{Cannot, Failure, Kind, Result};
+use crate::ledger::{Key, Ledger, Lock, Record, State};
+use crate::policy::{Launch, Write};
+use crate::registry::{CONFIRM, Repeat};
+
+/// A check's exit status for "it certainly did not happen". Not 1, which any crash gives.
+const DID_NOT_HAPPEN: End = End::Exited(3);
+/// The most of a command, and of a result, that the ledger keeps.
+const KEPT_CHARACTERS: usize = 16_000;
+
+/// One write, from when it has its turn.
+struct Turn {
+    key: Key,
+    input: Captured,
+    ledger: Arc<Mutex<Ledger>>,
+    _lock: Option<Lock>,
+}
+
+impl Supervisor {
+    pub(super) async fn gate(self: &Arc<Self>, mut write: Write, job: &mut Job) -> Result<End> {
+        let inputs = std::mem::take(&mut job.caller.inputs);
+        let turn = job.unless_signalled(self.take_turn(&write, inputs)).await?;
+        let mut earlier =
+            turn.ledger(move |ledger, key| ledger.find(key, write.changes_files)).await?;
+        earlier = earlier.filter(|record| stands(record, write.repeat));
+        if let Some((record, check)) =
+            earlier.as_mut().filter(|record| record.state == State::Unknown).zip(write.check.take())
+        {
+            self.check(check, record, &turn, job).await?;
+        }
+        match earlier {
+            Some(record) if record.state == State::Done => {
+                self.duplicate(&write, &record, job).await
+            }
+            Some(record) if record.state == State::Unknown => {
+                self.unknown(&write, &record, job).await
+            }
+            _ if write.confirmed => self.run_once(write, &turn, job).await,
+            _ => self.dry_run(write, &turn, job).await,
+        }
+    }
+
+    async fn take_turn(
+        self: &Arc<Self>,
+        write: &Write,
+        mut inputs: Vec<(i32, std::os::fd::OwnedFd)>,
+    ) -> Result<Turn> {
+        inputs.retain(|_| write.launch.takes_input);
+        let (supervisor, identity, files) =
+            (self.clone(), write.identity.clone(), write.files.clone());
+        blocking(move || {
+            let input = write_input::capture(inputs, |source| supervisor.has_producer(source))?;
+            let (call, state) = (Key::call(&identity, &input), supervisor.policy.state());
+            let ledger = Arc::new(Mutex::new(Ledger::open(state)?));
+            // The files are read in turn too: the write before this one may be changing them.
+            let _lock = Lock::take(state, &call, true).cannot("lock the ledger")?;
+            Ok(Turn {
+                key: Key::with_files(&call, &files).cannot("read a file that the write names")?,
+                input,
+                ledger,
+                _lock,
+            })
+        })
+        .await
+    }
+
+    async fn run_once(
+        self: &Arc<Self>,
+        mut write: Write,
+        turn: &Turn,
+        job: &mut Job,
+    ) -> Result<End> {
+        // Whatever can fail without an effect comes before the intent.
+        let credential = self.credential(&write.launch, job).await?;
+        job.caller.inputs = write_input::replay(&turn.input)?;
+        if write.action.is_some() {
+            write.launch.plan.env.insert("WARDSH_WRITE_KEY".into(), turn.key.whole.clone().into());
+        }
+        let command = self.for_ledger(write.command.as_bytes());
+        turn.ledger(move |ledger, key| ledger.begin(key, &command)).await?;
+
+        let ran = self.launch(&write.launch, credential, Keep::AndShow, job).await;
+        let state = match &ran {
+            Ok(Ran { end: Ok(End::Exited(0)), .. }) => State::Done,
+            Ok(Ran { end: Ok(End::Exited(code)), .. }) if !write.unknown_exits.contains(code) => {
+                State::Failed
+            }
+            // The sandbox was not built, or the program did not start.
+            Err(_)
+            | Ok(Ran { end: Err(Failure { kind: Kind::Refused | Kind::NotFound, .. }), .. }) => {
+                State::Failed
+            }
+            Ok(_) => State::Unknown,
+        };
+        let result = ran.as_ref().map_or(String::new(), |ran| self.for_ledger(&ran.kept[0]));
+        let files =
+            if write.changes_files && state == State::Done { write.files } else { Vec::new() };
+        let settled = turn.ledger(move |ledger, key| {
+            let after = Key::with_files(&key.call, &files)
+                .ok()
+                .filter(|after| !files.is_empty() && after.whole != key.whole);
+            ledger.settle(&key.whole, state, &result, after.as_ref().map(|after| &*after.whole))
+        });
+        match settled.await {
+            Err(failure) => job.outcome.messages.push(format!(
+                "the write was launched, but its outcome stays unknown, because {}",
+                failure.message
+            )),
+            Ok(()) if state == State::Unknown && write.repeat != Repeat::Always => {
+                job.outcome.messages.push("it is unknown whether this write happened. Repeating the same call is safe: it will not happen twice".into());
+            }
+            Ok(()) => {}
+        }
+        ran?.end
+    }
+
+    /// Has the action's own check settle `record`, if it can.
+    async fn check(
+        self: &Arc<Self>,
+        mut check: Launch,
+        record: &mut Record,
+        turn: &Turn,
+        job: &mut Job,
+    ) -> Result<()> {
+        let started =
+            record.started.duration_since(SystemTime::UNIX_EPOCH).unwrap_or_default().as_secs();
+        check.plan.env.extend([
+            ("WARDSH_WRITE_KEY".into(), record.key.clone().into()),
+            ("WARDSH_WRITE_STARTED".into(), started.to_string().into()),
+        ]);
+        let ran = self.look(&check, turn, job).await?;
+        record.result = self.for_ledger(&ran.kept[0]);
+        record.state = match ran.end {
+            Ok(End::Exited(0)) => State::Done,
+            Ok(DID_NOT_HAPPEN) => State::Failed,
+            _ => return Ok(()),
+        };
+        let (key, state, result) = (record.key.clone(), record.state, record.result.clone());
+        turn.ledger(move |ledger, now| {
+            ledger.settle(&key, state, &result, Some(&*now.whole).filter(|now| *now != key))
+        })
+        .await
+    }
+
+    /// Runs a preview or a check, whose output is for us.
+    async fn look(self: &Arc<Self>, launch: &Launch, turn: &Turn, job: &mut Job) -> Result<Ran> {
+        let credential = self.credential(launch, job).await?;
+        job.caller.inputs = write_input::replay(&turn.input)?;
+        self.launch(launch, credential, Keep::Only, job).await
+    }
+
+    async fn dry_run(
+        self: &Arc<Self>,
+        mut write: Write,
+        turn: &Turn,
+        job: &mut Job,
+    ) -> Result<End> {
+        let plan = &write.launch.plan;
+        let stdin = turn
+            .input
+            .iter()
+            .find(|(number, bytes)| *number == 0 && !bytes.is_empty())
+            .map(|(_, bytes)| bytes);
+        let mut report = json!({
+            "status": Gated::DryRun,
+            "tool": write.tool,
+            "action": write.action,
+            "argv": Value::from_iter(plan.argv.iter().map(|arg| arg.to_string_lossy())),
+            "directory": plan.cwd.to_string_lossy(),
+            "stdin": stdin.map(|bytes| String::from_utf8_lossy(bytes)),
+            "key": turn.key.whole,
+            "confirm": format!("Nothing was written. To do it, repeat this call with {CONFIRM} as an argument of its own"),
+        });
+        if let Some(mut preview) = write.preview.take() {
+            preview.plan.env.insert("WARDSH_WRITE_KEY".into(), turn.key.whole.clone().into());
+            let Ran { end, kept } = self.look(&preview, turn, job).await?;
+            if end? != End::Exited(0) {
+                return Err(Failure::refused(format_args!(
+                    "the preview failed: {}",
+                    String::from_utf8_lossy(&kept.concat()).trim()
+                )));
+            }
+            match as_json(&String::from_utf8_lossy(&kept[0])) {
+                Value::Object(fields) => fields.into_iter().for_each(|(name, value)| {
+                    report.as_object_mut().map(|report| report.entry(name).or_insert(value));
+                }),
+                other => report["preview"] = other,
+            }
+        }
+        self.report(Gated::DryRun, report, &write.launch, job).await;
+        // Inside a shell string, `&&` must not go on as if the write had happened.
+        Ok(if job.is_last_exit { End::Exited(0) } else { End::Failed(Kind::Refused) })
+    }
+
+    async fn duplicate(&self, write: &Write, record: &Record, job: &mut Job) -> Result<End> {
+        let report = json!({
+            "status": Gated::SkippedDuplicate,
+            "previousResult": as_json(&record.result),
+            "previousTime": humantime::format_rfc3339_seconds(record.started).to_string(),
+            "key": record.key,
+        });
+        self.report(Gated::SkippedDuplicate, report, &write.launch, job).await;
+        Ok(End::Exited(0))
+    }
+
+    async fn unknown(&self, write: &Write, record: &Record, job: &mut Job) -> Result<End> {
+        let report = json!({
+            "status": Gated::UnknownOutcome,
+            "previousTime": humantime::format_rfc3339_seconds(record.started).to_string(),
+            "lastOutput": as_json(&record.result),
+            "key": record.key,
+        });
+        self.report(Gated::UnknownOutcome, report, &write.launch, job).await;
+        Err(Failure::refused(format_args!(
+            "the outcome of an earlier try at this write is unknown, so it was not run again. Ask the operator to look, and to \
+             settle it with: wardsh ledger resolve {:.12} done|failed",
+            record.key
+        )))
+    }
+
+    fn for_ledger(&self, text: &[u8]) -> String {
+        let redacted = self.redactor(self.rules(None)).finish(text);
+        String::from_utf8_lossy(redacted.bytes()).chars().take(KEPT_CHARACTERS).collect()
+    }
+}
+
+impl Turn {
+    async fn ledger<T: Send + 'static>(
+        &self,
+        work: impl FnOnce(&Ledger, &Key) -> Result<T> + Send + 'static,
+    ) -> Result<T> {
+        let (ledger, key) = (self.ledger.clone(), self.key.clone());
+        blocking(move || work(&ledger.lock().unwrap_or_else(PoisonError::into_inner), &key)).await
+    }
+}
+
+async fn blocking<T: Send + 'static>(
+    work: impl FnOnce() -> Result<T> + Send + 'static,
+) -> Result<T> {
+    tokio::task::spawn_blocking(work).await.cannot("use the ledger")?
+}
+
+/// Whether an earlier record still keeps the same write from running.
+fn stands(record: &Record, repeat: Repeat) -> bool {
+    match repeat {
+        Repeat::Never => true,
+        Repeat::After(period) => {
+            record.state == State::Unknown
+                || !record.started.elapsed().is_ok_and(|age| age >= period)
+        }
+        Repeat::Always => false,
+    }
+}
+
+fn as_json(text: &str) -> Value {
+    serde_json::from_str(text).unwrap_or_else(|_| text.into())
+}
