@@ -10,6 +10,7 @@ mod policy;
 
 mod sandbox;
 
+mod egress;
 mod ledger;
 mod output;
 

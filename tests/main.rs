@@ -1,6 +1,7 @@
 //! The real binary on the real kernel: one file for each promise or feature, and one rig.
 
 mod rig;
+mod web;
 
 mod promise_1_one_credential;
 mod promise_2_shell_reaches_none;
@@ -17,7 +18,10 @@ mod bounds;
 mod credentials;
 mod docs;
 mod everyday_work;
+mod hosts;
 mod ledger;
+mod placeholders;
+mod presets;
 mod registry;
 mod same_as_bash;
 mod shims;

@@ -16,7 +16,7 @@ fn an_invalid_one_gives_the_file_the_line_and_the_fix() {
         ("version = 1\n[shell]\ncommands = [\n'@cor']", 4, "@core"),
         ("version = 1\n[shell]\ntimeout = '10'", 3, "\"10m\""),
         ("version = 1\n[shell]\nnetwork = 'all'", 3, "\"none\""),
-        ("version = 1\n[shell]\nnetwork = ['example.com']", 3, "list of hosts"),
+        ("version = 1\n[shell]\nnetwork = ['https://example.com/']", 3, "no host"),
         ("version = 1\n[shell]\nmax_output = 0", 3, "nonzero"),
         ("version = 1\n[shell]\nenv = { 'A=B' = 'c' }", 3, "variable's name"),
         ("version = 1\n[shell\n", 2, "`]`"),

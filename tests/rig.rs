@@ -115,7 +115,7 @@ impl Rig {
     pub fn registry(&self, text: &str) {
         self.write(
             "../home/.config/wardsh/tools.toml",
-            format!("version = 1\n{}", text.replace("BASE", self.base.to_str().unwrap())),
+            format!("version = 1\n{}", text.replace("BASE/", &format!("{}/", self.base.display()))),
         );
     }
 

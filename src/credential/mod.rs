@@ -4,6 +4,7 @@
 
 mod command;
 pub mod fields;
+mod injection;
 
 use std::collections::HashMap;
 use std::ffi::OsString;
@@ -15,6 +16,7 @@ use std::time::{Duration, Instant};
 use tokio::sync::Mutex;
 use zeroize::Zeroizing;
 
+pub use self::injection::{Injection, Placeholder};
 use crate::failure::{Failure, Result};
 use crate::registry::Inject;
 
@@ -43,6 +45,7 @@ pub struct Grant {
     pub cache: Option<Duration>,
     pub timeout: Option<Duration>,
     pub inject: Inject,
+    pub user: String,
 }
 
 pub enum Source {
@@ -57,33 +60,6 @@ pub enum Source {
     },
 }
 
-/// A credential in the form that its tool takes.
-#[derive(Default)]
-pub struct Injection {
-    variables: Vec<(String, Value)>,
-    /// The variable that names the file, and the file's contents.
-    file: Option<(String, Value)>,
-}
-
-impl Injection {
-    pub fn variables<'a>(
-        &'a self,
-        file_path: &'a str,
-    ) -> impl Iterator<Item = (&'a [u8], &'a [u8])> {
-        let file = self.file.iter().map(|(name, _)| (name.as_bytes(), file_path.as_bytes()));
-        self.variables.iter().map(|(name, value)| (name.as_bytes(), value.expose())).chain(file)
-    }
-
-    pub fn file(&self) -> Option<&[u8]> {
-        self.file.as_ref().map(|(_, value)| value.expose())
-    }
-
-    /// What the redactor must know.
-    pub fn values(&self) -> impl Iterator<Item = &Value> {
-        self.variables.iter().chain(&self.file).map(|(_, value)| value)
-    }
-}
-
 /// Reads credentials, and keeps those that the registry says to keep.
 #[derive(Default)]
 pub struct Vault {
@@ -92,7 +68,7 @@ pub struct Vault {
 
 impl Vault {
     pub async fn load(&self, grant: &Grant) -> Result<Injection> {
-        let injection = self.text(grant).await.and_then(|text| inject(grant, &text));
+        let injection = self.text(grant).await.and_then(|text| Injection::new(grant, &text));
         injection.map_err(|cause| {
             Failure::error(format!(
                 "the credential `{}` is not available: {cause}. Ask the operator to mend it",
@@ -157,33 +133,4 @@ pub fn read_file(path: &std::path::Path) -> std::io::Result<Value> {
     let mut text = Value::new(Vec::with_capacity(MAX_BYTES.min(size as usize) + 64));
     std::fs::File::open(path)?.take(MAX_BYTES as u64 + 1).read_to_end(&mut text.0)?;
     Ok(text)
-}
-
-fn inject(grant: &Grant, text: &Value) -> std::result::Result<Injection, String> {
-    let field = |text: &Value, key: &str| {
-        let found = fields::parse(text.expose()).into_iter().rfind(|(name, _)| name == key);
-        found.map(|(_, value)| value).ok_or_else(|| format!("it has no well-formed key {key}"))
-    };
-    let value = grant.key.as_ref().map_or_else(|| Ok(text.clone()), |key| field(text, key))?;
-    let for_variable = |value: &Value| match value.expose().trim_ascii() {
-        [] => Err("it is empty".to_owned()),
-        bytes if bytes.contains(&0) => {
-            Err("it holds a NUL byte, which no variable can; inject it as a file".into())
-        }
-        bytes => Ok(Value::new(bytes.to_vec())),
-    };
-    let mut injection = Injection::default();
-    for (name, key) in &grant.inject.fields {
-        injection.variables.push((name.to_string(), for_variable(&field(&value, key)?)?));
-    }
-    if let Some(name) = &grant.inject.env {
-        injection.variables.push((name.to_string(), for_variable(&value)?));
-    }
-    if let Some(name) = &grant.inject.file {
-        if value.expose().trim_ascii().is_empty() {
-            return Err("it is empty".into());
-        }
-        injection.file = Some((name.to_string(), value));
-    }
-    Ok(injection)
 }

@@ -9,9 +9,9 @@ mod environment;
 mod git;
 mod git_config;
 mod guards;
-mod metadata;
 mod mounts;
 mod named_paths;
+mod network;
 mod programs;
 mod refusals;
 mod route;
@@ -29,6 +29,7 @@ use std::sync::Arc;
 
 use self::guards::Guards;
 pub use self::mounts::{OUTPUTS, SHIMS};
+pub use self::network::trust;
 use self::programs::{Declared, Resolver, SearchPath};
 use self::route::Route;
 use self::secret_paths::SecretPaths;

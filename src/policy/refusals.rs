@@ -7,7 +7,7 @@ use std::sync::LazyLock;
 use serde::Deserialize;
 
 use super::argv::{Arguments, Syntax};
-use super::metadata;
+use crate::egress::metadata;
 use crate::failure::{Failure, Result};
 use crate::registry::Shell;
 

@@ -6,12 +6,27 @@ use std::path::{Path, PathBuf};
 use super::argv::{self, Arguments, Syntax};
 use super::environment::{self, Environment};
 use super::mounts::SCRATCH;
-use super::verdict::{Call, Launch, Request, Verdict, Write, file_name, network};
+use super::verdict::{Call, Launch, Request, Verdict, Write, file_name};
 use super::{Policy, action, programs, refusals, tool};
 use crate::credential::Grant;
+use crate::egress::ReadOnly;
 use crate::failure::{Failure, Result};
-use crate::registry::{Action, CONFIRM, Effect, Inject, Tool, Type, WorkspaceAccess};
-use crate::sandbox::{Network, Plan};
+use crate::registry::{Action, CONFIRM, Effect, Inject, Pattern, Tool, Type, WorkspaceAccess};
+use crate::sandbox::Plan;
+
+#[derive(Clone, Copy, PartialEq)]
+enum Role {
+    Read,
+    Write,
+    /// With no credential and no network.
+    Preview,
+    Check,
+}
+
+/// Fills in the tool's first host, so that a preset can point its program there.
+fn with_host(tool: &Tool, text: &str) -> String {
+    tool.network.hosts().first().map_or(text.to_owned(), |host| host.fill(text))
+}
 
 pub struct ToolCall<'a> {
     policy: &'a Policy,
@@ -29,7 +44,9 @@ impl<'a> ToolCall<'a> {
             request.shell.as_ref().map(|shell| shell.iter().cloned().collect());
         let mut declared = Environment::new();
         environment::declare(&mut declared, &Default::default(), &tool.inherit_env, None);
-        environment::declare(&mut declared, &tool.env, &tool.pass_env, shell.as_ref());
+        let fixed =
+            tool.env.iter().map(|(name, value)| (name.clone(), with_host(tool, value))).collect();
+        environment::declare(&mut declared, &fixed, &tool.pass_env, shell.as_ref());
         Self {
             policy,
             name,
@@ -80,7 +97,10 @@ impl<'a> ToolCall<'a> {
             return Err(self.undeclared(&parsed));
         }
         let files = policy.check_paths(args, &self.cwd, tool.credential.is_some())?;
-        let launch = self.launch(args, tool.workspace)?;
+        if !is_write {
+            self.check_read_arguments(args)?;
+        }
+        let launch = self.launch(args, if is_write { Role::Write } else { Role::Read })?;
         if !is_write {
             return Ok(Some(Verdict::Launch(launch.into())));
         }
@@ -133,11 +153,11 @@ impl<'a> ToolCall<'a> {
             bound.values.insert(param, path.to_string_lossy().into_owned());
             files.push(file);
         }
-        let launch = |template: &[String], workspace: WorkspaceAccess| {
+        let launch = |template: &[String], role: Role| {
             let args = bound.argv(template).map_err(invalid)?;
             self.check_refusals(&args)?;
             self.policy.check_own_credential(&args, &self.cwd)?;
-            let mut launch = self.launch(&args, workspace)?;
+            let mut launch = self.launch(&args, role)?;
             launch
                 .plan
                 .env
@@ -145,31 +165,27 @@ impl<'a> ToolCall<'a> {
             launch.takes_input = action.stdin;
             Ok(launch)
         };
-        let main =
-            launch(action.args.as_deref().unwrap_or(&[name.to_owned()]), self.tool.workspace)?;
-        if action.effect == Effect::Read {
+        let role = if action.effect == Effect::Read { Role::Read } else { Role::Write };
+        let main = launch(action.args.as_deref().unwrap_or(&[name.to_owned()]), role)?;
+        if role == Role::Read {
             return Ok(Verdict::Launch(main.into()));
         }
-        // A preview and a check only look.
-        let looking = |template: &Option<Vec<String>>| {
-            template
-                .as_ref()
-                .map(|template| launch(template, self.tool.workspace.min(WorkspaceAccess::Read)))
-                .transpose()
-        };
-        let offline = |launch: Launch| Launch {
-            credential: None,
-            plan: Plan { network: Network::None, ..launch.plan },
-            ..launch
-        };
         let values = || {
             bound.values.iter().map(|(param, value)| OsString::from(format!("--{param}={value}")))
         };
         let call: Vec<OsString> = [name.into()].into_iter().chain(values()).collect();
         Ok(Verdict::Write(Box::new(Write {
             action: Some(name.to_owned()),
-            preview: looking(&action.preview)?.map(offline),
-            check: looking(&action.check)?,
+            preview: action
+                .preview
+                .as_ref()
+                .map(|template| launch(template, Role::Preview))
+                .transpose()?,
+            check: action
+                .check
+                .as_ref()
+                .map(|template| launch(template, Role::Check))
+                .transpose()?,
             repeat: action.repeat.unwrap_or(self.tool.repeat),
             ..self.write(main, &call, bound.confirmed, call.iter().cloned(), files)
         })))
@@ -225,7 +241,18 @@ impl<'a> ToolCall<'a> {
         if self.name == program { Ok(()) } else { refusals::check(shell, self.name, args, true) }
     }
 
-    fn launch(&self, args: &[OsString], workspace: WorkspaceAccess) -> Result<Launch> {
+    fn check_read_arguments(&self, args: &[OsString]) -> Result<()> {
+        let Some(pattern) = &self.tool.read_arguments else { return Ok(()) };
+        let pattern = Pattern::try_from(format!("^(?:{pattern})$")).map_err(Failure::error)?;
+        args.iter().find(|arg| !pattern.0.is_match(arg.as_encoded_bytes())).map_or(Ok(()), |arg| {
+            Err(Failure::refused(format_args!(
+                "a read of {} may not have the argument {arg:?}. `wardsh tools` shows its calls",
+                self.name
+            )))
+        })
+    }
+
+    fn launch(&self, args: &[OsString], role: Role) -> Result<Launch> {
         let Self { name, tool, policy, .. } = *self;
         let resolved = policy.tools[name].as_ref().map_err(Clone::clone)?;
         let path = programs::join(
@@ -235,6 +262,15 @@ impl<'a> ToolCall<'a> {
         );
         let mut env = environment::base(&policy.registry, path, SCRATCH.as_ref(), SCRATCH);
         env.extend(self.declared.clone());
+        env.extend(
+            tool.read_env
+                .iter()
+                .filter(|_| role != Role::Write)
+                .map(|(name, value)| ((**name).into(), value.into())),
+        );
+        let only_looks = matches!(role, Role::Preview | Role::Check);
+        let workspace =
+            if only_looks { tool.workspace.min(WorkspaceAccess::Read) } else { tool.workspace };
 
         let argv =
             [resolved.program.clone().into()].into_iter().chain(self.all_args(args)).collect();
@@ -247,9 +283,16 @@ impl<'a> ToolCall<'a> {
             mounts,
             &resolved.declared,
         );
-        let credential = tool.credential.as_ref().zip(tool.inject.as_ref());
-        Ok(Launch {
-            plan: Plan { network: network(&tool.network), shims: false, ..plan },
+        let credential =
+            tool.credential.as_ref().zip(tool.inject.as_ref()).filter(|_| role != Role::Preview);
+        let mut launch = Launch {
+            plan: Plan { shims: false, ..plan },
+            hosts: Vec::new(),
+            ca_file: None,
+            read_only: (role != Role::Write).then(|| ReadOnly {
+                posts: tool.read_posts.clone(),
+                graphql: tool.graphql.clone(),
+            }),
             credential: credential
                 .map(|(name, inject)| self.grant(name.as_ref(), inject))
                 .transpose()?,
@@ -259,7 +302,11 @@ impl<'a> ToolCall<'a> {
             redact: tool.redact.clone(),
             tool: Some(name.to_owned()),
             declared: resolved.declared.clone(),
-        })
+        };
+        if role != Role::Preview {
+            policy.connect(&mut launch, &tool.network, tool.ca_file.as_deref())?;
+        }
+        Ok(launch)
     }
 
     fn start_folder(&self, workspace: WorkspaceAccess) -> &Path {
@@ -283,7 +330,11 @@ impl<'a> ToolCall<'a> {
             key: credential.key.clone(),
             cache: credential.cache.map(|period| period.0),
             timeout: credential.timeout.map(|period| period.0),
-            inject: inject.clone(),
+            inject: Inject {
+                template: inject.template.as_deref().map(|text| with_host(self.tool, text)),
+                ..inject.clone()
+            },
+            user: self.tool.user.clone(),
         })
     }
 }

@@ -11,8 +11,9 @@ use super::programs::{self, Declared, is_program};
 use super::tool_call::ToolCall;
 use super::{Policy, refusals};
 use crate::credential::Grant;
+use crate::egress::ReadOnly;
 use crate::failure::{Failure, Result};
-use crate::registry::{self, Redact, Repeat};
+use crate::registry::{Host, Redact, Repeat};
 use crate::sandbox::{Mount, Network, Plan};
 
 #[derive(serde::Serialize, serde::Deserialize)]
@@ -69,6 +70,11 @@ pub struct Launch {
     pub timeout: Duration,
     pub max_output: usize,
     pub takes_input: bool,
+    /// What the gateway lets it reach, and the roots that those hosts are verified by.
+    pub hosts: Vec<Host>,
+    pub ca_file: Option<PathBuf>,
+    /// What it may send with a placeholder. `None` is for a write.
+    pub read_only: Option<ReadOnly>,
     /// The tool's own settings, beside the registry's.
     pub redact: Redact,
     /// The tool's name; `None` for the shell.
@@ -117,7 +123,9 @@ impl Policy {
             Call::Shell(args) => (self.bash.clone(), OsStr::new("bash"), args),
             Call::Program { name, args } => (self.command(name, args, cwd)?, &**name, args),
         };
-        Ok(Verdict::Launch(self.shell_launch(program, name, args, cwd).into()))
+        let mut launch = self.shell_launch(program, name, args, cwd);
+        self.connect(&mut launch, &self.registry.shell.network, None)?;
+        Ok(Verdict::Launch(launch.into()))
     }
 
     pub(super) fn is_command(&self, name: &str) -> bool {
@@ -176,13 +184,16 @@ impl Policy {
             timeout: shell.timeout.0,
             max_output: shell.max_output.get() as usize,
             takes_input: true,
+            hosts: Vec::new(),
+            ca_file: None,
+            read_only: None,
             redact: Redact::default(),
             tool: None,
             declared: self.shell.clone(),
         }
     }
 
-    /// A plan with the shell's network and shims.
+    /// A plan with shims and no network.
     pub(super) fn plan(
         &self,
         program: PathBuf,
@@ -200,7 +211,7 @@ impl Policy {
             cwd,
             mounts,
             executable: declared.executable.clone(),
-            network: network(&shell.network),
+            network: Network::None,
             shims: true,
             max_processes: shell.max_processes.get(),
             max_open_files: shell.max_open_files.get(),
@@ -288,13 +299,6 @@ impl Policy {
                 "`{name}` is not a declared program. Use another, or ask the operator to add it to the shell's `commands`"
             ),
         }))
-    }
-}
-
-pub(super) fn network(declared: &registry::Network) -> Network {
-    match declared {
-        registry::Network::None => Network::None,
-        registry::Network::Any => Network::Any,
     }
 }
 

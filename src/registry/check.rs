@@ -115,7 +115,7 @@ fn declaration(name: &str, tool: &Tool) -> Result<(), &'static str> {
         return Err("that name is taken; choose another");
     }
     let ways = |inject: &super::Inject| {
-        [inject.env.is_some(), inject.file.is_some(), !inject.fields.is_empty()]
+        [!inject.env.is_empty(), inject.file.is_some(), !inject.fields.is_empty()]
             .into_iter()
             .filter(|&way| way)
             .count()
@@ -127,6 +127,23 @@ fn declaration(name: &str, tool: &Tool) -> Result<(), &'static str> {
         (None, Some(_)) => Err("name its `credential`, or remove `inject`"),
         (_, Some(inject)) if ways(inject) != 1 => {
             Err("give `inject` exactly one of `env`, `file` and `fields`")
+        }
+        (_, Some(inject))
+            if !inject.fields.is_empty() && (inject.placeholder || inject.template.is_some()) =>
+        {
+            Err("`fields` takes neither `placeholder` nor `template`; remove one")
+        }
+        (_, Some(inject)) if inject.placeholder && tool.network.hosts().is_empty() => {
+            Err("a placeholder is swapped only towards declared hosts: add network = [\"HOST\"]")
+        }
+        (_, Some(inject)) if inject.header.is_some() && !inject.placeholder => {
+            Err("`header` goes with placeholder = true")
+        }
+        _ if tool.read_arguments.as_ref().is_some_and(|pattern| {
+            regex_syntax::ast::parse::Parser::new().parse(pattern).is_err()
+        }) =>
+        {
+            Err("`read_arguments` is no regular expression; mend it")
         }
         _ => Ok(()),
     }

@@ -3,6 +3,7 @@
 mod action;
 pub mod catalogue;
 mod check;
+mod hosts;
 pub mod listing;
 mod preset;
 mod schema;
@@ -17,6 +18,7 @@ use toml::de::{DeTable, Deserializer};
 
 pub use self::action::*;
 use self::check::Fault;
+pub use self::hosts::*;
 pub use self::schema::*;
 pub use self::values::*;
 use crate::failure::{Cannot, Failure, Result};

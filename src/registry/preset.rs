@@ -5,9 +5,16 @@ use toml::de::{DeTable, DeValue};
 
 use super::check::Fault;
 
-const PRESETS: [(&str, &str); 2] = [
+const PRESETS: [(&str, &str); 9] = [
     ("calendar", include_str!("presets/calendar.toml")),
     ("github", include_str!("presets/github.toml")),
+    ("aws", include_str!("presets/aws.toml")),
+    ("curl", include_str!("presets/curl.toml")),
+    ("gh", include_str!("presets/gh.toml")),
+    ("git", include_str!("presets/git.toml")),
+    ("kubectl", include_str!("presets/kubectl.toml")),
+    ("npm", include_str!("presets/npm.toml")),
+    ("psql", include_str!("presets/psql.toml")),
 ];
 
 pub fn apply(registry: &mut DeTable) -> Result<(), Fault> {
@@ -27,6 +34,17 @@ pub fn apply(registry: &mut DeTable) -> Result<(), Fault> {
             });
         };
         let preset = DeTable::parse(text).expect("the built-in presets are valid").into_inner();
+        // An empty list in a preset means that only the operator knows the hosts.
+        if preset
+            .get("network")
+            .is_some_and(|hosts| hosts.get_ref().as_array().is_some_and(|hosts| hosts.is_empty()))
+            && !tool.contains_key("network")
+        {
+            return Err(Fault {
+                at: named.span().start,
+                message: "this preset needs its hosts: add network = [\"HOST\"]".into(),
+            });
+        }
         merge(tool, preset, &named.span());
     }
     Ok(())

@@ -8,8 +8,9 @@ use serde::Deserialize;
 use toml::Spanned;
 
 use super::action::Action;
+use super::hosts::Network;
 use super::values::{
-    Location, Name, Network, OneOrList, PathPattern, Pattern, Period, Repeat, Rule, Variable,
+    Location, Name, OneOrList, PathPattern, Pattern, Period, Repeat, Rule, Variable,
 };
 
 const DEFAULT_MAX_OUTPUT: NonZeroU32 = NonZeroU32::new(4000).unwrap();
@@ -121,6 +122,19 @@ pub struct Tool {
     pub pass_env: Vec<Spanned<Variable>>,
     #[serde(default)]
     pub network: Network,
+    pub ca_file: Option<Location>,
+    /// For `{basic}` in the template.
+    #[serde(default)]
+    pub user: String,
+    /// With a placeholder: the paths that a read may POST to, and those that take GraphQL.
+    #[serde(default)]
+    pub read_posts: Vec<String>,
+    #[serde(default)]
+    pub graphql: Vec<String>,
+    /// What each argument of a read must match, and what a read gets beside `env`.
+    pub read_arguments: Option<String>,
+    #[serde(default)]
+    pub read_env: BTreeMap<Variable, String>,
     #[serde(default)]
     pub runs: OneOrList<Location>,
     #[serde(default)]
@@ -172,13 +186,21 @@ fn default_max_output() -> NonZeroU32 {
 #[derive(Clone, Debug, Deserialize)]
 #[serde(deny_unknown_fields)]
 pub struct Inject {
-    /// The variable that holds the value.
-    pub env: Option<Variable>,
+    /// The variables that hold the value.
+    #[serde(default)]
+    pub env: OneOrList<Variable>,
     /// The variable that names a file with the value.
     pub file: Option<Variable>,
     /// Variables, each with the field that it holds.
     #[serde(default)]
     pub fields: BTreeMap<Variable, String>,
+    /// Text around the value, such as a whole configuration file.
+    pub template: Option<String>,
+    /// Give the tool a stand-in, and put the value in on the wire.
+    #[serde(default)]
+    pub placeholder: bool,
+    /// Where it goes then, if not into `Authorization`.
+    pub header: Option<Name>,
 }
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Deserialize)]

@@ -211,25 +211,3 @@ impl<'de, T: Deserialize<'de>> Deserialize<'de> for OneOrList<T> {
         deserializer.deserialize_any(Visitor(std::marker::PhantomData))
     }
 }
-
-#[derive(Clone, Debug, Default, PartialEq, Eq, serde::Deserialize)]
-#[serde(try_from = "OneOrList<String>")]
-pub enum Network {
-    #[default]
-    None,
-    Any,
-}
-
-impl TryFrom<OneOrList<String>> for Network {
-    type Error = &'static str;
-    fn try_from(value: OneOrList<String>) -> Result<Self, Self::Error> {
-        match value {
-            OneOrList::One(word) if word == "none" => Ok(Self::None),
-            OneOrList::One(word) if word == "any" => Ok(Self::Any),
-            OneOrList::One(_) => Err("write network = \"none\" or \"any\""),
-            OneOrList::List(_) => Err(
-                "this wardsh cannot enforce a list of hosts: write network = \"none\" or \"any\"",
-            ),
-        }
-    }
-}

@@ -28,6 +28,8 @@ pub const CONFINE_FAILED: i32 = 3;
 pub const PROCESS_FAILED: i32 = 4;
 pub const SECCOMP_FAILED: i32 = 5;
 pub const EXEC_FAILED: i32 = 6;
+/// Carries one of the gateway's sockets.
+pub const SOCKET: i32 = 7;
 
 /// How long the program's children may go on after it, so that `cmd > >(tee log)` can finish.
 const GRACE: libc::timespec = libc::timespec { tv_sec: 0, tv_nsec: 250_000_000 };
@@ -92,7 +94,11 @@ impl Init<'_> {
     fn steps(&self, kind: i32, steps: &[Step]) {
         let mut new_root = None;
         for (index, step) in steps.iter().enumerate() {
-            self.or_fail(kind, index as i32, step.run(&mut new_root));
+            self.or_fail(
+                kind,
+                index as i32,
+                step.run(&mut new_root, |socket| self.report(SOCKET, 0, 0, Some(socket)).map(drop)),
+            );
         }
     }
 

@@ -56,6 +56,8 @@ pub struct Started {
     pub watch: Watch,
     /// A listening socket, if the plan has shims.
     pub shims: Option<OwnedFd>,
+    /// The name server's socket and the listeners, if the plan has a gateway.
+    pub gateway: Vec<OwnedFd>,
 }
 
 /// Starts the plan's program with `descriptors` as its only open files.
@@ -83,16 +85,23 @@ pub async fn start(
     ruleset.allow_programs(&plan.executable)?;
     let _ = descriptors::send(sandbox.control.as_fd(), &[0], &[]);
 
-    let ([kind, errno, index], listener) =
-        sandbox.report().await?.unwrap_or(([init::PROCESS_FAILED, libc::ESRCH, 0], None));
-    if let Some(listener) = listener {
-        drop(recipe);
-        return Ok(Started {
-            sandbox,
-            watch: Watch::new(listener).cannot("watch the sandbox")?,
-            shims,
-        });
-    }
+    let mut gateway = Vec::new();
+    let [kind, errno, index] = loop {
+        match sandbox.report().await? {
+            Some(([init::SOCKET, ..], socket)) => gateway.extend(socket),
+            Some((_, Some(listener))) => {
+                drop(recipe);
+                return Ok(Started {
+                    sandbox,
+                    watch: Watch::new(listener).cannot("watch the sandbox")?,
+                    shims,
+                    gateway,
+                });
+            }
+            Some((failure, None)) => break failure,
+            None => break [init::PROCESS_FAILED, libc::ESRCH, 0],
+        }
+    };
     let cause = io::Error::from_raw_os_error(errno);
     Err(Failure::error(match kind {
         init::BUILD_FAILED if errno == libc::EPERM || errno == libc::ENOSPC => {
@@ -144,7 +153,10 @@ fn fork_init(
     let init = init::Init {
         recipe,
         // Where Landlock cannot keep a tool from the shell's named sockets, it gets none at all.
-        filter: &seccomp::filter(plan.shims || guards_sockets()),
+        filter: &seccomp::filter(
+            plan.shims || guards_sockets(),
+            matches!(plan.network, Network::Gateway { .. }),
+        ),
         program: &recipe::c_path(&plan.program)?,
         argv: &argv.pointers(),
         env: &env.pointers(),

@@ -35,6 +35,9 @@ pub struct Plan {
 pub enum Network {
     /// A loopback of its own and nothing else.
     None,
+    /// That loopback, with these further addresses, a name server and listeners on these ports.
+    /// The supervisor gets the sockets.
+    Gateway { ports: Vec<u16>, addresses: Vec<std::net::Ipv4Addr> },
     /// The host's network.
     Any,
 }
@@ -71,6 +74,8 @@ pub enum What {
     /// A file in memory.
     File(Vec<u8>),
     Link(PathBuf),
+    /// Another file of the sandbox, over the one that is there.
+    Copy(PathBuf),
     /// What is there already, read-only and fixed in place.
     Frozen,
     /// A stand-in that cannot be opened, moved or deleted.

@@ -46,6 +46,16 @@ pub fn write<'a>(
     if plan.network != Network::Any {
         tree.steps.push(Step::OwnNetwork);
     }
+    if let Network::Gateway { ports, addresses } = &plan.network {
+        tree.steps.extend(
+            addresses
+                .iter()
+                .enumerate()
+                .map(|(index, &address)| Step::Address { label: format!("lo:{index}"), address }),
+        );
+        tree.steps.push(Step::NameServer);
+        tree.steps.extend(ports.iter().copied().map(Step::Port));
+    }
     tree.steps.push(Step::NewRoot);
     tree.devices()?;
     tree.processes(plan.max_processes)?;
@@ -179,6 +189,9 @@ impl<'a> Tree<'a> {
             What::File(content) => self.folders(parent).map(|()| Step::File { at, content })?,
             What::Link(to) => {
                 self.folders(parent).and(c_path(to)).map(|to| Step::Link { at, to })?
+            }
+            What::Copy(from) => {
+                Step::BindInside { from: relative(from)?, at, flags: flags(Access::DATA) }
             }
             What::Frozen => Step::BindInside { from: at.clone(), at, flags: flags(Access::CODE) },
             // A device on a `nodev` mount: opening it fails, and git cannot record it.

@@ -40,7 +40,7 @@ const ARCHITECTURE: u32 = 4;
 const FIRST_ARGUMENT: u32 = 16;
 const SECOND_ARGUMENT: u32 = 24;
 
-pub fn filter(unix_sockets: bool) -> Vec<sock_filter> {
+pub fn filter(unix_sockets: bool, report_connections: bool) -> Vec<sock_filter> {
     let allow = answer(libc::SECCOMP_RET_ALLOW);
     let mut code = vec![load(ARCHITECTURE), jump(libc::BPF_JEQ, ARCH, 1, 0), fail(libc::ENOSYS)];
     code.extend([load(NUMBER), jump(libc::BPF_JGE, X32, 0, 1), fail(libc::ENOSYS)]);
@@ -52,6 +52,10 @@ pub fn filter(unix_sockets: bool) -> Vec<sock_filter> {
     NOT_PERMITTED.iter().for_each(|&call| on(call, &[fail(libc::EPERM)]));
     NOT_IMPLEMENTED.iter().for_each(|&call| on(call, &[fail(libc::ENOSYS)]));
     on(libc::SYS_execve, &[answer(libc::SECCOMP_RET_USER_NOTIF)]);
+
+    if report_connections {
+        on(libc::SYS_connect, &[answer(libc::SECCOMP_RET_USER_NOTIF)]);
+    }
 
     let new_user = jump(libc::BPF_JSET, libc::CLONE_NEWUSER as u32, 0, 1);
     on(libc::SYS_clone, &[load(FIRST_ARGUMENT), new_user, fail(libc::EPERM), allow]);

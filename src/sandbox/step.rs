@@ -5,6 +5,7 @@
 
 use std::ffi::{CStr, CString};
 use std::fmt;
+use std::net::{IpAddr, Ipv4Addr, Ipv6Addr, SocketAddr};
 use std::os::fd::{AsFd, BorrowedFd, OwnedFd};
 
 use rustix::fs::{self, CWD, FileType, Mode, OFlags, ResolveFlags};
@@ -26,6 +27,13 @@ pub enum Step<'a> {
     Dumpable(bool),
     /// A network with only a loopback.
     OwnNetwork,
+    Address {
+        label: String,
+        address: Ipv4Addr,
+    },
+    /// These two hand their socket to the supervisor.
+    NameServer,
+    Port(u16),
     NewRoot,
     Folder {
         at: CString,
@@ -82,7 +90,11 @@ pub enum Step<'a> {
 pub type Options = &'static [(&'static CStr, &'static CStr)];
 
 impl Step<'_> {
-    pub fn run(&self, new_root: &mut Option<OwnedFd>) -> Result<()> {
+    pub fn run(
+        &self,
+        new_root: &mut Option<OwnedFd>,
+        hand_over: impl Fn(BorrowedFd) -> Result<()>,
+    ) -> Result<()> {
         let root = || new_root.as_ref().map(AsFd::as_fd).ok_or(Errno::BADF);
         match self {
             Self::Set { file, value } => {
@@ -98,6 +110,21 @@ impl Step<'_> {
                     net::socket(AddressFamily::INET, SocketType::DGRAM, None)?.as_fd(),
                 )
             }),
+            Self::Address { label, address } => sys::add_address(
+                net::socket(AddressFamily::INET, SocketType::DGRAM, None)?.as_fd(),
+                label,
+                *address,
+            ),
+            Self::NameServer => {
+                hand_over(bound(SocketType::DGRAM, (Ipv4Addr::LOCALHOST, 53).into())?.as_fd())
+            }
+            Self::Port(port) => {
+                // One socket for both kinds of address, if the kernel has IPv6.
+                let on = |address: IpAddr| bound(SocketType::STREAM, (address, *port).into());
+                let socket = on(Ipv6Addr::UNSPECIFIED.into())
+                    .or_else(|_| on(Ipv4Addr::UNSPECIFIED.into()))?;
+                net::listen(&socket, 1024).and_then(|()| hand_over(socket.as_fd()))
+            }
             Self::NewRoot => {
                 let private = MountPropagationFlags::PRIVATE | MountPropagationFlags::REC;
                 mount::mount_change(c"/", private)?;
@@ -152,6 +179,12 @@ impl Step<'_> {
             Self::ChangeFolder(path) => process::chdir(&**path),
         }
     }
+}
+
+fn bound(kind: SocketType, address: SocketAddr) -> Result<OwnedFd> {
+    let family = if address.is_ipv6() { AddressFamily::INET6 } else { AddressFamily::INET };
+    let socket = net::socket_with(family, kind, net::SocketFlags::NONBLOCK, None)?;
+    net::bind(&socket, &address).map(|()| socket)
 }
 
 fn may_exist(made: Result<()>) -> Result<()> {
@@ -216,7 +249,9 @@ impl fmt::Display for Step<'_> {
         match self {
             Self::Set { file, .. } => write!(f, "write {}", text(file)),
             Self::Dumpable(_) => write!(f, "shield the sandbox's first process"),
-            Self::OwnNetwork => write!(f, "give the sandbox its own network"),
+            Self::OwnNetwork | Self::Address { .. } | Self::NameServer | Self::Port(_) => {
+                write!(f, "give the sandbox its own network")
+            }
             Self::NewRoot | Self::Enter => write!(f, "give the sandbox its own root"),
             Self::Folder { at } | Self::File { at, .. } | Self::Link { at, .. } => {
                 write!(f, "make /{}", text(at))

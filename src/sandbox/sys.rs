@@ -138,6 +138,24 @@ pub fn raise_loopback(socket: BorrowedFd) -> Result<()> {
         .map(drop)
 }
 
+/// `label` is an alias of an interface, such as `lo:1`.
+pub fn add_address(socket: BorrowedFd, label: &str, address: std::net::Ipv4Addr) -> Result<()> {
+    // SAFETY: all zeroes is a valid `ifreq`.
+    let mut request: libc::ifreq = unsafe { mem::zeroed() };
+    request
+        .ifr_name
+        .iter_mut()
+        .zip(label.bytes().take(15))
+        .for_each(|(slot, byte)| *slot = byte as c_char);
+    // A `sockaddr_in`: after the family come the port and the address.
+    let mut sa_data = [0; 14];
+    sa_data[2..6].copy_from_slice(&address.octets().map(|byte| byte as c_char));
+    request.ifr_ifru.ifru_addr = libc::sockaddr { sa_family: libc::AF_INET as u16, sa_data };
+    // SAFETY: this ioctl reads one `ifreq`.
+    checked(unsafe { libc::ioctl(socket.as_raw_fd(), libc::SIOCSIFADDR as _, &request) }.into())
+        .map(drop)
+}
+
 /// The kernel's Landlock version; 0 without Landlock.
 pub fn landlock_abi() -> u32 {
     // SAFETY: with the version flag, the kernel reads no memory.

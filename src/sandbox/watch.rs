@@ -1,4 +1,5 @@
-//! Shows the supervisor each program that a sandbox is about to start.
+//! Shows the supervisor each program that a sandbox is about to start, and with a gateway each
+//! connection that it is about to make.
 //!
 //! This is what gives a refusal its explanation, however the path was spelled. It is no boundary:
 //! a process can change its arguments after they were read. Landlock and the mounts are.
@@ -6,6 +7,7 @@
 use std::ffi::OsString;
 use std::fs::File;
 use std::io::{IoSliceMut, Write};
+use std::net::{IpAddr, SocketAddr};
 use std::os::fd::{AsFd, OwnedFd};
 use std::os::unix::ffi::OsStringExt;
 use std::path::PathBuf;
@@ -64,11 +66,35 @@ impl Start {
 
     /// The program's absolute path in the sandbox.
     pub fn program(&self) -> Option<PathBuf> {
+        if libc::c_long::from(self.call.data.nr) != libc::SYS_execve {
+            return None;
+        }
         let path = PathBuf::from(self.string(self.call.data.args[0] as usize)?);
         if path.is_absolute() {
             return Some(path);
         }
         Some(std::fs::read_link(format!("/proc/{}/cwd", self.call.pid)).ok()?.join(path))
+    }
+
+    /// Where it connects to, unless that is a server of the sandbox's own.
+    pub fn destination(&self) -> Option<SocketAddr> {
+        let mut raw = [0; 24];
+        self.read(self.call.data.args[1] as usize, &mut raw)
+            .filter(|_| libc::c_long::from(self.call.data.nr) == libc::SYS_connect)?;
+        let ip = match i32::from(u16::from_ne_bytes([raw[0], raw[1]])) {
+            libc::AF_INET => IpAddr::from(*raw[4..].first_chunk::<4>()?),
+            libc::AF_INET6 => IpAddr::from(*raw[8..].first_chunk::<16>()?).to_canonical(),
+            _ => return None,
+        };
+        let port = u16::from_be_bytes([raw[2], raw[3]]);
+        // In these tables, a socket that only listens has no remote address.
+        let has_server = |table: &&str| {
+            let table = std::fs::read_to_string(format!("/proc/{}/net/{table}", self.call.pid));
+            table.is_ok_and(|table| table.contains(&format!(":{port:04X} 00000000")))
+        };
+        let is_own = (ip.is_loopback() || ip.is_unspecified())
+            && ["tcp", "tcp6", "udp"].iter().any(has_server);
+        (!is_own).then_some(SocketAddr::new(ip, port))
     }
 
     /// The arguments after the program's name.

@@ -1,5 +1,6 @@
 //! Runs one sandbox to its end: its pipes, its signals, its time limit and what it starts.
 
+use std::borrow::Cow;
 use std::future::pending;
 use std::os::unix::process::ExitStatusExt;
 use std::sync::Arc;
@@ -13,9 +14,10 @@ use tokio::task::JoinSet;
 use super::pump::Pump;
 use super::{End, Job, Sink, Supervisor, input, server};
 use crate::credential::Injection;
+use crate::egress::{Gateway, Swap};
 use crate::failure::{Cannot, Failure, Kind, Result};
 use crate::output::Bound;
-use crate::policy::Launch;
+use crate::policy::{self, Launch};
 use crate::sandbox::{self, Sandbox, Started, Watch};
 
 /// Between SIGTERM and SIGKILL at a time-out: enough for git to remove its lock files.
@@ -40,7 +42,7 @@ impl Supervisor {
     pub(super) async fn launch(
         self: &Arc<Self>,
         launch: &Launch,
-        credential: Injection,
+        mut credential: Injection,
         keep: Keep,
         job: &mut Job,
     ) -> Result<Ran> {
@@ -80,15 +82,29 @@ impl Supervisor {
         };
         descriptors.extend([(1, stdout), (2, stderr.cannot("open a pipe")?)]);
 
-        let Started { sandbox, watch, shims } =
-            sandbox::start(&launch.plan, credential, descriptors).await?;
+        let mut plan = Cow::Borrowed(&launch.plan);
+        let swap = credential
+            .placeholder
+            .take()
+            .map(|placeholder| {
+                Swap::new(placeholder, launch.read_only.clone(), launch.ca_file.clone())
+            })
+            .transpose()?;
+        if let Some(swap) = &swap {
+            policy::trust(plan.to_mut(), swap.authority_pem().into(), true);
+        }
+        let gateway = Gateway::new(launch.hosts.clone(), swap);
+        let Started { sandbox, watch, shims, gateway: sockets } =
+            sandbox::start(&plan, credential, descriptors).await?;
+        let is_served = gateway.serve(sockets, &mut helpers).cannot("serve the sandbox's network");
         if let Some(socket) = shims {
             helpers.spawn(server::serve(self.clone(), socket));
         }
         let mut used_git = launch.plan.program.ends_with("git");
         let end = tokio::select! {
+            Err(failure) = async { is_served } => Err(failure),
             end = wait(&sandbox, launch.timeout, &mut job.caller.signals) => end,
-            end = self.watch(launch, watch, &mut used_git) => end,
+            end = self.watch(launch, watch, &gateway, &mut used_git) => end,
         };
         // With the sandbox gone no process holds the pipes, so the pumps reach their end.
         drop(sandbox);
@@ -102,6 +118,7 @@ impl Supervisor {
             });
             (job.outcome.cuts[stream], ran.kept[stream]) = (pumped.cut, pumped.kept);
         }
+        job.outcome.messages.extend(gateway.notices());
         if used_git && !matches!(ran.end, Ok(End::Exited(0))) {
             job.outcome.messages.extend(self.policy.git_advice());
         }
@@ -109,9 +126,16 @@ impl Supervisor {
     }
 
     /// Answers each start of a program. It never returns.
-    async fn watch(&self, launch: &Launch, watch: Watch, used_git: &mut bool) -> Result<End> {
+    async fn watch(
+        &self,
+        launch: &Launch,
+        watch: Watch,
+        gateway: &Gateway,
+        used_git: &mut bool,
+    ) -> Result<End> {
         let mut last_refused = 0;
         while let Some(start) = watch.next().await {
+            start.destination().into_iter().for_each(|address| gateway.foresee(address));
             let Some(program) = start.program() else { continue };
             *used_git |= program.ends_with("git");
             if let Err(refusal) = self.policy.judge_start(launch, &program, &|| start.arguments()) {

@@ -190,7 +190,7 @@ impl Supervisor {
     async fn credential(&self, launch: &Launch, job: &mut Job) -> Result<Injection> {
         let Some(grant) = &launch.credential else { return Ok(Injection::default()) };
         let injection = job.unless_signalled(self.vault.load(grant)).await?;
-        if !self.known.learn(&grant.name, injection.values()) {
+        if !self.known.learn(&grant.name, injection.secrets.iter()) {
             job.outcome.messages.push(unmasked(&grant.name));
         }
         Ok(injection)

@@ -1,0 +1,147 @@
+//! What a call that was judged a read may send, whatever its arguments really meant.
+
+use hyper::http::request::Parts;
+use hyper::{HeaderMap, Method};
+
+/// Paths, as patterns, to which a read may also POST.
+#[derive(Clone, Default)]
+pub struct ReadOnly {
+    pub posts: Vec<String>,
+    /// Only queries.
+    pub graphql: Vec<String>,
+}
+
+#[derive(Debug, PartialEq)]
+pub enum Verdict {
+    Allowed,
+    IfQuery,
+    Refused,
+}
+
+impl ReadOnly {
+    pub fn judge(&self, request: &Parts) -> Verdict {
+        let (path, query) = (request.uri.path(), request.uri.query());
+        // A server would resolve these to some other path than the one that we matched.
+        let is_plain = !path.contains("..")
+            && !path.contains([';', '\\'])
+            && !path.to_ascii_lowercase().contains("%2e");
+        let is_among = |patterns: &[String]| {
+            patterns.iter().any(|pattern| {
+                glob::Pattern::new(pattern).is_ok_and(|pattern| pattern.matches(path))
+            })
+        };
+        match request.method {
+            _ if overrides_method(&request.headers)
+                || is_among(&self.graphql) && query.is_some() =>
+            {
+                Verdict::Refused
+            }
+            Method::GET | Method::HEAD => Verdict::Allowed,
+            Method::POST if is_plain && is_among(&self.graphql) => Verdict::IfQuery,
+            Method::POST if is_plain && is_among(&self.posts) && query.is_none() => {
+                Verdict::Allowed
+            }
+            _ => Verdict::Refused,
+        }
+    }
+}
+
+fn overrides_method(headers: &HeaderMap) -> bool {
+    headers.keys().any(|name| name.as_str().starts_with("x-") && name.as_str().contains("method"))
+}
+
+/// A GraphQL request that has only queries, written anew so that the server reads what we read.
+pub fn only_queries(body: &[u8]) -> Option<Vec<u8>> {
+    let mut request: serde_json::Map<_, _> = serde_json::from_slice(body).ok()?;
+    // Other fields can name a stored operation.
+    request.retain(|name, _| ["query", "variables", "operationName"].contains(&&**name));
+    let (mut rest, mut depth) = (request.get("query")?.as_str()?, 0usize);
+    while let Some(first) = rest.chars().next() {
+        let word =
+            rest.find(|c: char| !c.is_ascii_alphanumeric() && c != '_').unwrap_or(rest.len());
+        let length = match first {
+            '#' => rest.find(['\n', '\r']).unwrap_or(rest.len()),
+            '"' => string_length(rest)?,
+            _ if depth == 0
+                && ["mutation", "subscription"]
+                    .iter()
+                    .any(|keyword| rest[..word].ends_with(keyword)) =>
+            {
+                return None;
+            }
+            _ => word.max(first.len_utf8()),
+        };
+        depth =
+            if first == '}' { depth.checked_sub(1)? } else { depth + usize::from(first == '{') };
+        rest = &rest[length..];
+    }
+    serde_json::to_vec(&request).ok()
+}
+
+fn string_length(text: &str) -> Option<usize> {
+    let (quote, escapes): (&str, &[&str]) = if text.starts_with(r#"""""#) {
+        (r#"""""#, &[r#"\""""#])
+    } else {
+        ("\"", &[r"\\", "\\\""])
+    };
+    let mut at = quote.len();
+    while !text[at..].starts_with(quote) {
+        at += escapes
+            .iter()
+            .find(|escape| text[at..].starts_with(**escape))
+            .map(|escape| escape.len())
+            .or(text[at..].chars().next().map(char::len_utf8))?;
+    }
+    Some(at + quote.len())
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_read_sends_only_what_is_harmless() {
+        let rules =
+            ReadOnly { posts: vec!["*/git-upload-pack".into()], graphql: vec!["/graphql".into()] };
+        for (method, path, verdict) in [
+            ("GET", "/a?b", Verdict::Allowed),
+            ("DELETE", "/a", Verdict::Refused),
+            ("TRACE", "/a", Verdict::Refused),
+            ("POST", "/r.git/git-upload-pack", Verdict::Allowed),
+            ("POST", "/r.git/git-receive-pack", Verdict::Refused),
+            ("POST", "/issues;/git-upload-pack", Verdict::Refused),
+            ("POST", "/issues?/git-upload-pack", Verdict::Refused),
+            ("POST", "/graphql", Verdict::IfQuery),
+            ("GET", "/graphql?query=mutation", Verdict::Refused),
+        ] {
+            let (request, ()) =
+                hyper::Request::builder().method(method).uri(path).body(()).unwrap().into_parts();
+            assert_eq!(rules.judge(&request), verdict, "{method} {path}");
+        }
+    }
+
+    #[test]
+    fn a_mutation_is_found_wherever_it_hides() {
+        for (document, is_query) in [
+            (r#"query { search(q: "mutation {") { mutation } } # mutation"#, true),
+            ("{ a } mutation { b }", false),
+            ("\u{feff}\n,mutation{b}", false),
+            ("# {\rmutation { b }", false),
+            (r#"query { a(x: "\\") } mutation { b }"#, false),
+            (r#"query { a(x: """ { \""" " """) } mutation { b }"#, false),
+            (r#"query { a(x: "open) }"#, false),
+        ] {
+            assert_eq!(
+                only_queries(serde_json::json!({ "query": document }).to_string().as_bytes())
+                    .is_some(),
+                is_query,
+                "{document}"
+            );
+        }
+        assert_eq!(
+            only_queries(br#"{"query": "mutation{b}", "query": "{a}", "id": 1}"#).unwrap(),
+            br#"{"query":"{a}"}"#
+        );
+        assert_eq!(only_queries(br#"[{"query": "{a}"}]"#), None);
+    }
+}

@@ -1,0 +1,268 @@
+//! Puts the real credential in place of a tool's stand-in: in one header, towards a declared host.
+//! Never in a URL or a body, from where it could be published and read back.
+
+use std::convert::Infallible;
+use std::path::PathBuf;
+use std::sync::Arc;
+
+use base64::Engine;
+use base64::engine::general_purpose::STANDARD;
+use http_body_util::{BodyExt, Either, Full, Limited};
+use hyper::body::{Bytes, Incoming};
+use hyper::client::conn::http1::{SendRequest, handshake};
+use hyper::header::{self, HeaderMap, HeaderValue};
+use hyper::{Request, Response, StatusCode};
+use hyper_util::rt::TokioIo;
+use memchr::memmem;
+use tokio::io::{AsyncRead, AsyncWrite};
+use tokio::net::TcpStream;
+use tokio::sync::Mutex;
+use tokio::task::JoinSet;
+
+use super::read_only::{self, ReadOnly, Verdict};
+use super::scrub::{Pairs, Scrubbed};
+use super::tls::Tls;
+use super::{Gateway, Target, upstream};
+use crate::credential::{Placeholder, Value};
+use crate::failure::{Cannot, Result};
+
+const MAX_GRAPHQL: usize = 1 << 20;
+/// A TLS connection starts with this byte, and no HTTP request does.
+const TLS_HANDSHAKE: u8 = 0x16;
+
+type Outgoing = Either<Incoming, Full<Bytes>>;
+type Reply = Response<Either<Scrubbed, Full<Bytes>>>;
+
+pub struct Swap {
+    placeholder: Placeholder,
+    /// `None` for a confirmed write.
+    read_only: Option<ReadOnly>,
+    tls: Tls,
+}
+
+impl Swap {
+    pub fn new(
+        placeholder: Placeholder,
+        read_only: Option<ReadOnly>,
+        ca_file: Option<PathBuf>,
+    ) -> Result<Self> {
+        Ok(Self {
+            placeholder,
+            read_only,
+            tls: Tls::new(ca_file).cannot("make a certificate authority")?,
+        })
+    }
+
+    /// What the tool must trust.
+    pub fn authority_pem(&self) -> String {
+        self.tls.authority_pem()
+    }
+
+    /// Returns what to take out of the reply, and whether the request now has the real value.
+    fn authorize(&self, headers: &mut HeaderMap) -> (Pairs, bool) {
+        let Placeholder { real, stand_in, header } = &self.placeholder;
+        let swapped = |text: &[u8]| {
+            let at = memmem::find(text, stand_in.expose())?;
+            Some(Value::new(
+                [&text[..at], real.expose(), &text[at + stand_in.expose().len()..]].concat(),
+            ))
+        };
+        let mut pairs = Pairs(vec![(real.clone(), stand_in.expose().to_vec())]);
+        let Some(value) = headers.get_mut(header) else { return (pairs, false) };
+        let (scheme, rest) = value.as_bytes().split_at(
+            value.as_bytes().iter().position(|&byte| byte == b' ').map_or(0, |space| space + 1),
+        );
+        let basic = scheme
+            .eq_ignore_ascii_case(b"basic ")
+            .then(|| swapped(&STANDARD.decode(rest).ok()?))
+            .flatten();
+        let token = match basic {
+            Some(login) => Some(Value::new(STANDARD.encode(login.expose()).into_bytes())),
+            // Only as the whole token: a server may quote and reshape a value that it cannot parse.
+            None => (rest == stand_in.expose()).then(|| real.clone()),
+        };
+        let Some((token, mut new)) = token.and_then(|token| {
+            HeaderValue::from_bytes(&[scheme, token.expose()].concat()).ok().map(|new| (token, new))
+        }) else {
+            return (pairs, false);
+        };
+        pairs.0.extend((token != *real).then(|| (token, rest.to_vec())));
+        new.set_sensitive(true);
+        *value = new;
+        (pairs, true)
+    }
+}
+
+/// One connection of the tool's, and the one to the real host that serves it.
+struct Connection {
+    gateway: Arc<Gateway>,
+    target: Target,
+    is_tls: bool,
+    upstream: Mutex<Option<Upstream>>,
+}
+
+struct Upstream {
+    sender: SendRequest<Outgoing>,
+    is_private: bool,
+    /// Drives the connection until this is dropped.
+    _driver: JoinSet<hyper::Result<()>>,
+}
+
+pub(super) async fn serve(gateway: Arc<Gateway>, client: TcpStream, target: Target) {
+    let mut first = [0];
+    let is_tls = client.peek(&mut first).await.is_ok() && first == [TLS_HANDSHAKE];
+    let acceptor =
+        gateway.swap.as_ref().filter(|_| is_tls).map(|swap| swap.tls.acceptor(&target.host.name));
+    let connection = Connection { gateway, target, is_tls, upstream: Mutex::default() };
+    match acceptor {
+        None => connection.serve(client).await,
+        Some(Ok(acceptor)) => match acceptor.accept(client).await {
+            Ok(client) => connection.serve(client).await,
+            Err(cause) => connection.gateway.note(format!("the tool did not accept wardsh's certificate ({cause}). It must trust $SSL_CERT_FILE")),
+        },
+        Some(Err(cause)) => connection.gateway.note(format!("cannot make a certificate: {cause}")),
+    }
+}
+
+impl Connection {
+    async fn serve(&self, client: impl AsyncRead + AsyncWrite + Unpin) {
+        let service = hyper::service::service_fn(|request| async move {
+            Ok::<_, Infallible>(self.forward(request).await.unwrap_or_else(|notice| {
+                let mut reply = Response::new(Either::Right(format!("wardsh: {notice}\n").into()));
+                *reply.status_mut() = if notice.starts_with("refused") {
+                    StatusCode::FORBIDDEN
+                } else {
+                    StatusCode::BAD_GATEWAY
+                };
+                self.gateway.note(notice);
+                reply
+            }))
+        });
+        let _ = hyper::server::conn::http1::Builder::new()
+            .serve_connection(TokioIo::new(client), service)
+            .await;
+    }
+
+    async fn forward(&self, request: Request<Incoming>) -> std::result::Result<Reply, String> {
+        let (swap, host) = (
+            self.gateway.swap.as_ref().ok_or("there is no credential to swap")?,
+            &self.target.host,
+        );
+        let (mut head, body) = request.into_parts();
+        self.check_host(&head)?;
+        let not_a_read = || {
+            format!(
+                "refused: this call is a read, so it may not send {} {} to {host}. Use one of the tool's writes",
+                head.method,
+                head.uri.path()
+            )
+        };
+        let body =
+            match swap.read_only.as_ref().map_or(Verdict::Allowed, |rules| rules.judge(&head)) {
+                Verdict::Allowed => Either::Left(body),
+                Verdict::Refused => return Err(not_a_read()),
+                Verdict::IfQuery => {
+                    let body = Limited::new(body, MAX_GRAPHQL)
+                        .collect()
+                        .await
+                        .map_err(|_| not_a_read())?;
+                    let body = read_only::only_queries(&body.to_bytes()).ok_or_else(not_a_read)?;
+                    head.headers.remove(header::TRANSFER_ENCODING);
+                    head.headers.insert(header::CONTENT_LENGTH, body.len().into());
+                    head.headers
+                        .insert(header::CONTENT_TYPE, HeaderValue::from_static("application/json"));
+                    Either::Right(body.into())
+                }
+            };
+        // An upgraded connection could carry anything, and a compressed reply cannot be scrubbed.
+        head.headers.remove(header::UPGRADE);
+        head.headers.remove(header::TE);
+        head.headers.insert(header::ACCEPT_ENCODING, HeaderValue::from_static("identity"));
+        let (pairs, has_credential) = swap.authorize(&mut head.headers);
+
+        let mut slot = self.upstream.lock().await;
+        let is_ready = match slot.as_mut() {
+            Some(upstream) => upstream.sender.ready().await.is_ok(),
+            None => false,
+        };
+        let upstream = match slot.take().filter(|_| is_ready) {
+            Some(upstream) => slot.insert(upstream),
+            None => slot.insert(self.connect(swap).await?),
+        };
+        if has_credential && !upstream.is_private {
+            return Err(format!(
+                "refused: the credential is not sent to {host} over plain HTTP. Use https://"
+            ));
+        }
+        let reply = upstream.sender.send_request(Request::from_parts(head, body)).await;
+        scrub(reply.map_err(|cause| format!("no reply from {host}: {cause}"))?, pairs)
+    }
+
+    /// One server may host many sites, and the credential is for the declared one alone.
+    fn check_host(&self, head: &hyper::http::request::Parts) -> std::result::Result<(), String> {
+        let host = &self.target.host;
+        let is_ours = |value: &HeaderValue| {
+            let authority = value
+                .to_str()
+                .ok()
+                .and_then(|text| text.parse::<hyper::http::uri::Authority>().ok());
+            let name = authority.map(|authority| {
+                authority.host().trim_matches(['[', ']', '.']).to_ascii_lowercase()
+            });
+            let is_loopback = |name: &str| ["localhost", "127.0.0.1", "::1"].contains(&name);
+            name.is_some_and(|name| {
+                name == host.name || is_loopback(&name) && is_loopback(&host.name)
+            })
+        };
+        match head.uri.authority().is_none()
+            && head.headers.get_all(header::HOST).iter().all(is_ours)
+        {
+            true => Ok(()),
+            false => Err(format!("refused: a request to {host} named another host")),
+        }
+    }
+
+    async fn connect(&self, swap: &Swap) -> std::result::Result<Upstream, String> {
+        let host = &self.target.host;
+        let server = upstream::connect(&self.target).await?;
+        let finish = async {
+            let mut _driver = JoinSet::new();
+            let sender = if self.is_tls {
+                let stream = swap
+                    .tls
+                    .connector()
+                    .await?
+                    .connect(host.name.clone().try_into()?, server.stream)
+                    .await?;
+                handshake(TokioIo::new(stream))
+                    .await
+                    .map(|(sender, driver)| (sender, _driver.spawn(driver)))?
+                    .0
+            } else {
+                handshake(TokioIo::new(server.stream))
+                    .await
+                    .map(|(sender, driver)| (sender, _driver.spawn(driver)))?
+                    .0
+            };
+            Ok(Upstream { sender, is_private: self.is_tls || server.is_local, _driver })
+        };
+        finish.await.map_err(|cause: Box<dyn std::error::Error + Send + Sync>| {
+            format!("cannot connect securely to {host}: {cause}")
+        })
+    }
+}
+
+fn scrub(reply: Response<Incoming>, pairs: Pairs) -> std::result::Result<Reply, String> {
+    let (mut head, body) = reply.into_parts();
+    if head.headers.get_all(header::CONTENT_ENCODING).iter().any(|encoding| encoding != "identity")
+    {
+        return Err("the reply is compressed, so it cannot be checked for the credential".into());
+    }
+    head.extensions.clear(); // the reason phrase
+    for value in head.headers.values_mut() {
+        if let Some(scrubbed) = pairs.scrub(value.as_bytes()) {
+            *value = HeaderValue::from_bytes(&scrubbed).unwrap_or(HeaderValue::from_static(""));
+        }
+    }
+    Ok(Response::from_parts(head, Either::Left(Scrubbed { body, pairs, held: Bytes::new() })))
+}

@@ -1,0 +1,152 @@
+//! With a placeholder the tool never holds the credential, and a read is a read on the wire.
+
+use crate::rig::*;
+use crate::web::Web;
+
+/// `t` runs any shell code, as a read; `t : write` as a write.
+fn swapping(rig: &Rig, hosts: &[&Web], inject: &str, keys: &str) {
+    let hosts: Vec<_> = hosts.iter().map(|web| web.host()).collect();
+    rig.registry(&format!(
+        "{SHELL}{PROBE}[tools.t]\nprogram = 'sh'\nargs = ['-c']\nruns = ['@core']\nreads = '*'\nwrites = ['* write']\ncredential = 'main'\n\
+         inject = {{ env = 'T', placeholder = true{inject} }}\nnetwork = {hosts:?}\n{keys}"
+    ));
+}
+
+const TRUSTING: &str = "ca_file = 'BASE/ca.pem'\n";
+
+#[test]
+fn the_tool_holds_a_fresh_stand_in_of_the_same_shape() {
+    let rig = Rig::new();
+    swapping(&rig, &[&Web::plain(&rig)], "", "");
+    let real = format!("acme_{}", rig.canary);
+    let held = || {
+        reversed(
+            Ran::of(
+                rig.command(&["run", "t", "rev /proc/self/environ >/dev/null; echo $T | rev"])
+                    .env("MAIN_TOKEN", &real),
+            )
+            .lacks(&rig.canary)
+            .ok()
+            .trim(),
+        )
+    };
+    let (first, second) = (held(), held());
+    assert!(
+        first.starts_with("acme_") && first.len() == real.len() && first != second,
+        "{first} {second}"
+    );
+}
+
+#[test]
+fn the_value_goes_into_the_authentication_header_and_nowhere_else() {
+    let rig = Rig::new();
+    let web = Web::secure(&rig);
+    swapping(&rig, &[&web], "", TRUSTING);
+    let url = format!("https://{}", web.host());
+    for login in ["-H \"Authorization: Bearer $T\"", "-H \"authorization: token $T\"", "-u me:$T"] {
+        rig.run(&["t", &format!("curl -fsS {login} {url}/a")]).ok();
+    }
+    let elsewhere = format!(
+        "curl -sS -H \"X-Note: $T\" -H \"Authorization: Bearer x$T\" -A $T -d $T {url}/$T?$T"
+    );
+    rig.run(&["t", &elsewhere, "write", "--confirm"]).ok();
+    assert!(!web.requests()[3].to_string().contains(&rig.canary));
+
+    swapping(&rig, &[&web], ", header = 'X-Api-Key'", TRUSTING);
+    rig.run(&[
+        "t",
+        &format!("curl -sS -H \"X-Api-Key: $T\" -H \"Authorization: Bearer $T\" {url}/a"),
+    ])
+    .ok();
+    assert_eq!(
+        web.requests()[4]["headers"]
+            .as_str()
+            .unwrap()
+            .to_lowercase()
+            .matches(&rig.canary.to_lowercase())
+            .count(),
+        1
+    );
+    assert!(!web.requests()[4]["login"].to_string().contains(&rig.canary));
+}
+
+#[test]
+fn a_reply_that_echoes_it_has_the_stand_in() {
+    let rig = Rig::new();
+    let web = Web::plain(&rig);
+    swapping(&rig, &[&web], "", "");
+    let echo = |login: &str, then: &str| {
+        rig.run(&["t", &format!("curl -sSi {login} http://{}/echo | {then}", web.host())])
+            .lacks(&rig.canary)
+            .ok()
+    };
+    assert_eq!(echo("-H \"Authorization: Bearer $T\"", "grep -c $T"), "2\n");
+    assert_eq!(echo("-u me:$T", "grep -c $(printf me:$T | base64)"), "2\n");
+    assert!(
+        web.requests()
+            .iter()
+            .all(|request| request["login"].as_str().unwrap().ends_with(&rig.canary))
+    );
+    rig.run(&["t", &format!("curl -fsS http://{}/compressed", web.host())]).says(22, "compressed");
+}
+
+#[test]
+fn it_goes_only_to_the_verified_declared_host() {
+    let rig = Rig::new();
+    let (web, other) = (Web::secure(&rig), Web::secure(&rig));
+    let get =
+        |rest: &str| rig.run(&["t", &format!("curl -fsSk -H \"Authorization: Bearer $T\" {rest}")]);
+    swapping(&rig, &[&web], "", "");
+    get(&format!("https://{}/a", web.host())).says(22, "cannot connect securely");
+    swapping(&rig, &[&web], "", TRUSTING);
+    get(&format!("-H 'Host: other.localhost' https://{}/a", web.host()))
+        .says(22, "named another host");
+    assert!(web.requests().is_empty());
+    get(&format!("--location-trusted https://{}/redirect?https://{}/", web.host(), other.host()))
+        .says(7, &other.host());
+    assert!(other.requests().is_empty());
+}
+
+#[test]
+fn it_is_not_sent_over_plain_http_beyond_the_loopback() {
+    use std::io::{Read, Write};
+    let (rig, proxy) = (Rig::new(), std::net::TcpListener::bind("127.0.0.1:0").unwrap());
+    rig.registry(
+        &format!("{SHELL}{PROBE}network = ['service.invalid:80']")
+            .replace("'TOKEN' }", "'TOKEN', placeholder = true }"),
+    );
+    let mut command =
+        rig.command(&["run", "probe", "curl -fsS -u me:$TOKEN http://service.invalid/"]);
+    let call = command
+        .env("HTTP_PROXY", format!("http://{}", proxy.local_addr().unwrap()))
+        .spawn()
+        .unwrap();
+    let (mut stream, mut seen) = (proxy.accept().unwrap().0, String::new());
+    stream.write_all(b"HTTP/1.1 200 OK\r\n\r\n").unwrap();
+    stream.set_read_timeout(Some(std::time::Duration::from_secs(10))).unwrap();
+    stream.read_to_string(&mut seen).unwrap();
+    Ran::wait(call).says(22, "over plain HTTP");
+    assert!(!seen.contains("GET"), "{seen}");
+}
+
+#[test]
+fn a_read_sends_only_what_is_harmless() {
+    let rig = Rig::new();
+    let web = Web::plain(&rig);
+    swapping(&rig, &[&web], "", "graphql = ['/api/graphql']\nread_posts = ['/search']");
+    let curl = |rest: &str| format!("curl -fsS -u me:$T {}", rest.replace("URL", &web.host()));
+    for write in [
+        "-X DELETE URL/a",
+        "-d x URL/a",
+        "-H 'X-HTTP-Method-Override: DELETE' URL/a",
+        r#"-d '{"query": "mutation { a }"}' URL/api/graphql"#,
+    ] {
+        rig.run(&["t", &curl(write)]).says(22, "this call is a read");
+    }
+    assert!(web.requests().is_empty());
+    for read in ["URL/a", "-d x URL/search", r#"-d '{"query": "{ a }"}' URL/api/graphql"#] {
+        rig.run(&["t", &curl(read)]).ok();
+    }
+    rig.run(&["t", &curl("-X DELETE URL/a"), "write", "--confirm"]).ok();
+    assert_eq!(web.requests()[3]["method"], "DELETE");
+}

@@ -1,0 +1,128 @@
+"""A web server on loopback that answers just enough for git, gh, kubectl, aws and npm.
+
+Usage: web.py LOG [CERTIFICATE KEY]. It prints its port, and logs each request as a JSON line.
+With MAIN_TOKEN set, a request to any of those services must carry that token.
+"""
+
+import base64
+import json
+import os
+import ssl
+import subprocess
+import sys
+from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
+
+TOKEN = os.environ.get("MAIN_TOKEN", "")
+POD = {"kind": "Pod", "apiVersion": "v1", "metadata": {"name": "web-1"}}
+PODS = {"name": "pods", "singularName": "pod", "namespaced": True, "kind": "Pod", "verbs": ["list"]}
+PULL = {"number": 7, "title": "Fix the parser", "id": "PR_7", "url": "https://localhost/o/r/pull/7"}
+REPOSITORY = {"pullRequest": PULL, "pullRequests": {"totalCount": 1, "nodes": [PULL], "pageInfo": {}}}
+ANSWERS = {
+    "/api": {"kind": "APIVersions", "versions": ["v1"]},
+    "/apis": {"kind": "APIGroupList", "apiVersion": "v1", "groups": []},
+    "/api/v1": {"kind": "APIResourceList", "groupVersion": "v1", "resources": [PODS]},
+    "/api/v1/namespaces/default/pods": {"kind": "PodList", "apiVersion": "v1", "items": [POD]},
+    "/-/whoami": {"username": "publisher"},
+    "/api/v3/user": {"login": "octo"},
+}
+IDENTITY = b"""<GetCallerIdentityResponse><GetCallerIdentityResult><Account>123456789012</Account>
+</GetCallerIdentityResult></GetCallerIdentityResponse>"""
+
+
+class Handler(BaseHTTPRequestHandler):
+    protocol_version = "HTTP/1.1"
+    disable_nagle_algorithm = True
+
+    def reply(self, status, body=b"", headers=()):
+        if not isinstance(body, bytes):
+            body, headers = json.dumps(body).encode(), [("Content-Type", "application/json")]
+        self.send_response(status)
+        for name, value in [*headers, ("Content-Length", len(body))]:
+            self.send_header(name, value)
+        self.end_headers()
+        self.wfile.write(body)
+
+    def read_body(self):
+        if "chunked" not in self.headers.get("Transfer-Encoding", ""):
+            return self.rfile.read(int(self.headers.get("Content-Length", 0)))
+        body = b""
+        while chunk := self.rfile.read(int(self.rfile.readline(), 16) + 2)[:-2]:
+            body += chunk
+        return body
+
+    def answer(self):
+        body, (path, _, query) = self.read_body(), self.path.partition("?")
+        login = self.headers.get("Authorization", "")
+        if login.startswith("Basic "):
+            login = base64.b64decode(login[6:]).decode()
+        entry = {"method": self.command, "path": self.path, "login": login}
+        entry |= {"headers": str(self.headers), "body": body.decode("latin-1")}
+        with open(sys.argv[1], "a") as log:
+            log.write(json.dumps(entry) + "\n")
+
+        if path == "/echo":
+            self.echo(str(self.headers).encode())
+        elif path == "/redirect":
+            self.reply(302, headers=[("Location", query)])
+        elif path == "/compressed":
+            self.reply(200, b"x", [("Content-Encoding", "gzip")])
+        elif path == "/zeros":
+            self.zeros(int(query))
+        elif login.startswith("AWS4-HMAC-SHA256 Credential=identifier/"):
+            self.reply(200, IDENTITY)
+        elif not login.endswith(TOKEN):
+            self.reply(401, headers=[("WWW-Authenticate", 'Basic realm="test"')])
+        elif ".git/" in path:
+            self.git(path, query, body)
+        elif path == "/api/graphql" and b"mutation" in body:
+            self.reply(200, {"data": {"addComment": {"commentEdge": {"node": {"url": "posted"}}}}})
+        elif path == "/api/graphql":
+            self.reply(200, {"data": {"repository": REPOSITORY}})
+        else:
+            self.reply(200, ANSWERS.get(path, {"ok": True}))
+
+    def echo(self, text):
+        """In chunks of seven bytes, so that a token is split between them."""
+        self.send_response(200)
+        self.send_header("X-Echo", self.headers.get("Authorization", ""))
+        self.send_header("Transfer-Encoding", "chunked")
+        self.end_headers()
+        for chunk in [text[at : at + 7] for at in range(0, len(text), 7)] + [b""]:
+            self.wfile.write(b"%x\r\n%s\r\n" % (len(chunk), chunk))
+
+    def zeros(self, megabytes):
+        self.send_response(200)
+        self.send_header("Content-Length", megabytes * 1_000_000)
+        self.end_headers()
+        block = bytes(1_000_000)
+        for _ in range(megabytes):
+            self.wfile.write(block)
+
+    def git(self, path, query, body):
+        env = os.environ | {
+            "GIT_PROJECT_ROOT": os.path.dirname(sys.argv[1]),
+            "GIT_HTTP_EXPORT_ALL": "1",
+            "REMOTE_USER": "agent",
+            "REQUEST_METHOD": self.command,
+            "PATH_INFO": path,
+            "QUERY_STRING": query,
+            "CONTENT_TYPE": self.headers.get("Content-Type", ""),
+            "GIT_PROTOCOL": self.headers.get("Git-Protocol", ""),
+        }
+        output = subprocess.check_output(["git", "http-backend"], input=body, env=env)
+        head, _, rest = output.partition(b"\r\n\r\n")
+        self.reply(200, rest, [line.split(": ", 1) for line in head.decode().splitlines()])
+
+    do_GET = do_POST = do_PUT = do_DELETE = answer
+
+    def log_message(self, *_):
+        pass
+
+
+server = ThreadingHTTPServer(("127.0.0.1", 0), Handler)
+if len(sys.argv) > 2:
+    context = ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
+    context.load_cert_chain(sys.argv[2], sys.argv[3])
+    server.socket = context.wrap_socket(server.socket, server_side=True)
+print(server.server_port, flush=True)
+server.serve_forever()

@@ -1,0 +1,63 @@
+//! Runs `web.py` for one test.
+
+use std::io::{BufRead, BufReader};
+use std::path::PathBuf;
+use std::process::{Child, Stdio};
+
+use serde_json::Value;
+
+use crate::rig::*;
+
+pub struct Web {
+    process: Child,
+    log: PathBuf,
+    pub port: u16,
+}
+
+impl Web {
+    pub fn plain(rig: &Rig) -> Self {
+        Self::start(rig, &[])
+    }
+
+    /// Its authority is `BASE/ca.pem`.
+    pub fn secure(rig: &Rig) -> Self {
+        if !rig.base.join("ca.pem").exists() {
+            rig.outside(&format!("cd ..\n{}", include_str!("certificates.sh"))).ok();
+        }
+        Self::start(rig, &["../web.pem", "../web.key"])
+    }
+
+    fn start(rig: &Rig, tls: &[&str]) -> Self {
+        let log = rig.write(&format!("../{}.log", random()), "");
+        let mut process = rig
+            .program("python3")
+            .args(["-c", include_str!("web.py")])
+            .arg(&log)
+            .args(tls)
+            .stderr(Stdio::null())
+            .spawn()
+            .unwrap();
+        let mut port = String::new();
+        BufReader::new(process.stdout.as_mut().unwrap()).read_line(&mut port).unwrap();
+        Self { process, log, port: port.trim().parse().unwrap() }
+    }
+
+    pub fn host(&self) -> String {
+        format!("127.0.0.1:{}", self.port)
+    }
+
+    pub fn requests(&self) -> Vec<Value> {
+        std::fs::read_to_string(&self.log)
+            .unwrap()
+            .lines()
+            .map(|line| serde_json::from_str(line).unwrap())
+            .collect()
+    }
+}
+
+impl Drop for Web {
+    fn drop(&mut self) {
+        self.process.kill().unwrap();
+        self.process.wait().unwrap();
+    }
+}
