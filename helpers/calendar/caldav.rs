@@ -1,0 +1,90 @@
+//! The three CalDAV requests (RFC 4791) that the actions need.
+
+use base64::prelude::{BASE64_STANDARD, Engine};
+use jiff::Timestamp;
+
+use crate::common::address::Address;
+use crate::common::http::{Client, Reply};
+use crate::common::{Failure, Result, required};
+
+const NAMESPACE: &str = "urn:ietf:params:xml:ns:caldav";
+
+pub fn collection() -> Result<Address> {
+    Address::new("CALDAV_URL", &required("CALDAV_URL")?)?.join("")
+}
+
+pub fn utc(time: Timestamp) -> String {
+    time.strftime("%Y%m%dT%H%M%SZ").to_string()
+}
+
+pub struct Calendar {
+    pub collection: Address,
+    client: Client,
+}
+
+impl Calendar {
+    pub fn new() -> Result<Self> {
+        let collection = collection()?;
+        let login = format!("{}:{}", required("CALDAV_USER")?, required("CALDAV_PASSWORD")?);
+        let client = Client::new(&collection, &format!("Basic {}", BASE64_STANDARD.encode(login)))?;
+        Ok(Self { collection, client })
+    }
+
+    /// The iCalendar text of each event or series that the server places between the two times.
+    pub fn between(&self, start: Timestamp, end: Timestamp) -> Result<Vec<String>> {
+        let (start, end) = (utc(start), utc(end));
+        let query = format!(
+            r#"<?xml version="1.0" encoding="utf-8"?>
+<C:calendar-query xmlns:D="DAV:" xmlns:C="{NAMESPACE}">
+  <D:prop><C:calendar-data/></D:prop>
+  <C:filter><C:comp-filter name="VCALENDAR"><C:comp-filter name="VEVENT">
+    <C:time-range start="{start}" end="{end}"/>
+  </C:comp-filter></C:comp-filter></C:filter>
+</C:calendar-query>"#
+        );
+        let headers = [("depth", "1"), ("content-type", "application/xml; charset=utf-8")];
+        let reply = self.client.send("REPORT", &self.collection, &headers, &query)?;
+        if reply.status != 207 {
+            return Err(refusal(&reply));
+        }
+        let text = String::from_utf8_lossy(&reply.body);
+        let document = roxmltree::Document::parse(&text)
+            .ok()
+            .filter(|document| document.root_element().has_tag_name(("DAV:", "multistatus")))
+            .ok_or_else(|| reply.failure("the reply is not CalDAV's XML"))?;
+        let data =
+            document.descendants().filter(|it| it.has_tag_name((NAMESPACE, "calendar-data")));
+        Ok(data.map(|node| node.text().unwrap_or_default().to_owned()).collect())
+    }
+
+    /// Succeeds too if the event is there already, and then leaves it as it is.
+    pub fn create(&self, event: &Address, text: &str) -> Result<()> {
+        let headers = [("if-none-match", "*"), ("content-type", "text/calendar; charset=utf-8")];
+        let reply = self.client.send("PUT", event, &headers, text)?;
+        match reply.status.as_u16() {
+            201 | 204 | 412 => Ok(()),
+            _ => Err(refusal(&reply)),
+        }
+    }
+
+    pub fn holds(&self, event: &Address) -> Result<bool> {
+        let reply = self.client.send("GET", event, &[], "")?;
+        match reply.status.as_u16() {
+            // A login page answers 200 too.
+            200 if reply.body.trim_ascii_start().starts_with(b"BEGIN:VCALENDAR") => Ok(true),
+            404 => Ok(false),
+            _ => Err(refusal(&reply)),
+        }
+    }
+}
+
+fn refusal(reply: &Reply) -> Failure {
+    reply.failure(match reply.status.as_u16() {
+        429 => return reply.rate_limited(None),
+        401 => "CALDAV_USER or CALDAV_PASSWORD is wrong",
+        403 => "this user may not do that, or CALDAV_URL is not a calendar",
+        404 | 409 => "there is no calendar at CALDAV_URL",
+        200..300 => "the reply is not what a CalDAV server would send",
+        _ => reply.status.canonical_reason().unwrap_or("failed"),
+    })
+}

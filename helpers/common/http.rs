@@ -1,0 +1,170 @@
+//! Sends a request with the credential, and knows whether a failed write could have landed.
+
+use std::io::Read;
+use std::sync::Arc;
+use std::time::{Duration, Instant};
+
+use ureq::http::{HeaderMap, HeaderValue, Request, Response, StatusCode, request};
+use ureq::tls::{Certificate, RootCerts, TlsConfig};
+use ureq::{Agent, AsSendBody, Body, Proxy, SendBody};
+
+use super::address::{Address, is_loopback};
+use super::{Failure, Result};
+
+/// For one request with its redirects. GitHub gives up after 10 seconds, and says so.
+pub const TIMEOUT: Duration = Duration::from_secs(15);
+const MOST_REDIRECTS: usize = 5;
+/// A page of 100 comments, each of the greatest length, fits.
+const LARGEST_REPLY: u64 = 32 << 20;
+
+pub struct Client {
+    agent: Agent,
+    authorization: HeaderValue,
+}
+
+pub struct Reply {
+    /// Where the redirects ended.
+    pub address: Address,
+    pub status: StatusCode,
+    pub body: Vec<u8>,
+    headers: HeaderMap,
+    to_write: bool,
+}
+
+impl Client {
+    pub fn new(server: &Address, authorization: &str) -> Result<Self> {
+        let authorization = HeaderValue::from_str(authorization)
+            .map_err(|_| Failure::new("the credential has characters that no header can carry"))?;
+        // Without TLS, a proxy on another machine would read the credential.
+        let proxy = Proxy::try_from_env()
+            .filter(|proxy| server.is_encrypted() || is_loopback(proxy.host()));
+        // Reading the roots takes longer than a whole call to loopback.
+        let tls =
+            if server.is_encrypted() || proxy.is_some() { tls() } else { TlsConfig::default() };
+        let config = Agent::config_builder()
+            .user_agent(concat!("wardsh/", env!("CARGO_PKG_VERSION")))
+            .http_status_as_error(false)
+            .allow_non_standard_methods(true)
+            .max_redirects(0)
+            .proxy(proxy)
+            .tls_config(tls);
+        Ok(Self { agent: config.build().into(), authorization })
+    }
+
+    /// Any reply but a redirect is `Ok`. A write must have a body.
+    pub fn send(
+        &self,
+        method: &str,
+        address: &Address,
+        headers: &[(&str, &str)],
+        body: &str,
+    ) -> Result<Reply> {
+        let deadline = Instant::now() + TIMEOUT;
+        let mut address = address.clone();
+        for _ in 0..=MOST_REDIRECTS {
+            let reply = self.exchange(method, address, headers, body, deadline)?;
+            // After a write, 302 and 303 can mean "done, now look there": never send it again.
+            let moved = matches!(
+                (reply.status.as_u16(), reply.to_write),
+                (301 | 307 | 308, _) | (302 | 303, false)
+            );
+            match reply.header("location").filter(|_| moved) {
+                Some(location) => address = reply.address.follow(location)?,
+                None => return Ok(reply),
+            }
+        }
+        Err(Failure::new("the server redirects in a loop"))
+    }
+
+    fn exchange(
+        &self,
+        method: &str,
+        address: Address,
+        headers: &[(&str, &str)],
+        body: &str,
+        deadline: Instant,
+    ) -> Result<Reply> {
+        let to_write = !matches!(method, "GET" | "REPORT");
+        let mut request = Request::builder().method(method).uri(address.to_string());
+        request = request.header("authorization", &self.authorization);
+        for (name, value) in headers {
+            request = request.header(*name, *value);
+        }
+        let mut unsent = body.as_bytes();
+        let response = if body.is_empty() {
+            self.run(request, (), deadline)
+        } else {
+            let request = request.header("content-length", body.len());
+            self.run(request, SendBody::from_reader(&mut unsent), deadline)
+        };
+        let reply = response.and_then(|response| {
+            let (head, body) = response.into_parts();
+            let mut bytes = Vec::new();
+            body.into_reader().take(LARGEST_REPLY + 1).read_to_end(&mut bytes)?;
+            if bytes.len() as u64 > LARGEST_REPLY {
+                return Err(ureq::Error::BodyExceedsLimit(LARGEST_REPLY));
+            }
+            Ok(Reply { address, status: head.status, body: bytes, headers: head.headers, to_write })
+        });
+        // Whatever the error, a server that got none of the body cannot have acted on it.
+        reply.map_err(|error| describe(error).unknown_if(to_write && unsent.len() < body.len()))
+    }
+
+    fn run(
+        &self,
+        request: request::Builder,
+        body: impl AsSendBody,
+        deadline: Instant,
+    ) -> std::result::Result<Response<Body>, ureq::Error> {
+        let time_left = deadline.saturating_duration_since(Instant::now());
+        let request = self.agent.configure_request(request.body(body)?);
+        self.agent.run(request.timeout_global(Some(time_left)).build())
+    }
+}
+
+/// Trusts what `SSL_CERT_FILE` and `SSL_CERT_DIR` name, or else the system's roots.
+fn tls() -> TlsConfig {
+    #[expect(deprecated, reason = "ring lacks post-quantum key exchange, but is small to build")]
+    let provider = rustls::crypto::ring::default_provider();
+    let roots = rustls_native_certs::load_native_certs().certs;
+    let roots = roots.iter().map(|root| Certificate::from_der(root).to_owned());
+    TlsConfig::builder()
+        .unversioned_rustls_crypto_provider(Arc::new(provider))
+        .root_certs(RootCerts::from(roots))
+        .build()
+}
+
+/// Most of the client's own messages are left out, since some quote headers.
+fn describe(error: ureq::Error) -> Failure {
+    Failure::new(match error {
+        ureq::Error::Timeout(_) => format!("timed out after {} s", TIMEOUT.as_secs()),
+        ureq::Error::Io(error) => format!("the connection failed: {error}"),
+        ureq::Error::Rustls(error) => format!("TLS failed: {error}"),
+        ureq::Error::HostNotFound => "the server's name was not found".into(),
+        ureq::Error::ConnectProxyFailed(_) => "the proxy refused the connection".into(),
+        ureq::Error::BodyExceedsLimit(_) => "the reply is too large".into(),
+        ureq::Error::Protocol(_) => "the reply is not valid HTTP".into(),
+        _ => "the connection failed".into(),
+    })
+}
+
+impl Reply {
+    pub fn header(&self, name: &str) -> Option<&str> {
+        self.headers.get(name)?.to_str().ok()
+    }
+
+    /// This reply is of no use. Only a 4xx status proves that a write was turned down.
+    pub fn failure(&self, why: &str) -> Failure {
+        let status = self.status.as_u16();
+        Failure { status: Some(status), ..Failure::new(format!("HTTP {status}: {why}")) }
+            .unknown_if(self.to_write && !self.status.is_client_error())
+    }
+
+    /// The server turned the request down, and wants no other for a while.
+    pub fn rate_limited(&self, otherwise: Option<u64>) -> Failure {
+        let stated = self.header("retry-after").and_then(|seconds| seconds.parse().ok());
+        let seconds = stated.or(otherwise).unwrap_or(60);
+        let message = format!("rate limit reached; try again in {seconds} s");
+        Failure { retry_after: Some(seconds), ..Failure::new(message) }
+    }
+}
