@@ -1,6 +1,7 @@
 //! The real binary on the real kernel: one file for each promise or feature, and one rig.
 
 mod rig;
+mod servers;
 
 mod promise_1_one_credential;
 mod promise_2_shell_reaches_none;
@@ -12,8 +13,10 @@ mod promise_8_fails_closed;
 
 mod argv_policy;
 mod bounds;
+mod calendar;
 mod credentials;
 mod everyday_work;
+mod github;
 mod registry;
 mod same_as_bash;
 mod shims;
