@@ -41,7 +41,12 @@ fn the_guide_leads_from_nothing_to_two_integrations() {
 #[test]
 fn every_registry_in_the_manual_is_valid() {
     let rig = Rig::new();
-    let pages = [include_str!("../README.md"), include_str!("../docs/registry.md")];
+    let pages = [
+        include_str!("../README.md"),
+        include_str!("../docs/registry.md"),
+        include_str!("../docs/presets.md"),
+        include_str!("../docs/helpers.md"),
+    ];
     let built_in =
         include_str!("../tools.toml").split_once("# [credentials").unwrap().1.replace("\n#", "\n");
     let examples = pages

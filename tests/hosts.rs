@@ -4,7 +4,7 @@ use std::io::{BufRead, BufReader, Write};
 use std::net::{TcpListener, UdpSocket};
 
 use crate::rig::*;
-use crate::web::Web;
+use crate::servers::web::Web;
 
 #[test]
 fn declared_hosts_answer_and_any_other_is_refused_by_name() {

@@ -1,7 +1,7 @@
 //! The real binary on the real kernel: one file for each promise or feature, and one rig.
 
 mod rig;
-mod web;
+mod servers;
 
 mod promise_1_one_credential;
 mod promise_2_shell_reaches_none;
@@ -15,9 +15,12 @@ mod promise_8_fails_closed;
 mod actions;
 mod argv_policy;
 mod bounds;
+mod calendar;
 mod credentials;
 mod docs;
 mod everyday_work;
+mod github;
+mod helpers_behind_the_gate;
 mod hosts;
 mod ledger;
 mod placeholders;

@@ -1,7 +1,7 @@
 //! With a placeholder the tool never holds the credential, and a read is a read on the wire.
 
 use crate::rig::*;
-use crate::web::Web;
+use crate::servers::web::Web;
 
 /// `t` runs any shell code, as a read; `t : write` as a write.
 fn swapping(rig: &Rig, hosts: &[&Web], inject: &str, keys: &str) {

@@ -3,7 +3,7 @@
 use std::net::TcpListener;
 
 use crate::rig::*;
-use crate::web::Web;
+use crate::servers::web::Web;
 
 struct Preset {
     rig: Rig,
@@ -81,7 +81,7 @@ fn gh_lists_and_comments() {
     gh.rig.write("../home/.config/wardsh/tools.toml", registry);
     gh.rig.write(
         "../web.py",
-        include_str!("web.py").replace("\"127.0.0.1\", 0", "\"127.0.0.1\", 443"),
+        include_str!("servers/web.py").replace("\"127.0.0.1\", 0", "\"127.0.0.1\", 443"),
     );
     gh.rig.write(
         "../string",
