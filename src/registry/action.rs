@@ -142,12 +142,7 @@ impl Param {
         if let Some((_, fix)) = faults.iter().find(|(is_fault, _)| *is_fault) {
             return Err((*fix).into());
         }
-        // Parsed but not compiled, which every call would pay for.
-        if let Some(Err(_)) = self
-            .pattern
-            .as_ref()
-            .map(|pattern| regex_syntax::ast::parse::Parser::new().parse(pattern))
-        {
+        if !self.pattern.as_deref().is_none_or(Pattern::is_well_formed) {
             return Err("its `pattern` is no regular expression; mend it".into());
         }
         self.default_text().map_or(Ok(()), |text| {

@@ -139,10 +139,7 @@ fn declaration(name: &str, tool: &Tool) -> Result<(), &'static str> {
         (_, Some(inject)) if inject.header.is_some() && !inject.placeholder => {
             Err("`header` goes with placeholder = true")
         }
-        _ if tool.read_arguments.as_ref().is_some_and(|pattern| {
-            regex_syntax::ast::parse::Parser::new().parse(pattern).is_err()
-        }) =>
-        {
+        _ if !tool.read_arguments.as_deref().is_none_or(super::Pattern::is_well_formed) => {
             Err("`read_arguments` is no regular expression; mend it")
         }
         _ => Ok(()),

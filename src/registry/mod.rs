@@ -60,7 +60,8 @@ fn parse(origin: &str, text: &str) -> Result<Registry> {
         message: error
             .message()
             .replace("unknown field", "unknown key")
-            .replace("missing field", "add the key"),
+            .replace("missing field", "add the key")
+            .replace("expected i64", "expected a number without quotes"),
     };
     let read = || {
         let mut table = DeTable::parse(text).map_err(fault)?;

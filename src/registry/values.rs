@@ -153,6 +153,13 @@ impl TryFrom<String> for Repeat {
 #[serde(try_from = "String")]
 pub struct Pattern(pub regex::bytes::Regex);
 
+impl Pattern {
+    /// Parses without compiling, which every call would pay for.
+    pub fn is_well_formed(text: &str) -> bool {
+        regex_syntax::ast::parse::Parser::new().parse(text).is_ok()
+    }
+}
+
 impl TryFrom<String> for Pattern {
     type Error = String;
     fn try_from(text: String) -> Result<Self, String> {
