@@ -116,7 +116,8 @@ fn classify(name: &[u8]) -> Option<Name> {
     Some(match () {
         () if ends(&["passphrase"]) => Name::Passphrase,
         () if ends(&["password", "passwd"])
-            || is_among(last, &["pass", "pwd"])
+            || is_among(last, &["psk", "requirepass", "storepass", "keypass"])
+            || is_among(last, &["pass", "pwd", "pw"])
                 && !before.is_empty()
                 && (last != b"Pass" || before.len() <= 5)
             || last == b"Pwd"
@@ -142,14 +143,19 @@ fn classify(name: &[u8]) -> Option<Name> {
             Name::Token
         }
         () if is_among(last, &["key"]) && is_among(before, &KINDS_OF_KEY) => Name::Token,
-        () if is_among(last, &["key", "auth", "pass", "credential", "credentials", "secrets"]) => {
+        () if is_among(
+            last,
+            &["key", "auth", "pass", "credential", "credentials", "creds", "secrets"],
+        ) || last == b"PAT" && !before.is_empty() =>
+        {
             Name::Vague
         }
         () if is_among(
             last,
             &[
                 "id", "ids", "name", "file", "path", "url", "uri", "arn", "type", "hash", "sha",
-                "digest", "version", "ref",
+                "digest", "version", "ref", "regex", "re", "pattern", "format", "chars",
+                "alphabet",
             ],
         ) =>
         {
@@ -183,13 +189,32 @@ pub fn find(text: &[u8], at: usize, rules: &Rules, found: &mut Findings) -> usiz
     if !matches!(
         text.get(end),
         Some(
-            b'=' | b':' | b' ' | b'\t' | b'"' | b'\'' | b'\\' | b'>' | b'<' | b'\r' | b'\n' | b']'
+            b'=' | b':'
+                | b' '
+                | b'\t'
+                | b'"'
+                | b'\''
+                | b'\\'
+                | b'>'
+                | b'<'
+                | b'\r'
+                | b'\n'
+                | b']'
+                | b'['
+                | b'('
         )
     ) {
         return 0;
     }
     let mut start = at - run_back(&text[at.saturating_sub(LONGEST_NAME)..at], is_name);
-    start += usize::from(text[..start].ends_with(b"\\") && start < at);
+    if text[..start].ends_with(b"\\") {
+        start = at.min(start + if text[start..].starts_with(b"u00") { 5 } else { 1 });
+    }
+    // `API key`, as a person writes it.
+    if is_among(&text[start..end], &["key"]) && text[..start].ends_with(b" ") {
+        let first = start - 1 - run_back(behind(text, start - 1, 16), is_word);
+        start = if classify(&text[first..end]) == Some(Name::Token) { first } else { start };
+    }
     let Some((syntax, value)) = separator(text, start..end) else { return 0 };
     let name = &text[start..end];
     if name.len() >= 13 && is_among(&name[name.len() - 13..], &["authorization"]) {
@@ -200,7 +225,9 @@ pub fn find(text: &[u8], at: usize, rules: &Rules, found: &mut Findings) -> usiz
         };
     }
     let is_signature = syntax == Syntax::Query
-        && words(name).next().is_some_and(|last| is_among(last, &["sig", "signature"]));
+        && words(name)
+            .next()
+            .is_some_and(|last| is_among(last, &["sig", "signature"]) || name == b"code");
     let Some(kind) = classify(name).or(is_signature.then_some(Name::Vague)) else { return 0 };
     if !rules.has(if syntax == Syntax::Query { Class::Url } else { Class::Assignment }) {
         return 0;
@@ -210,9 +237,17 @@ pub fn find(text: &[u8], at: usize, rules: &Rules, found: &mut Findings) -> usiz
         return 0;
     }
     let before = behind(text, start, 16).trim_ascii_end();
+    let labels = ["name:", "name: \"", "ame\": \"", "ey\": \"", "<name>", "<key>"];
+    let is_labelled = labels.iter().any(|label| before.ends_with(label.as_bytes()));
     match ahead(text, value, 8).trim_ascii_end() {
-        [] if before.ends_with(b"name:") || before.ends_with(b"name: \"") => {
+        [] if syntax == Syntax::Adjacent && is_labelled => {
             found.expect(text, value, Sequel::Value(Expected::Field(kind)))
+        }
+        [] if syntax == Syntax::Loose => {
+            found.expect(text, value, Sequel::Value(Expected::Quoted(kind)))
+        }
+        [] if syntax == Syntax::Element => {
+            found.expect(text, value, Sequel::Value(Expected::Block(kind)))
         }
         [b'|' | b'>'] | [b'|' | b'>', b'-' | b'+'] if syntax == Syntax::Loose => {
             found.expect(
@@ -237,23 +272,38 @@ fn separator(text: &[u8], name: Range<usize>) -> Option<(Syntax, usize)> {
             || !whole.iter().any(u8::is_ascii_lowercase)
             || matches!(before, None | Some(b'\n' | b';' | b':'))
     };
+    let is_in_query = || {
+        matches!(before, Some(b'?' | b'&' | b'#'))
+            || [&b"&amp;"[..], b"\\u0026"].iter().any(|and| text[..name.start].ends_with(and))
+    };
+    // Past a type, as in `api_key: &'static str = "…"` and `var apiKey string = "…"`.
+    let past_type = |start: usize| {
+        let mut end = start + if line[start..].starts_with(b"&'static ") { 9 } else { 0 };
+        end += run(&line[end..], |byte| is_word(byte) || b"&[]".contains(&byte));
+        line[end..].starts_with(b" = ").then_some(end + 3)
+    };
     let (syntax, value) = match &line[at..] {
+        // As make assigns.
+        [b':', b':', b'=', ..] => (Syntax::Loose, gap(at + 3)),
+        [b':', b':', b':', b'=', ..] => (Syntax::Loose, gap(at + 4)),
         [b'=', b'=', ..] | [b':', b':', ..] => return None,
-        [b'=', next, ..]
-            if at == 0 && !b" >".contains(next) && matches!(before, Some(b'?' | b'&' | b'#')) =>
-        {
-            (Syntax::Query, 1)
-        }
+        // Part of a path or an ARN, as in grep's `auth/password:12:`.
+        [b':', b'0'..=b'z', ..] if at == 0 && matches!(before, Some(b'/' | b':')) => return None,
+        [b'=', next, ..] if at == 0 && !b" >".contains(next) && is_in_query() => (Syntax::Query, 1),
         [b'=', next, ..] if at == 0 && !b" >".contains(next) && is_setting() => {
             (Syntax::Setting, 1)
         }
-        [b'=', b'>', ..] | [b':', b'=', ..] => (Syntax::Loose, gap(at + 2)),
+        [b'=', b'>', ..] | [b':' | b'?', b'=', ..] => (Syntax::Loose, gap(at + 2)),
         [b'=', ..] => (Syntax::Loose, gap(at + 1)),
-        [b':', ..] => {
-            // Past a type, as in `api_key: str = "…"`.
-            let value = gap(at + 1);
-            let typed = value + run(&line[value..], |byte| is_word(byte) || byte == b'&');
-            (Syntax::Loose, if line[typed..].starts_with(b" = ") { typed + 3 } else { value })
+        [b':', ..] => (Syntax::Loose, past_type(gap(at + 1)).unwrap_or(gap(at + 1))),
+        [b'[' | b's', ..] if closing == 0 && past_type(at).is_some() => {
+            (Syntax::Loose, past_type(at)?)
+        }
+        [b'(', b'"' | b'\'', ..] if at == 0 && is_setter(whole) => (Syntax::Loose, 1),
+        // A table's next cell.
+        [b'|', b' ', ..] if at > closing => (Syntax::Adjacent, gap(at + 1)),
+        [b'<', b'/', ..] if at == 0 => {
+            (Syntax::Adjacent, run(line, |byte| byte != b'>').min(line.len() - 1) + 1)
         }
         [b'>', ..] if at == 0 && matches!(before, Some(b'<' | b':')) => (Syntax::Element, 1),
         [b'>', ..] if closing == 1 => (Syntax::Element, at + 1),
@@ -264,16 +314,23 @@ fn separator(text: &[u8], name: Range<usize>) -> Option<(Syntax, usize)> {
             match labels.iter().find(|label| line[next..].starts_with(label)) {
                 Some(label) => (Syntax::Loose, gap(next + label.len())),
                 None if line[at] == b',' && matches!(line.get(next), Some(b'"' | b'\'')) => {
-                    (Syntax::Adjacent, next)
+                    (if whole.starts_with(b"--") { Syntax::Loose } else { Syntax::Adjacent }, next)
                 }
+                None if line[at..].trim_ascii() == b"," => (Syntax::Adjacent, at + 1),
                 None => return None,
             }
         }
-        _ if whole.starts_with(b"--")
+        _ if (whole.starts_with(b"--") || whole.starts_with(b"-") && before == Some(b' '))
             && at == 1
             && line.get(1).is_some_and(|&next| next != b'-') =>
         {
             (Syntax::Loose, at)
+        }
+        // `The password is …`, `password for admin: …`.
+        [b'i', b's', b' ' | b':', ..] if at > 0 => (Syntax::Adjacent, gap(at + 3)),
+        [b'f', b'o', b'r', b' ', rest @ ..] if at > 0 => {
+            let colon = at + 4 + run(rest, |byte| byte > b' ' && byte != b':');
+            (Syntax::Adjacent, line[colon..].starts_with(b": ").then(|| gap(colon + 1))?)
         }
         rest if at > 0 || rest.trim_ascii().is_empty() => (Syntax::Adjacent, at),
         _ => return None,
@@ -281,11 +338,28 @@ fn separator(text: &[u8], name: Range<usize>) -> Option<(Syntax, usize)> {
     Some((syntax, name.end + value))
 }
 
+/// `client.setPassword`, `with_token`.
+fn is_setter(name: &[u8]) -> bool {
+    let method = &name[name.len() - run_back(name, is_word)..];
+    method.starts_with(b"set") || method.starts_with(b"with")
+}
+
 /// Masks the value at `at` if it looks like a secret, and returns its end; or 0.
 fn mask(text: &[u8], at: usize, kind: Name, syntax: Syntax, found: &mut Findings) -> usize {
-    let (start, is_quoted) = opening_quote(text, at);
+    let (start, is_quoted) = match &text[at..] {
+        rest if rest.starts_with(b"<![CDATA[") => (at + 9, true),
+        // As ODBC quotes.
+        [b'{', ..] if syntax == Syntax::Setting && looks::is_random(ahead(text, at + 1, 12)) => {
+            (at + 1, true)
+        }
+        _ => opening_quote(text, at),
+    };
+    let syntax = if is_quoted && syntax == Syntax::Element { Syntax::Loose } else { syntax };
     let length = |most: usize| match is_quoted {
         true => quoted_length(ahead(text, start, most), &text[at..start]),
+        false if kind >= Name::Password && looks::is_phrase(ahead(text, start, 128)) => {
+            ahead(text, start, 128).trim_ascii_end().len()
+        }
         false => bare_length(ahead(text, start, most), kind, syntax),
     };
     let value = &text[start..start + length(JUDGED)];
@@ -308,7 +382,12 @@ pub fn opening_quote(text: &[u8], at: usize) -> (usize, bool) {
 
 /// Up to the closing quote, or to the end of a line that was cut short.
 pub fn quoted_length(rest: &[u8], opening: &[u8]) -> usize {
-    let closing = if opening[0] == b'\\' { opening } else { &opening[opening.len() - 1..] };
+    let closing: &[u8] = match opening {
+        [b'\\', ..] => opening,
+        [b'{'] => b"}",
+        [b'<', ..] => b"]]>",
+        _ => &opening[opening.len() - 1..],
+    };
     let mut at = 0;
     while at < rest.len() && !rest[at..].starts_with(closing) && rest[at] != b'\r' {
         at += if rest[at] == b'\\' { 2 } else { 1 };
@@ -356,6 +435,7 @@ fn is_secret(value: &[u8], kind: Name, syntax: Syntax, is_quoted: bool, after: &
         || looks::is_common(value)
         || looks::is_placeholder(value)
         || looks::is_path_or_url(value)
+        || looks::is_version(value)
         || !is_text(value)
         || value.starts_with(b"-----")
     {
@@ -387,9 +467,10 @@ fn is_secret(value: &[u8], kind: Name, syntax: Syntax, is_quoted: bool, after: &
         return false;
     }
     if has(b" ") {
-        return kind == Name::Passphrase
-            && (is_data || syntax == Syntax::Setting)
-            && !looks::contains(value, "passphrase")
+        return kind >= Name::Password && syntax != Syntax::Adjacent && looks::is_phrase(value)
+            || kind == Name::Passphrase
+                && (is_data || syntax == Syntax::Setting)
+                && !looks::contains(value, "passphrase")
             || kind == Name::Password
                 && syntax == Syntax::Setting
                 && !looks::contains(value, "password");
@@ -405,6 +486,11 @@ fn is_secret(value: &[u8], kind: Name, syntax: Syntax, is_quoted: bool, after: &
     }
     if is_random(value) && (value.len() >= 16 || has_digit(value) || !is_name_like) {
         return true;
+    }
+    // The digits of `Ed25519PrivateKey` and `base64-encoded` do not make them secrets.
+    let terms = ["25519", "base64", "sha256", "sha512", "utf8", "utf-8", "oauth2", "x509"];
+    if syntax != Syntax::Setting && terms.iter().any(|term| looks::contains(value, term)) {
+        return false;
     }
     let digits = value.iter().filter(|byte| byte.is_ascii_digit()).count();
     let has_letters = value.iter().any(u8::is_ascii_alphabetic);
@@ -433,8 +519,8 @@ fn is_secret(value: &[u8], kind: Name, syntax: Syntax, is_quoted: bool, after: &
         }
         _ if is_data => {
             digits > 0
-                || !is_name_like && !has(b":%{\\/")
-                || !names_itself && value.len() >= 12 && !has(b"_.")
+                || !is_name_like && value.is_ascii() && !has(b":%{\\/")
+                || !names_itself && value.is_ascii() && value.len() >= 12 && !has(b"_.")
         }
         _ => has_letters && digits > 0 && (is_last || digits >= 3) && !has(b"_"),
     }
@@ -459,19 +545,33 @@ fn is_number(value: &[u8]) -> bool {
 
 #[derive(Clone, Copy, PartialEq)]
 pub enum Expected {
-    /// `value: …`, under `name: PASSWORD`.
+    /// `value: …`, under `name: PASSWORD`, and the like in JSON and XML.
     Field(Name),
-    /// The text under `password: |`.
+    /// The text under `password: |` or `<password>`.
     Block(Name),
+    /// A string that a formatter has moved under `password =`.
+    Quoted(Name),
 }
 
 pub fn follow(text: &[u8], line: Range<usize>, expected: Expected, found: &mut Findings) {
     let indent = run(&text[line.clone()], |byte| b" \t+".contains(&byte));
     let start = line.start + indent;
+    let (rest, labels) =
+        (&text[start..line.end], ["value: ", "\"value\": ", "<value>", "<string>"]);
+    let label = labels.iter().find(|label| {
+        rest.get(..label.len()).is_some_and(|first| first.eq_ignore_ascii_case(label.as_bytes()))
+    });
+    // Not `"key": …` under a heading, nor the docstring under `if token:`.
+    let is_string = matches!(
+        rest,
+        [b'"' | b'\'', .., b'"' | b'\''] | [b'"' | b'\'', .., b'"' | b'\'', b',' | b';']
+    ) && !rest.contains(&b' ');
     match expected {
-        Expected::Field(kind) if text[start..line.end].starts_with(b"value: ") => {
-            mask(text, start + 7, kind, Syntax::Setting, found)
-        }
+        Expected::Field(kind) => label.map_or(0, |label| {
+            let syntax = if label.starts_with('<') { Syntax::Element } else { Syntax::Setting };
+            mask(text, start + label.len(), kind, syntax, found)
+        }),
+        Expected::Quoted(kind) if is_string => mask(text, start, kind, Syntax::Loose, found),
         Expected::Block(kind) if indent > 0 => mask(text, start, kind, Syntax::Loose, found),
         _ => 0,
     };

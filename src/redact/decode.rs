@@ -107,6 +107,10 @@ pub fn escape(text: &[u8]) -> Option<(usize, Unit)> {
     let character =
         |length: usize, code: u32| Some((length, Unit::Character(char::from_u32(code)?)));
     match text {
+        // Encoded twice, as a URL is inside another.
+        [b'%', b'2', b'5', a, b, ..] if number(&[*a, *b], 16).is_some() => {
+            Some((5, Unit::Byte(number(&[*a, *b], 16)? as u8)))
+        }
         [b'%', a, b, ..] => Some((3, Unit::Byte(number(&[*a, *b], 16)? as u8))),
         [b'\\', b'x', a, b, ..] => Some((4, Unit::Byte(number(&[*a, *b], 16)? as u8))),
         [b'\\', b'u', rest @ ..] => match (number(rest.get(..4)?, 16)?, rest.get(4..10)) {

@@ -1,5 +1,7 @@
 //! Finds e-mail addresses, and passes over the many other uses of `@`.
 
+use std::collections::BTreeSet;
+
 use super::Findings;
 use super::looks::{self, ahead, behind, is_among, is_word, run, run_back};
 
@@ -54,8 +56,14 @@ const DOMAINS: [&str; 44] = [
 const ENDINGS: [&str; 9] = ["js", "ts", "py", "rs", "md", "sh", "rb", "so", "gz"];
 
 pub fn find(text: &[u8], found: &mut Findings) {
+    let mut ends: Option<BTreeSet<usize>> = None;
     for at in memchr::memchr_iter(b'@', text) {
-        if let Some(range) = address(text, at) {
+        // After a password that has been found comes a host, which stays.
+        if let Some(range) = address(text, at)
+            && !ends
+                .get_or_insert_with(|| found.spans.iter().map(|span| span.range.end).collect())
+                .contains(&at)
+        {
             found.add(range, "email");
         }
     }
@@ -102,7 +110,10 @@ fn address(text: &[u8], at: usize) -> Option<std::ops::Range<usize>> {
     let is_remote = matches!(after[domain.len()..], [b':', b'/' | b'~' | b'a'..=b'z' | b'A'..=b'Z', ..] | [b'(', ..])
         && !word.ends_with(b":")
         || user == b"git"
-        || context.ends_with(b"ssh ");
+        || context.ends_with(b"ssh ")
+        || context.ends_with(b" ")
+            && looks::contains(context, "ssh -")
+            && !looks::contains(context, "-c ");
     let around = [
         &before[before.len().saturating_sub(user.len() + 24)..],
         &after[..after.len().min(domain.len() + 24)],

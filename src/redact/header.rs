@@ -97,20 +97,26 @@ pub fn cookies(text: &[u8], at: usize, _: &Rules, found: &mut Findings) -> usize
     if lead == 0 || !is_flag && !after[..lead].iter().any(|byte| b":=".contains(byte)) {
         return 0;
     }
-    let (mut start, mut done) = (at + 5 + lead, 0);
+    cookie_list(text, at + 5 + lead, found)
+}
+
+/// Masks in the `name=value; name=value` at `start`, and returns its end.
+pub fn cookie_list(text: &[u8], mut start: usize, found: &mut Findings) -> usize {
+    let mut done = 0;
     loop {
         let name = &text
             [start..start + run(ahead(text, start, 128), |byte| is_word(byte) || byte == b'.')];
         if name.is_empty() || text.get(start + name.len()) != Some(&b'=') {
             return done;
         }
-        let value = start + name.len() + 1;
+        let (value, is_quoted) = opening_quote(text, start + name.len() + 1);
         let is_session =
             ["sess", "sid", "auth", "token", "jwt"].iter().any(|word| looks::contains(name, word));
         if !is_among(name, &["path", "domain", "expires"]) {
             token(text, value, if is_session { 6 } else { 16 }, "cookie", found);
         }
         done = value + run(&text[value..], |byte| byte > b' ' && !b";\"'\\".contains(&byte));
+        done += usize::from(is_quoted && text[done..].starts_with(b"\";"));
         match text[done..] {
             [b';', b' ', ..] => start = done + 2,
             [b';', ..] => start = done + 1,

@@ -11,9 +11,10 @@ use base64::engine::general_purpose::{STANDARD_NO_PAD, URL_SAFE_NO_PAD};
 use memchr::{memchr, memrchr};
 use zeroize::Zeroizing;
 
+use super::gate::Gate;
 use super::looks::{is_base64, is_word, run, run_back};
 use super::parts::{self, Part, SHORTEST};
-use super::sieve::{self, Bits};
+use super::sieve::{self, Sieve};
 use super::{Findings, Sequel, decode};
 use crate::credential::{Value, fields};
 
@@ -58,12 +59,12 @@ impl Held {
         self.table = OnceLock::new();
     }
 
-    pub(super) fn find(&self, text: &[u8], classes: &[Bits], found: &mut Findings) {
+    pub(super) fn find(&self, text: &[u8], sieve: &Sieve, found: &mut Findings) {
         if self.parts.is_empty() {
             return;
         }
         let table = self.table.get_or_init(|| Table::new(&self.parts));
-        table.scan(text, classes, Pass::AsPrinted, |needle, at| {
+        table.scan(text, table.gate.eights(sieve), Pass::AsPrinted, |needle, at| {
             let (range, missing) = needle.extent(text, at);
             let name = &self.parts[needle.part].0;
             if missing > 0 {
@@ -76,25 +77,30 @@ impl Held {
             found.add(range, name.clone());
         });
         let mut done = 0;
-        for at in table.escapes(text) {
+        for at in table.escapes(text, sieve) {
             if at < done {
                 continue;
             }
             let start = memrchr(b'\n', &text[..at]).map_or(0, |newline| newline + 1);
             done = memchr(b'\n', &text[at..]).map_or(text.len(), |length| at + length);
             let (line, plain) = (&text[start..done], decode::unescaped(&text[start..done]));
-            table.scan(&plain.text, &sieve::sieve(&plain.text), Pass::Unescaped, |needle, at| {
-                // What was not escaped has been found already, with its extent in the real text.
-                if line[plain.original(at..at + needle.bytes.len())]
-                    != table.bytes[needle.bytes.clone()]
-                {
-                    let range = plain.original(needle.extent(&plain.text, at).0);
-                    found.add(
-                        start + range.start..start + range.end,
-                        self.parts[needle.part].0.clone(),
-                    );
-                }
-            });
+            table.scan(
+                &plain.text,
+                (0..plain.text.len()).step_by(8),
+                Pass::Unescaped,
+                |needle, at| {
+                    // What was not escaped has been found already, with its extent in the real text.
+                    if line[plain.original(at..at + needle.bytes.len())]
+                        != table.bytes[needle.bytes.clone()]
+                    {
+                        let range = plain.original(needle.extent(&plain.text, at).0);
+                        found.add(
+                            start + range.start..start + range.end,
+                            self.parts[needle.part].0.clone(),
+                        );
+                    }
+                },
+            );
         }
     }
 }
@@ -104,6 +110,8 @@ impl Held {
 enum Alphabet {
     Word,
     Visible,
+    /// Those and the space.
+    Spaced,
     Line,
     /// base64 and hex, where the value is often the middle of a longer run.
     Encoded,
@@ -111,7 +119,7 @@ enum Alphabet {
 
 impl Alphabet {
     fn of(value: &[u8]) -> Self {
-        [Self::Word, Self::Visible]
+        [Self::Word, Self::Visible, Self::Spaced]
             .into_iter()
             .find(|alphabet| value.iter().all(|&byte| alphabet.has(byte)))
             .unwrap_or(Self::Line)
@@ -122,6 +130,7 @@ impl Alphabet {
             Self::Word => is_word(byte),
             Self::Encoded => is_word(byte) || is_base64(byte),
             Self::Visible => byte > b' ' && !matches!(byte, b'"' | b'\\'),
+            Self::Spaced => byte == b' ' || Self::Visible.has(byte),
             Self::Line => !matches!(byte, b'\n' | b'\r'),
         }
     }
@@ -191,14 +200,14 @@ pub(super) fn follow(text: &[u8], line: Range<usize>, rest: Rest, found: &mut Fi
             text.get(start + rest.missing).is_some_and(|byte| !byte.is_ascii_alphanumeric())
         }
         Alphabet::Encoded => fills_line || length <= rest.missing + 4,
-        Alphabet::Line => fills_line,
+        Alphabet::Spaced | Alphabet::Line => fills_line,
     };
     if length == rest.missing || length > rest.missing && goes_on {
         found.add(start..start + rest.missing, rest.name);
     } else if length < rest.missing
         && length >= SHORTEST
         && fills_line
-        && rest.alphabet != Alphabet::Line
+        && !matches!(rest.alphabet, Alphabet::Spaced | Alphabet::Line)
     {
         found.add(start..line.end, rest.name.clone());
         found.expect(text, line.end, Sequel::Held(Rest { missing: rest.missing - length, ..rest }));
@@ -215,8 +224,7 @@ struct Table {
     stand_ins: Vec<u8>,
     /// Whether a value has a character that a plain backslash escapes.
     has_symbols: bool,
-    /// Whether some key is not lively, so that no place in a text can be passed over.
-    is_dense: bool,
+    gate: Gate,
 }
 
 const SLOT_BITS: u32 = 17;
@@ -225,12 +233,6 @@ const SLOTS: usize = 1 << SLOT_BITS;
 /// All eight bytes count at once, so the time taken does not tell how many of them were right.
 fn hash(start: [u8; SHORTEST]) -> u64 {
     u64::from_le_bytes(start).wrapping_mul(0x9e37_79b9_7f4a_7c15)
-}
-
-/// Token characters with a digit or a capital among them, as random text has and most other lacks.
-fn is_lively(key: &[u8; SHORTEST]) -> bool {
-    key.iter().all(|byte| byte.is_ascii_alphanumeric() || b"$+,-./:_~".contains(byte))
-        && key.iter().any(|byte| byte.is_ascii_digit() || byte.is_ascii_uppercase())
 }
 
 fn slot(hash: u64) -> usize {
@@ -253,7 +255,7 @@ impl Table {
             used,
             stand_ins: Vec::new(),
             has_symbols: false,
-            is_dense: false,
+            gate: Gate::default(),
         };
         let mut encoded = 0;
         for (index, (_, part)) in parts.iter().enumerate() {
@@ -355,20 +357,23 @@ impl Table {
     }
 
     fn add_needle(&mut self, text: &[u8], needle: Needle) {
-        let lively = text.array_windows().position(is_lively);
-        let key = lively.unwrap_or(0);
+        let gates = text.array_windows().map(Gate::of).enumerate();
+        let Some((key, gate)) = gates.min_by_key(|(_, gate)| *gate) else { return };
         let Some(hash) = text[key..].first_chunk().map(|key| hash(*key)) else { return };
         let bytes = self.bytes.len()..self.bytes.len() + text.len();
-        self.is_dense |= lively.is_none();
+        if needle.only != Some(Pass::Unescaped) {
+            self.gate.widen(gate);
+        }
         self.bytes.extend(text);
         self.used[slot(hash)] |= tag(hash);
         self.needles.push((slot(hash), Needle { bytes, key, ..needle }));
     }
 
+    /// Tries the eight places from each of `eights` on.
     fn scan(
         &self,
         text: &[u8],
-        classes: &[Bits],
+        eights: impl Iterator<Item = usize>,
         pass: Pass,
         mut matched: impl FnMut(&Needle, usize),
     ) {
@@ -392,28 +397,19 @@ impl Table {
                 }
             }
         };
-        for (index, [here, next]) in classes.array_windows().enumerate() {
-            let calm = |bits: &Bits| !(bits.digit | bits.capital);
-            let lively = sieve::starts_run(here.token, next.token, 8)
-                & !sieve::starts_run(calm(here), calm(next), 8);
-            // Eight places at a time, with no branch between them.
-            let eights = [1, 2, 4]
-                .iter()
-                .fold(if self.is_dense { !0 } else { lively }, |bits, step| bits | bits >> step);
-            for at in sieve::each(eights & 0x0101_0101_0101_0101).map(|bit| index * 64 + bit) {
-                let window = text.get(at..).and_then(<[u8]>::first_chunk::<15>);
-                if window.is_none_or(|window| {
-                    window.array_windows().fold(0, |any, key| any | self.used[slot(hash(*key))])
-                        != 0
-                }) {
-                    (at..text.len().min(at + 8)).for_each(&mut check);
-                }
+        for at in eights {
+            // With no branch between the eight.
+            let window = text.get(at..).and_then(<[u8]>::first_chunk::<15>);
+            if window.is_none_or(|window| {
+                window.array_windows().fold(0, |any, key| any | self.used[slot(hash(*key))]) != 0
+            }) {
+                (at..text.len().min(at + 8)).for_each(&mut check);
             }
         }
     }
 
     /// The places, in order, where a character of a value might be escaped.
-    fn escapes(&self, text: &[u8]) -> Vec<usize> {
+    fn escapes(&self, text: &[u8], sieve: &Sieve) -> Vec<usize> {
         // `\n` and `\t` are everywhere in source code, and stand for nothing that a part can hold.
         let is_escape = |&at: &usize| match text[at..] {
             [b'\\', next, ..] if !next.is_ascii_alphanumeric() => {
@@ -425,8 +421,11 @@ impl Table {
                     || matches!(unit, decode::Unit::Character('+'..='z'))
             }),
         };
-        let mut places: Vec<usize> =
-            memchr::memchr3_iter(b'%', b'&', b'\\', text).filter(is_escape).collect();
+        let mut places: Vec<usize> = sieve::places(sieve.escape.iter().copied())
+            .into_iter()
+            .map(|at| at as usize)
+            .filter(is_escape)
+            .collect();
         for &stand_in in &self.stand_ins {
             let is_inside = |&at: &usize| {
                 at > 0

@@ -1,55 +1,46 @@
-//! Finds the words that announce a secret, in one vectorised pass, and hands each to its finder.
+//! Knows the words that announce a secret, and hands each one in a text to its finder.
 
-use std::sync::LazyLock;
-
-use aho_corasick::{AhoCorasick, AhoCorasickKind, MatchKind};
-
-use super::{Findings, Rules, assignment, command_line, header, private_key, url};
+use super::sieve::{self, FINGERPRINT, Fingerprints, Sieve};
+use super::{Findings, Rules, assignment, command_line, header, private_key, shapes, url};
 use crate::registry::Class;
 
 /// A finder takes the text and where the word starts. It returns where its finding ends, so that
 /// nothing in that is looked at again; or 0.
 type Finder = fn(&[u8], usize, &Rules, &mut Findings) -> usize;
 
-const FINDERS: [(&[&str], Option<Class>, Finder); 9] = [
-    (&["Private-Lines"], Some(Class::PrivateKey), private_key::find),
-    (&["KEY"], None, key),
-    (&["://"], Some(Class::Url), url::find),
-    (&["@tcp("], Some(Class::Url), url::find_without_scheme),
-    (&["earer "], Some(Class::Header), header::bearer),
-    (&["ookie", "OOKIE"], Some(Class::Header), header::cookies),
-    (
-        &["curl ", "mysql", "login ", "redis-cli", "sshpass "],
-        Some(Class::Assignment),
-        command_line::find,
-    ),
-    (&["IDENTIFIED BY", "identified by"], Some(Class::Assignment), command_line::sql),
+/// A word in either case, its group in the sieve, the class that it needs, and its finder.
+///
+/// The sieve lets through any mixture of the first letters of a group's words, so a group holds
+/// words that do not mix into common ones. Groups bear on speed only.
+const WORDS: [(&str, u8, Option<Class>, Finder); 27] = [
     // Which class a name belongs to is known only once it has been read whole.
-    (
-        &[
-            "pass",
-            "Pass",
-            "PASS",
-            "pwd",
-            "Pwd",
-            "PWD",
-            "ecret",
-            "ECRET",
-            "oken",
-            "OKEN",
-            "key",
-            "Key",
-            "auth",
-            "Auth",
-            "AUTH",
-            "redential",
-            "REDENTIAL",
-            "sig=",
-            "ignature=",
-        ],
-        None,
-        assignment::find,
-    ),
+    ("key", 0, None, key),
+    ("pwd", 1, None, assignment::find),
+    ("psk", 1, None, assignment::find),
+    ("_pw", 1, None, assignment::find),
+    ("pass", 2, None, assignment::find),
+    ("_pat", 2, None, assignment::find),
+    ("secret", 3, None, assignment::find),
+    ("cred", 3, None, assignment::find),
+    ("oken", 4, None, assignment::find),
+    ("auth", 5, None, assignment::find),
+    ("sig=", 5, None, assignment::find),
+    ("ure=", 5, None, assignment::find),
+    ("ode=", 5, None, assignment::find),
+    ("earer ", 4, Some(Class::Header), header::bearer),
+    ("ookie", 4, Some(Class::Header), header::cookies),
+    ("://", 1, Some(Class::Url), url::find),
+    (":\\/\\/", 7, Some(Class::Url), url::find),
+    ("@tcp(", 7, Some(Class::Url), url::find_without_scheme),
+    (":thin:", 7, Some(Class::Url), url::find_oracle),
+    ("-lines:", 7, Some(Class::PrivateKey), private_key::find),
+    ("by '", 6, Some(Class::Assignment), command_line::sql),
+    (" -u", 6, Some(Class::Assignment), command_line::find),
+    (" -p", 6, Some(Class::Assignment), command_line::find),
+    (" -a", 6, Some(Class::Assignment), command_line::find),
+    ("curl ", 3, None, command_line::curl),
+    ("7q~", 1, None, shapes::find_inner),
+    ("8q~", 1, None, shapes::find_inner),
 ];
 
 fn key(text: &[u8], at: usize, rules: &Rules, found: &mut Findings) -> usize {
@@ -59,25 +50,51 @@ fn key(text: &[u8], at: usize, rules: &Rules, found: &mut Findings) -> usize {
     }
 }
 
-static SEARCHER: LazyLock<(AhoCorasick, Vec<usize>)> = LazyLock::new(|| {
-    let words = FINDERS
-        .iter()
-        .enumerate()
-        .flat_map(|(index, (words, ..))| words.iter().map(move |word| (*word, index)));
-    let (words, finders): (Vec<_>, Vec<_>) = words.unzip();
-    // The vectorised prefilter does the searching, so the automaton may be the quickest to build.
-    let mut builder = AhoCorasick::builder();
-    builder.match_kind(MatchKind::LeftmostFirst).kind(Some(AhoCorasickKind::NoncontiguousNFA));
-    (builder.build(words).expect("these few words fit"), finders)
-});
+/// For each of a word's first bytes, by its value, the words that have it there.
+static STARTS: [[u32; 256]; FINGERPRINT] = {
+    let (mut starts, mut each) = ([[0; 256]; FINGERPRINT], 0);
+    while each < WORDS.len() * FINGERPRINT * 256 {
+        let (index, offset, byte) =
+            (each / 256 / FINGERPRINT, each / 256 % FINGERPRINT, each as u8);
+        let word = WORDS[index].0.as_bytes();
+        if offset >= word.len() || word[offset] == byte.to_ascii_lowercase() {
+            starts[offset][byte as usize] |= 1 << index;
+        }
+        each += 1;
+    }
+    starts
+};
 
-pub fn find(text: &[u8], rules: &Rules, found: &mut Findings) {
-    let (searcher, finders) = &*SEARCHER;
+pub static FINGERPRINTS: Fingerprints = {
+    let (mut fingerprints, mut each) = ([[[0; 16]; 2]; FINGERPRINT], 0);
+    while each < WORDS.len() * FINGERPRINT * 256 {
+        let (index, offset, byte) =
+            (each / 256 / FINGERPRINT, each / 256 % FINGERPRINT, each % 256);
+        if STARTS[offset][byte] & 1 << index != 0 {
+            fingerprints[offset][0][byte & 15] |= 1 << WORDS[index].1;
+            fingerprints[offset][1][byte >> 4] |= 1 << WORDS[index].1;
+        }
+        each += 1;
+    }
+    fingerprints
+};
+
+pub fn find(text: &[u8], sieve: &Sieve, rules: &Rules, found: &mut Findings) {
     let mut done = 0;
-    for word in searcher.find_iter(text) {
-        let (_, class, finder) = FINDERS[finders[word.pattern().as_usize()]];
-        if word.start() >= done && class.is_none_or(|class| rules.has(class)) {
-            done = finder(text, word.start(), rules, found);
+    for at in sieve::places(sieve.keyword.iter().copied()).into_iter().map(|at| at as usize) {
+        let Some(start) = text.get(at..).and_then(<[u8]>::first_chunk::<FINGERPRINT>) else {
+            break;
+        };
+        // No two words have the same start.
+        let words = STARTS.iter().zip(start).fold(!0, |all, (by, &byte)| all & by[byte as usize]);
+        if let Some((word, _, class, finder)) = WORDS.get(words.trailing_zeros() as usize)
+            && at >= done
+            && text
+                .get(at..at + word.len())
+                .is_some_and(|is| is.eq_ignore_ascii_case(word.as_bytes()))
+            && class.is_none_or(|class| rules.has(class))
+        {
+            done = finder(text, at, rules, found);
         }
     }
 }

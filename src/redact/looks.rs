@@ -48,7 +48,7 @@ pub fn escape_at_end(text: &[u8]) -> Option<usize> {
     match text {
         [.., b'\\', b'n' | b'r' | b't'] => Some(2),
         [.., b'%', a, b] if a.is_ascii_hexdigit() && b.is_ascii_hexdigit() => Some(3),
-        [.., b'\\', b'u', b'0', b'0', _, _] => Some(6),
+        [.., b'\\', b'u', b'0', b'0', b'0'..=b'9', b] if b.is_ascii_hexdigit() => Some(6),
         [.., b'[' | b';', b'0'..=b'9', b'm'] => Some(3),
         [.., b'[' | b';', b'0'..=b'9', b'0'..=b'9', b'm'] => Some(4),
         _ => None,
@@ -125,7 +125,9 @@ pub fn distinct(text: &[u8]) -> u32 {
 pub fn is_placeholder(text: &[u8]) -> bool {
     let text = &text[..text.len().min(128)];
     let is_name = |name: &[u8]| {
-        name.iter().all(|&byte| is_word(byte) || b".:/@%".contains(&byte)) && !is_random(name)
+        name.iter().all(|&byte| is_word(byte) || b".:/@%".contains(&byte))
+            && (!is_random(name)
+                || name.iter().all(|&byte| byte.is_ascii_uppercase() || byte == b'_'))
     };
     let is_template = match text {
         [] | [b'$' | b'#' | b'%' | b'{', b'{' | b'(', ..] | [b'<', b'%' | b'<', ..] => true,
@@ -153,6 +155,9 @@ pub fn is_placeholder(text: &[u8]) -> bool {
         "change_me",
         "example",
         "dummy",
+        "-here",
+        "_here",
+        "replace",
         "\u{2026}",
     ];
     // A random value may hold a short mark by chance, and vendors' samples end in EXAMPLE.
@@ -210,6 +215,30 @@ pub fn is_common(text: &[u8]) -> bool {
         "abcdefgh",
     ];
     is_among(text, &words)
+}
+
+/// `1.2.3-rc1`, `^4.0.0`, `npm:4.0.0`: what a manifest gives for a package such as `auth-token`.
+pub fn is_version(text: &[u8]) -> bool {
+    let protocols = [&b"npm:"[..], b"workspace:"];
+    let text = protocols.iter().find_map(|start| text.strip_prefix(*start)).unwrap_or(text);
+    let text = &text[run(text, |byte| b"^~<>=v".contains(&byte))..];
+    let numbers = &text[..run(text, |byte| byte.is_ascii_digit() || byte == b'.')];
+    let mut parts = numbers.split(|&byte| byte == b'.');
+    text.len() < 32 && parts.clone().count() == 3 && parts.all(|part| (1..=4).contains(&part.len()))
+}
+
+/// Four or more plain words with no grammar between them, as a passphrase has and a sentence not.
+pub fn is_phrase(text: &[u8]) -> bool {
+    const GRAMMAR: &str = "the and for not are was has can may any all new use that this with from \
+        must will when used your should cannot none required invalid enter please string";
+    let mut words = text.trim_ascii_end().split(|&byte| byte == b' ');
+    let is_plain = |word: &[u8]| {
+        word.len() >= 3
+            && word.iter().all(u8::is_ascii_lowercase)
+            && !word.starts_with(b"pass")
+            && !GRAMMAR.split(' ').any(|listed| listed.as_bytes() == word)
+    };
+    words.clone().nth(3).is_some() && words.all(is_plain)
 }
 
 pub fn is_path_or_url(text: &[u8]) -> bool {

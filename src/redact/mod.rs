@@ -8,6 +8,7 @@ mod assignment;
 mod command_line;
 mod decode;
 mod email;
+mod gate;
 mod header;
 mod held;
 mod keywords;
@@ -242,8 +243,8 @@ impl Findings {
 
 /// Leaves in `found.sequels` those for the line after `text`.
 fn find(text: &[u8], rules: &Rules, held: &Held, found: &mut Findings) {
-    let classes = sieve::sieve(text);
-    held.find(text, &classes, found);
+    let sieve = sieve::Sieve::new(text, &keywords::FINGERPRINTS);
+    held.find(text, &sieve, found);
     for (name, pattern) in &rules.patterns {
         for (start, line) in lines(text) {
             for part in
@@ -253,8 +254,8 @@ fn find(text: &[u8], rules: &Rules, held: &Held, found: &mut Findings) {
             }
         }
     }
-    shapes::find(text, &classes, rules, found);
-    keywords::find(text, rules, found);
+    shapes::find(text, &sieve, rules, found);
+    keywords::find(text, &sieve, rules, found);
     if rules.has(Class::Email) {
         email::find(text, found);
     }

@@ -20,14 +20,15 @@ pub enum Inside {
 
 pub fn find(text: &[u8], at: usize, _: &Rules, found: &mut Findings) -> usize {
     let before = behind(text, at, 40);
-    let is_putty = text[at] == b'P';
+    let is_putty = text[at] == b'-' && before.ends_with(b"Private");
     let begins = memchr::memmem::rfind(before, b"BEGIN ")
         .is_some_and(|begin| !before[begin..].contains(&b'-'));
     if !is_putty && !begins {
         return 0;
     }
     // The body may be on this line too, with its line breaks escaped or turned into spaces.
-    let mut end = at + run(ahead(text, at, 24), |byte| byte.is_ascii_alphabetic() || byte == b' ');
+    let mut end =
+        at + 1 + run(ahead(text, at + 1, 24), |byte| byte.is_ascii_alphabetic() || byte == b' ');
     end += run(&text[end..], |byte| byte == b'-');
     let mut body: Option<Range<usize>> = None;
     for _ in 0..1024 {
@@ -93,6 +94,8 @@ pub fn follow(text: &[u8], line: Range<usize>, inside: Inside, found: &mut Findi
         runs.extend((length > 0 && !content[..at].ends_with(b"\\")).then_some(at..at + length));
         at += length + 1;
     }
+    // A commit id or a path may come after a key that was cut off.
+    runs.retain(|run| run.len() < FULL || content[run.clone()].iter().any(u8::is_ascii_uppercase));
     let full = runs.iter().rev().find(|run| run.len() >= FULL).cloned();
     let is_tail = |run: &Range<usize>| {
         content[run.clone()].ends_with(b"=") && run.len() >= 4 || is_random(&content[run.clone()])

@@ -7,7 +7,7 @@ use std::ops::Range;
 use std::sync::LazyLock;
 
 use super::looks::{self, escape_at_end, is_word, run, run_back};
-use super::sieve::{self, Bits};
+use super::sieve::{self, Sieve};
 use super::{Findings, Rules};
 use crate::registry::Class;
 
@@ -32,7 +32,8 @@ struct Shape {
 
 /// A line of the file is parsed only when its literal turns up.
 struct Entry {
-    start: [u8; 3],
+    /// The `key` of its literal.
+    start: u32,
     name: &'static str,
     text: String,
     shape: std::sync::OnceLock<Shape>,
@@ -48,6 +49,10 @@ struct Table {
 /// The literal starts its token, or lies further in.
 const LEADING: u8 = 1;
 const INNER: u8 = 2;
+
+fn key(literal: &[u8]) -> u32 {
+    u32::from_le_bytes([literal[0], literal[1], literal[2], 0])
+}
 
 fn slot(four: [u8; 4]) -> usize {
     (u32::from_le_bytes(four).wrapping_mul(0x9e37_79b1) >> 17) as usize
@@ -67,7 +72,7 @@ static TABLE: LazyLock<Table> = LazyLock::new(|| {
                 .find(|literal| literal.len() >= 3)
                 .expect("a shape has a literal")
                 .as_bytes();
-            let start @ [a, b, c] = [literal[0], literal[1], literal[2]];
+            let (start, [a, b, c]) = (key(literal), [literal[0], literal[1], literal[2]]);
             for fourth in literal.get(3).map_or(b'+'..=b'z', |&known| known..=known) {
                 table.marks[slot([a, b, c, fourth])] |=
                     if text.starts_with('{') { INNER } else { LEADING };
@@ -130,7 +135,7 @@ impl Shape {
         // Telegram's URLs have `bot` right before the token.
         let starts_word = !before.last().is_some_and(u8::is_ascii_alphanumeric)
             || escape_at_end(before).is_some()
-            || before.ends_with(b"/bot");
+            || self.anchor > 0 && before.ends_with(b"/bot");
         if !starts_word
             || before.ends_with(b"\\")
                 && !text[start].is_ascii_uppercase()
@@ -205,18 +210,21 @@ fn alphabet_named(name: &str) -> fn(u8) -> bool {
     }
 }
 
-pub fn find(text: &[u8], classes: &[Bits], rules: &Rules, found: &mut Findings) {
-    let (mut done, mut in_word) = (0, 0);
-    for (index, [here, next]) in classes.array_windows().enumerate() {
-        let word_starts = here.alphanumeric & !(here.alphanumeric << 1 | in_word);
-        in_word = here.alphanumeric >> 63;
-        for at in sieve::each(word_starts & sieve::starts_run(here.token, next.token, SHORTEST_RUN))
-            .map(|bit| index * 64 + bit)
-        {
-            let table = &*TABLE;
-            // The word may start with the rest of an escape, as in `\n` and `%20`, or with `bot`.
-            let is_glued = at > 0 && matches!(text[at - 1], b'\\' | b'%' | b'[' | b';')
-                || text[at..].starts_with(b"bot");
+pub fn find(text: &[u8], sieve: &Sieve, rules: &Rules, found: &mut Findings) {
+    let both = || sieve.alphanumeric.array_windows().zip(sieve.token.array_windows());
+    // Every 64th byte counts as a start, which saves a carry. `matches` looks at the byte before.
+    let starts = both()
+        .map(|([here, _], token)| here & !(here << 1) & sieve::starts_run(token, SHORTEST_RUN));
+    let starts = sieve::places(starts);
+    // Short, plain output never builds the table.
+    if starts.is_empty() {
+        return;
+    }
+    let (table, mut done) = (&*TABLE, 0);
+    for at in starts.into_iter().map(|at| at as usize) {
+        // The word may start with the rest of an escape, as in `\n` and `%20`.
+        let is_glued = at > 0 && matches!(text[at - 1], b'\\' | b'%' | b'[' | b';');
+        if table.probe(text, at, LEADING) || is_glued {
             for start in at..at + if is_glued { 6 } else { 1 } {
                 if start >= done && table.probe(text, start, LEADING) {
                     done = table.token(text, start, rules, found);
@@ -224,29 +232,29 @@ pub fn find(text: &[u8], classes: &[Bits], rules: &Rules, found: &mut Findings) 
             }
         }
     }
-    // A few shapes start with random text and have their literal further in. All have a digit.
-    let (mut done, mut before) = (0, Bits::default());
-    for (index, [here, next]) in classes.array_windows().enumerate() {
-        let long = sieve::starts_run(here.token, next.token, 32)
-            | sieve::starts_run(before.token, here.token, 32);
-        if long != 0 && here.digit | before.digit | next.digit != 0 {
-            let (table, places) = (&*TABLE, index * 64..text.len().min(index * 64 + 64));
-            let window = &text[places.start..text.len().min(places.end + 3)];
-            if window.array_windows().fold(0, |any, four| any | table.marks[slot(*four)]) & INNER
-                != 0
-            {
-                for at in places {
-                    if at >= done && table.probe(text, at, INNER) {
-                        done = table.token(text, at, rules, found);
-                    }
-                }
+
+    // A few shapes start with random text. Their literal ends a word, or lies deep in base64.
+    let before_ends = both().map(|(word @ [here, next], [token, next_token])| {
+        sieve::starts_run(word, 8) & ((token & !here) >> 8 | (next_token & !next) << 56)
+    });
+    let before_depths = sieve.base64.array_windows().map(|words| sieve::starts_run(words, 32));
+    for (places, lead) in [(sieve::places(before_ends), 8), (sieve::places(before_depths), 32)] {
+        let mut done = 0;
+        for at in places.into_iter().map(|start| start as usize + lead) {
+            if table.probe(text, at, INNER) && at >= done {
+                done = table.token(text, at, rules, found);
             }
         }
-        before = *here;
     }
 }
 
+/// For a literal that has too little before it for the sieve, and so is a keyword.
+pub fn find_inner(text: &[u8], at: usize, rules: &Rules, found: &mut Findings) -> usize {
+    TABLE.token(text, at, rules, found)
+}
+
 impl Table {
+    #[inline(always)]
     fn probe(&self, text: &[u8], at: usize, mark: u8) -> bool {
         text.get(at..)
             .and_then(<[u8]>::first_chunk)
@@ -256,10 +264,9 @@ impl Table {
     /// Masks the token whose literal is at `at`, and returns its end; or 0.
     #[cold]
     fn token(&self, text: &[u8], at: usize, rules: &Rules, found: &mut Findings) -> usize {
-        let first = self.entries.partition_point(|entry| entry.start[..] < text[at..at + 3]);
-        for entry in
-            self.entries[first..].iter().take_while(|entry| entry.start == text[at..at + 3])
-        {
+        let start = key(&text[at..]);
+        let first = self.entries.partition_point(|entry| entry.start < start);
+        for entry in self.entries[first..].iter().take_while(|entry| entry.start == start) {
             let class = match entry.name {
                 "jwt" => Class::Jwt,
                 "private-key" => Class::PrivateKey,

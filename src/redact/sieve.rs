@@ -1,64 +1,144 @@
-//! Sorts a text's bytes into classes with vector instructions, 64 at a time, so that the finders
-//! can pass over most of it.
+//! Reads a text once with vector instructions, and marks the few places that the finders must see.
+//!
+//! Marks are bits, 64 to a word and the first byte lowest. They depend on the text alone, never on
+//! a held value. The widest instructions that the processor has are chosen at run time.
 
-use wide::u8x16;
+use fearless_simd::prelude::*;
+use fearless_simd::{Level, dispatch, u8x16, u8x32};
 
-/// A bit for each of 64 bytes, the first lowest.
-#[derive(Clone, Copy, Default)]
-pub struct Bits {
-    /// Letters, digits and `$ + , - . / : _ ~`.
-    pub token: u64,
-    pub alphanumeric: u64,
-    pub digit: u64,
-    pub capital: u64,
+/// How many bytes at the start of a keyword are compared.
+pub const FINGERPRINT: usize = 4;
+
+/// For each byte of a fingerprint, by its low and by its high four bits, the groups of keywords
+/// that allow it there.
+pub type Fingerprints = [[[u8; 16]; 2]; FINGERPRINT];
+
+/// Each list ends with a word that has no bit set, so that every word of the text has a next one.
+pub struct Sieve {
+    pub alphanumeric: Vec<u64>,
+    /// Those and `+ /`.
+    pub base64: Vec<u64>,
+    /// Those and `$ , - . : _ ~`.
+    pub token: Vec<u64>,
+    /// All but digits and capitals.
+    pub calm: Vec<u64>,
+    /// `%`, `&` and `\`.
+    pub escape: Vec<u64>,
+    /// Where a keyword may start.
+    pub keyword: Vec<u64>,
 }
 
-/// Ends with a block that has no bit set, so that every block of the text has a next one.
-pub fn sieve(text: &[u8]) -> Vec<Bits> {
-    let (blocks, tail) = text.as_chunks::<64>();
-    let mut last = [0; 64];
-    last[..tail.len()].copy_from_slice(tail);
-    let mut all = Vec::with_capacity(blocks.len() + 2);
-    all.extend(blocks.iter().map(classes));
-    all.extend([classes(&last), Bits::default()]);
-    all
-}
+/// A word's bytes, and those that a fingerprint at its end takes in.
+type Block = [u8; 64 + FINGERPRINT - 1];
 
-#[inline(always)]
-fn classes(block: &[u8; 64]) -> Bits {
-    let mut bits = Bits::default();
-    for (index, lane) in block.as_chunks::<16>().0.iter().enumerate() {
-        let bytes = u8x16::new(*lane);
-        let within = |first: u8, last: u8| {
-            let offset = bytes - u8x16::splat(first);
-            offset.min(u8x16::splat(last - first)).simd_eq(offset)
-        };
-        let is = |byte: u8| bytes.simd_eq(u8x16::splat(byte));
-        let place = |lanes: u8x16| u64::from(lanes.to_bitmask()) << (16 * index);
-        let (digit, capital) = (within(b'0', b'9'), within(b'A', b'Z'));
-        let alphanumeric = digit | capital | within(b'a', b'z');
-        bits.token |= place(alphanumeric | within(b'+', b':') | is(b'_') | is(b'~') | is(b'$'));
-        bits.alphanumeric |= place(alphanumeric);
-        bits.digit |= place(digit);
-        bits.capital |= place(capital);
+impl Sieve {
+    pub fn new(text: &[u8], fingerprints: &Fingerprints) -> Self {
+        dispatch!(Level::new(), simd => Self::fill(simd, text, fingerprints))
     }
-    bits
+
+    #[inline(always)]
+    fn fill<S: Simd>(simd: S, text: &[u8], fingerprints: &Fingerprints) -> Self {
+        let words = text.len().div_ceil(64);
+        let mut lists: [Vec<u64>; 6] = std::array::from_fn(|_| vec![0; words + 1]);
+        let mut slices = lists.each_mut().map(|list| &mut list[..words]);
+        let mut padded: Block;
+        for index in 0..words {
+            let rest = &text[index * 64..];
+            let block = match rest.first_chunk() {
+                Some(block) => block,
+                None => {
+                    padded = [0; _];
+                    padded[..rest.len()].copy_from_slice(rest);
+                    &padded
+                }
+            };
+            let low = marks(simd, block, fingerprints);
+            let high = marks(simd, &block[32..], fingerprints);
+            for (kind, list) in slices.iter_mut().enumerate() {
+                list[index] = low[kind] | high[kind] << 32;
+            }
+        }
+        let [alphanumeric, base64, token, calm, escape, keyword] = lists;
+        Self { alphanumeric, base64, token, calm, escape, keyword }
+    }
+}
+
+/// The marks of the first 32 bytes, in the order of the sieve's fields.
+#[inline(always)]
+fn marks<S: Simd>(simd: S, text: &[u8], fingerprints: &Fingerprints) -> [u64; 6] {
+    let bytes = u8x32::from_slice(simd, &text[..32]);
+    let lively = (bytes - b'0').simd_le(9) | (bytes - b'A').simd_le(25);
+    let alphanumeric = lively | (bytes - b'a').simd_le(25);
+    let base64 = alphanumeric | bytes.simd_eq(b'+') | bytes.simd_eq(b'/');
+    let punctuation = (bytes - b'+').simd_le(b':' - b'+') | bytes.simd_eq(b'_');
+    let token = alphanumeric | punctuation | bytes.simd_eq(b'~') | bytes.simd_eq(b'$');
+    let escape = bytes.simd_eq(b'%') | bytes.simd_eq(b'&') | bytes.simd_eq(b'\\');
+
+    let mut groups = u8x32::splat(simd, !0);
+    for (offset, [low, high]) in fingerprints.iter().enumerate() {
+        let bytes = u8x32::from_slice(simd, &text[offset..offset + 32]);
+        let low = u8x32::block_splat(u8x16::from_slice(simd, low));
+        let high = u8x32::block_splat(u8x16::from_slice(simd, high));
+        groups &= low.swizzle_dyn_within_blocks(bytes & 15);
+        groups &= high.swizzle_dyn_within_blocks(bytes >> 4);
+    }
+    [
+        alphanumeric.to_bitmask(),
+        base64.to_bitmask(),
+        token.to_bitmask(),
+        (!lively).to_bitmask(),
+        escape.to_bitmask(),
+        groups.simd_ne(0).to_bitmask(),
+    ]
 }
 
 /// Keeps the bits of `here` at which `length` set bits start. `length` is a power of two.
 #[inline(always)]
-pub fn starts_run(here: u64, next: u64, length: u32) -> u64 {
-    (0..length.ilog2())
-        .fold(u128::from(next) << 64 | u128::from(here), |bits, step| bits & bits >> (1 << step))
-        as u64
+pub fn starts_run(&[mut here, mut next]: &[u64; 2], length: u32) -> u64 {
+    for step in 0..length.ilog2() {
+        here &= here >> (1 << step) | next << (64 - (1 << step));
+        next &= next >> (1 << step);
+    }
+    here
 }
 
-/// The places of the set bits.
+/// The places of the set bits, in order.
+///
+/// A loop over each word's bits would end at a branch that the processor cannot predict, and that
+/// costs more than the sieve itself. So four places are written at once, set or not.
 #[inline(always)]
-pub fn each(mut bits: u64) -> impl Iterator<Item = usize> {
-    std::iter::from_fn(move || {
-        let place = (bits != 0).then(|| bits.trailing_zeros() as usize);
-        bits &= bits.wrapping_sub(1);
-        place
-    })
+pub fn places(words: impl Iterator<Item = u64>) -> Vec<u32> {
+    dispatch!(Level::new(), _ => list(words))
+}
+
+#[inline(always)]
+fn list(words: impl Iterator<Item = u64>) -> Vec<u32> {
+    // Each of these loops is simple enough to be vectorised, or has no branch.
+    let mut all = vec![0; words.size_hint().0];
+    for (slot, word) in all.iter_mut().zip(words) {
+        *slot = word;
+    }
+    let (mut filled, mut count) = (vec![0; all.len()], 0);
+    for (index, &word) in all.iter().enumerate() {
+        filled[count] = index as u32;
+        count += usize::from(word != 0);
+    }
+    let mut total = 0;
+    for word in &all {
+        total += word.count_ones() as usize;
+    }
+    let (mut places, mut length) = (vec![0; total + 4], 0);
+    for &index in &filled[..count] {
+        let (mut word, mut at) = (all[index as usize], length);
+        length += word.count_ones() as usize;
+        while word != 0 {
+            for place in &mut places[at..at + 4] {
+                *place = index * 64 + word.trailing_zeros();
+                word &= word.wrapping_sub(1);
+            }
+            at += 4;
+        }
+    }
+    places.truncate(total);
+    places
 }

@@ -87,6 +87,7 @@ fn a_held_value_is_masked_in_every_form() {
             hex::encode(&value),
             hex::encode_upper(&value),
             percent.replace("%20", "+"),
+            percent.replace('%', "%25"),
             percent,
             json.replace('/', "\\/").replace('é', "\\u00e9").replace('<', "\\u003c"),
             serde_json::to_string(&json).unwrap(),
@@ -226,6 +227,29 @@ fn every_shape_is_masked_under_its_name() {
 /// `§` is a random value, and `¶` a password that a person chose.
 const SECRETS: &[&str] = &[
     "DB_PASSWORD=¶",
+    "SMTP_PW=¶ GITHUB_PAT=§ DB_CREDS=§",
+    "API key: §",
+    "The temporary password is §",
+    "| api_key | § | active |",
+    "API_TOKEN ?= §\nAPI_TOKEN ::= §",
+    "var apiKey string = \"§\"",
+    "const API_KEY: &'static str = \"§\";",
+    "client.setPassword(\"¶\");",
+    "{\n  \"name\": \"DB_PASSWORD\",\n  \"value\": \"¶\"\n}",
+    "password =\n    \"¶\";",
+    "<key>APIKey</key>\n<string>§</string>",
+    "<token>\n  §\n</token>",
+    "<password><![CDATA[¶]]></password>",
+    "Uid=sa;Pwd={§};Encrypt=yes",
+    "jdbc:oracle:thin:scott/¶@db.example.com:1521/shop",
+    "\"postgres:\\/\\/app:§@db.example.com\\/shop\"",
+    "https://example.com/f?a=1&amp;sig=§&amp;b=2",
+    "\"https://example.com/f?a=1\\u0026X-Goog-Signature=§\\u0026b=2\"",
+    "[\"app\", \"--password\", \"¶\", \"-v\"]",
+    "keytool -storepass ¶ -list",
+    "sqlcmd -U sa -P ¶ -Q x",
+    "curl -su deploy:¶ -b 'sid=§' \\\n  -u deploy:§",
+    "Set-Cookie: sid=\"§\"; Path=/",
     "export API_TOKEN=\"§\"",
     "+SESSION_SECRET=§",
     "  password: ¶ # note",
@@ -273,6 +297,8 @@ fn an_unknown_secret_is_masked_and_nothing_around_it() {
             .into_owned();
         assert_eq!(String::from_utf8(blanked).unwrap(), template.replace(['§', '¶'], "X"));
     }
+    let phrase = [5, 4, 6, 5].map(|length| dice.text(b"bdeiklmo", length)).join(" ");
+    assert_eq!(redact(&none, &format!("password: {phrase}\n")), "password: [REDACTED:password]\n");
     let out = redact(&none, "to: <ada.l+x@mail.example.org>, \"a\\njosé@example.de\".");
     assert_eq!(out, "to: <[REDACTED:email]>, \"a\\n[REDACTED:email]\".");
 }
@@ -301,6 +327,10 @@ fn a_private_key_is_masked_whole_cut_off_or_escaped() {
 
 const ORDINARY: &[&str] = &[
     "token = get_token()",
+    "\"auth-token\": \"5.0.2-beta.1\", \"csrf-token\": \"workspace:^1.2.0\", \"password\": \"Contraseña\"",
+    "private_key: Ed25519SigningKey\npassword: the one that was given\nPASSWORD_REGEX = \"^(?=.*[A-Z]).{8,}$\"",
+    "src/auth/password:12:item123 arn:aws:secretsmanager:eu-west-1:1:secret:prod/db-AbCd12",
+    "mysql -p$MYSQL_PWD; ssh -i key deploy@example.com; curl -s x | docker run -u 1000:1000 x",
     "password: Optional[str] = None, secret: SecretStr, key: Ed25519PrivateKey,",
     "connect(password=password, api_key=settings.API_KEY, TOKEN=token)",
     "self.access_token = oauth2_response.access_token",
@@ -413,6 +443,48 @@ fn no_finder_stumbles_over_text_that_stops_short() {
                     lines(part)
                 );
             }
+        }
+    }
+}
+
+#[test]
+fn a_commit_id_after_a_cut_off_key_stays() {
+    let mut dice = Dice::new();
+    let commit = format!("\ncommit {}\n", dice.text(b"0123456789abcdef", 40));
+    assert!(
+        redact(&holding(&[]), &format!("{}{commit}", &dice.pem("PRIVATE KEY")[..92]))
+            .ends_with(&commit)
+    );
+}
+
+#[test]
+fn a_cut_off_value_with_spaces_leaves_json_valid() {
+    let mut dice = Dice::new();
+    let value = [12, 12, 12].map(|length| dice.text(ALNUM, length)).join(" ");
+    let out = redact(&holding(&[&value]), &format!("{{\"a\":\"{}\",\"b\":1}}", &value[..20]));
+    assert_eq!(out, "{\"a\":\"[REDACTED:held]\",\"b\":1}");
+}
+
+/// The sieve works on 64 bytes at a time, and a read may start anywhere.
+#[test]
+fn what_is_masked_does_not_depend_on_its_offset() {
+    let mut dice = Dice::new();
+    let values = [ALNUM, b"abcdefghijklmnopqrstuvwxyz", b"aB3-_cD4", b"aB3!*cD4"]
+        .map(|alphabet| dice.text(alphabet, 12));
+    let mut text = SECRETS.join("\n").replace(['§', '¶'], &dice.text(ALNUM, 24));
+    for (_, token) in shapes::samples(|alphabet| dice.pick(alphabet)) {
+        text += &format!("\n{0} x{0} /bot{0}", String::from_utf8(token).unwrap());
+    }
+    let none = holding(&[]);
+    let expected = redact(&none, &text);
+    for offset in 0..64 {
+        let lead = "\n".repeat(offset);
+        assert!(redact(&none, &format!("{lead}{text}"))[offset..] == expected, "at {offset}");
+        for value in &values {
+            assert_eq!(
+                &redact(&holding(&[value]), &format!("{lead}{value}"))[offset..],
+                "[REDACTED:held]"
+            );
         }
     }
 }

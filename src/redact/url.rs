@@ -29,10 +29,10 @@ pub fn password(text: &[u8], start: usize) -> Option<Range<usize>> {
         return None;
     }
     // People leave `/` and `@` unescaped in a password. It ends at the last `@` before the host.
-    let mut end = run(rest, |byte| is_inside(byte) && byte != b'@');
-    if rest.get(end) != Some(&b'@') || memchr::memmem::find(&rest[..end], b"://").is_some() {
-        return None;
-    }
+    // Stopping at the next URL keeps the time linear on a line full of them.
+    let stops =
+        |at: usize| !is_inside(rest[at]) || rest[at] == b'@' || rest[at..].starts_with(b"://");
+    let mut end = (0..rest.len()).find(|&at| stops(at)).filter(|&at| rest[at] == b'@')?;
     let host = run(&rest[end..], |byte| is_inside(byte) && !b"/?',".contains(&byte));
     end += memchr::memrchr(b'@', &rest[end..end + host]).unwrap_or(0);
     let secret = start + user + 1..start + user + 1 + end;
@@ -48,7 +48,19 @@ pub fn password(text: &[u8], start: usize) -> Option<Range<usize>> {
 }
 
 pub fn find(text: &[u8], at: usize, _: &Rules, found: &mut Findings) -> usize {
-    password(text, at + 3).map_or(0, |password| mask(text, password, found))
+    // JSON may write the slashes as `\/`.
+    let start = at + if text[at + 1] == b'/' { 3 } else { 5 };
+    password(text, start).map_or(0, |password| mask(text, password, found))
+}
+
+/// Oracle's `jdbc:oracle:thin:user/password@host`; `at` is at the `:thin:`.
+pub fn find_oracle(text: &[u8], at: usize, _: &Rules, found: &mut Findings) -> usize {
+    let slash = at + 6 + run(ahead(text, at + 6, 64), is_word);
+    let end = slash + run(ahead(text, slash, 128), |byte| byte > b' ' && !b"@\"\\".contains(&byte));
+    match (text.get(slash), text.get(end)) {
+        (Some(b'/'), Some(b'@')) => mask(text, slash + 1..end, found),
+        _ => 0,
+    }
 }
 
 /// Go's `user:password@tcp(host)/db`; `at` is at the `@`.
