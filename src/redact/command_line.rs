@@ -97,5 +97,5 @@ fn word(text: &[u8], at: usize) -> Range<usize> {
         true => quoted_length(rest, &text[at..start]),
         false => run(rest, |byte| byte > b' ' && !b"\"'`\\".contains(&byte)),
     };
-    start..start + length
+    start..start + length - usize::from(!is_quoted && rest[..length].ends_with(b";"))
 }
