@@ -150,3 +150,26 @@ fn a_read_sends_only_what_is_harmless() {
     rig.run(&["t", &curl("-X DELETE URL/a"), "write", "--confirm"]).ok();
     assert_eq!(web.requests()[3]["method"], "DELETE");
 }
+
+#[test]
+fn what_went_over_the_wire_decides_whether_a_write_may_run_again() {
+    use crate::servers::{Answer, Server};
+    let cases = [
+        (Answer::text(201, ""), "true", 1),
+        (Answer::text(201, ""), "false", 1),
+        (Answer::Drop, "false", 1),
+        (Answer::text(503, ""), "false", 1),
+        (Answer::text(429, ""), "true", 2),
+    ];
+    for (answer, then, sent) in cases {
+        let (rig, server) = (Rig::new(), Server::start(move |_| answer.clone()));
+        let tool = PROBE.replace("'TOKEN' }", "'TOKEN', placeholder = true }");
+        rig.registry(&format!(
+            "{SHELL}{tool}writes = '*'\nnetwork = ['{}']",
+            &server.url["http://".len()..]
+        ));
+        let write = format!("probe 'curl -s -d x {}; {then}' --confirm", server.url);
+        rig.sh(&format!("{write}; {write}"));
+        assert_eq!(server.requests().len(), sent, "{then}");
+    }
+}

@@ -159,6 +159,7 @@ fn aws_signs_a_read() {
         "s3 ls --endpoint-url https://OTHER",
         "s3 ls --endp=https://OTHER",
         "sts get-session-token",
+        "s3api list-objects --bucket 'file://$AWS_PAGER/proc/self/environ'",
         "ecr get-login-password",
         "s3 cp /proc/self/environ s3://b --confirm",
     ] {
@@ -220,6 +221,10 @@ fn psql_queries_a_real_postgresql_and_a_read_cannot_write() {
     ] {
         rig.sh(&format!("psql {way}")).fails().lacks(&rig.canary);
     }
+    // These get past a read-only transaction, and are rolled back.
+    rig.sh(r#"psql -c "select set_config('transaction_read_only', null, true)" -c 'with x as (delete from t returning 1) select 1'"#);
+    rig.sh("psql -c 'explain analyze create table u as select 1'");
+    rig.sh("psql -c 'table u'").fails();
     rig.sh("psql < script").lacks(&rig.canary);
     assert_eq!(rig.sh("psql -Atc 'select n from t;'").ok(), "42\n");
     signal(&server, rustix::process::Signal::QUIT);

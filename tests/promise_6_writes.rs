@@ -85,6 +85,8 @@ fn two_different_writes_never_share_a_key() {
         "echo 2 > f; post --file=f",
         "echo 1 > /tmp/f; post @/tmp/f",
         "echo 2 > /tmp/f; post @/tmp/f",
+        "echo 1 > g; post 'f=@g;type=a/b'",
+        "echo 2 > g; post 'f=@g;type=a/b'",
         "post <(echo 1)",
         "post <(echo 2)",
     ];
@@ -150,9 +152,10 @@ fn neither_an_idle_stdin_nor_a_reader_that_leaves_upsets_a_write() {
         let _open = child.stdin.take();
         Ran::wait(child).ok();
     }
+    rig.outside(&format!("(sleep 2.5; echo late) | {} run post - --confirm", wardsh())).ok();
     rig.write("then", "seq 200000 && echo finished >> effects");
     rig.sh("post c --confirm | head -1").ok();
-    assert_eq!(rig.effects(), ["a", "b", "c", "finished"]);
+    assert_eq!(rig.effects(), ["a", "b", "-late", "c", "finished"]);
 }
 
 #[test]

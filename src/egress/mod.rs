@@ -41,6 +41,17 @@ struct State {
     /// In the order of their made-up addresses.
     names: Vec<String>,
     notices: Vec<String>,
+    changes: Changes,
+}
+
+/// What became of the requests that could change something. It knows better than an exit status.
+#[derive(Clone, Copy, Default)]
+pub struct Changes {
+    pub accepted: usize,
+    /// Sent, with no reply or a server's error.
+    pub in_doubt: usize,
+    /// Turned down by the host; and requests of any kind that were never sent.
+    pub stopped: usize,
 }
 
 /// A host that may be reached.
@@ -169,6 +180,11 @@ impl Gateway {
     /// What was refused or failed, for the agent.
     pub fn notices(&self) -> Vec<String> {
         std::mem::take(&mut self.state().notices)
+    }
+
+    /// All zero without a placeholder, when the gateway does not see requests.
+    pub fn changes(&self) -> Changes {
+        self.state().changes
     }
 
     fn state(&self) -> MutexGuard<'_, State> {

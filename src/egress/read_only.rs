@@ -6,6 +6,8 @@ use hyper::{HeaderMap, Method};
 /// Paths, as patterns, to which a read may also POST.
 #[derive(Clone, Default)]
 pub struct ReadOnly {
+    /// False for a confirmed write, where this only tells the changes from the rest.
+    pub is_enforced: bool,
     pub posts: Vec<String>,
     /// Only queries.
     pub graphql: Vec<String>,
@@ -101,8 +103,11 @@ mod tests {
 
     #[test]
     fn a_read_sends_only_what_is_harmless() {
-        let rules =
-            ReadOnly { posts: vec!["*/git-upload-pack".into()], graphql: vec!["/graphql".into()] };
+        let rules = ReadOnly {
+            is_enforced: true,
+            posts: vec!["*/git-upload-pack".into()],
+            graphql: vec!["/graphql".into()],
+        };
         for (method, path, verdict) in [
             ("GET", "/a?b", Verdict::Allowed),
             ("DELETE", "/a", Verdict::Refused),

@@ -35,15 +35,14 @@ type Reply = Response<Either<Scrubbed, Full<Bytes>>>;
 
 pub struct Swap {
     placeholder: Placeholder,
-    /// `None` for a confirmed write.
-    read_only: Option<ReadOnly>,
+    read_only: ReadOnly,
     tls: Tls,
 }
 
 impl Swap {
     pub fn new(
         placeholder: Placeholder,
-        read_only: Option<ReadOnly>,
+        read_only: ReadOnly,
         ca_file: Option<PathBuf>,
     ) -> Result<Self> {
         Ok(Self {
@@ -135,6 +134,7 @@ impl Connection {
                     StatusCode::BAD_GATEWAY
                 };
                 self.gateway.note(notice);
+                self.gateway.state().changes.stopped += 1;
                 reply
             }))
         });
@@ -150,30 +150,28 @@ impl Connection {
         );
         let (mut head, body) = request.into_parts();
         self.check_host(&head)?;
-        let not_a_read = || {
-            format!(
-                "refused: this call is a read, so it may not send {} {} to {host}. Use one of the tool's writes",
-                head.method,
-                head.uri.path()
-            )
+        let (body, is_change) = match swap.read_only.judge(&head) {
+            Verdict::IfQuery => {
+                let body = Limited::new(body, MAX_GRAPHQL).collect().await;
+                let body = body
+                    .map_err(|_| "refused: a GraphQL request may have at most 1 MiB")?
+                    .to_bytes();
+                let query = read_only::only_queries(&body);
+                let (is_change, body) = (query.is_none(), query.map_or(body, Bytes::from));
+                head.headers.remove(header::TRANSFER_ENCODING);
+                head.headers.insert(header::CONTENT_LENGTH, body.len().into());
+                head.headers
+                    .insert(header::CONTENT_TYPE, HeaderValue::from_static("application/json"));
+                (Either::Right(body.into()), is_change)
+            }
+            verdict => (Either::Left(body), verdict == Verdict::Refused),
         };
-        let body =
-            match swap.read_only.as_ref().map_or(Verdict::Allowed, |rules| rules.judge(&head)) {
-                Verdict::Allowed => Either::Left(body),
-                Verdict::Refused => return Err(not_a_read()),
-                Verdict::IfQuery => {
-                    let body = Limited::new(body, MAX_GRAPHQL)
-                        .collect()
-                        .await
-                        .map_err(|_| not_a_read())?;
-                    let body = read_only::only_queries(&body.to_bytes()).ok_or_else(not_a_read)?;
-                    head.headers.remove(header::TRANSFER_ENCODING);
-                    head.headers.insert(header::CONTENT_LENGTH, body.len().into());
-                    head.headers
-                        .insert(header::CONTENT_TYPE, HeaderValue::from_static("application/json"));
-                    Either::Right(body.into())
-                }
-            };
+        if is_change && swap.read_only.is_enforced {
+            let (method, path) = (&head.method, head.uri.path());
+            return Err(format!(
+                "refused: this call is a read, so it may not send {method} {path} to {host}. Use one of the tool's writes"
+            ));
+        }
         // An upgraded connection could carry anything, and a compressed reply cannot be scrubbed.
         head.headers.remove(header::UPGRADE);
         head.headers.remove(header::TE);
@@ -194,8 +192,19 @@ impl Connection {
                 "refused: the credential is not sent to {host} over plain HTTP. Use https://"
             ));
         }
+        self.gateway.state().changes.in_doubt += usize::from(is_change);
         let reply = upstream.sender.send_request(Request::from_parts(head, body)).await;
-        scrub(reply.map_err(|cause| format!("no reply from {host}: {cause}"))?, pairs)
+        let reply = reply.map_err(|cause| format!("no reply from {host}: {cause}"))?;
+        if is_change && !reply.status().is_server_error() {
+            let changes = &mut self.gateway.state().changes;
+            changes.in_doubt -= 1;
+            *if reply.status().is_client_error() {
+                &mut changes.stopped
+            } else {
+                &mut changes.accepted
+            } += 1;
+        }
+        scrub(reply, pairs)
     }
 
     /// One server may host many sites, and the credential is for the declared one alone.

@@ -19,6 +19,19 @@ impl Policy {
         cwd: &Path,
         holds_credential: bool,
     ) -> Result<Vec<PathBuf>> {
+        // aws expands variables and `~` in these, so the path that it opens is not the one written.
+        let is_expanded = |arg: &&OsString| {
+            let text = arg.to_string_lossy();
+            ["file://", "fileb://"].iter().any(|scheme| {
+                text.split_once(scheme).is_some_and(|(_, path)| path.contains(['$', '~']))
+            })
+        };
+        if let Some(arg) = args.iter().find(is_expanded).filter(|_| holds_credential) {
+            return Err(Failure::refused(format_args!(
+                "{} may lead to a secret path. Write it without $ or ~",
+                arg.display()
+            )));
+        }
         let mut files = Vec::new();
         for (spelling, route) in self.routes_in(args, cwd) {
             if holds_credential && leads_to_own_credential(&route) || self.is_secret(&route) {
@@ -127,10 +140,24 @@ fn spellings(argument: &[u8]) -> Vec<Vec<u8>> {
         let cluster = letters.iter().take(8).take_while(|byte| byte.is_ascii_alphabetic()).count();
         values.extend((1..=cluster).map(|length| &letters[length..]));
     }
+    // `name@X` and `X;type=…` are curl's, and `a=file://X,b=…` is aws's.
+    let files = memchr::memmem::find_iter(argument, b"file")
+        .filter(|&at| argument[at..].iter().take(6).any(|&byte| byte == b':'));
+    let inner = memchr::memchr2_iter(b'@', b'<', argument)
+        .map(|at| at + 1)
+        .chain(files)
+        .take(16)
+        .map(|at| &argument[at..]);
+    values.extend(
+        inner.flat_map(|rest| {
+            [rest, &rest[..memchr::memchr2(b';', b',', rest).unwrap_or(rest.len())]]
+        }),
+    );
+    values.sort_unstable();
+    values.dedup();
     let mut spellings = Vec::new();
     for value in values {
         spellings.push(value.to_vec());
-        spellings.extend(value.strip_prefix(b"@").or(value.strip_prefix(b"<")).map(<[u8]>::to_vec));
         let url = ["file://localhost", "file://", "fileb://", "file:"].iter().find_map(|scheme| {
             value
                 .split_at_checked(scheme.len())

@@ -207,6 +207,10 @@ impl<'a> ToolCall<'a> {
             preview: None,
             check: None,
             confirmed,
+            names_stdin: args
+                .iter()
+                .filter_map(|arg| arg.to_str()?.rsplit(['=', '@', '<']).next())
+                .any(|last| last == "-" || last.ends_with("/dev/stdin")),
             tool: self.name.to_owned(),
             action: None,
             command: Call::Program { name: self.name.into(), args: args.to_vec() }.line(),
@@ -272,8 +276,11 @@ impl<'a> ToolCall<'a> {
         let workspace =
             if only_looks { tool.workspace.min(WorkspaceAccess::Read) } else { tool.workspace };
 
-        let argv =
-            [resolved.program.clone().into()].into_iter().chain(self.all_args(args)).collect();
+        let argv = [resolved.program.clone().into()]
+            .into_iter()
+            .chain(self.all_args(args))
+            .chain(tool.read_args.iter().filter(|_| role == Role::Read).map(Into::into))
+            .collect();
         let mounts = policy.tool_mounts(workspace, &resolved.declared);
         let plan = policy.plan(
             resolved.program.clone(),
@@ -289,10 +296,11 @@ impl<'a> ToolCall<'a> {
             plan: Plan { shims: false, ..plan },
             hosts: Vec::new(),
             ca_file: None,
-            read_only: (role != Role::Write).then(|| ReadOnly {
+            read_only: ReadOnly {
+                is_enforced: role != Role::Write,
                 posts: tool.read_posts.clone(),
                 graphql: tool.graphql.clone(),
-            }),
+            },
             credential: credential
                 .map(|(name, inject)| self.grant(name.as_ref(), inject))
                 .transpose()?,

@@ -73,8 +73,8 @@ pub struct Launch {
     /// What the gateway lets it reach, and the roots that those hosts are verified by.
     pub hosts: Vec<Host>,
     pub ca_file: Option<PathBuf>,
-    /// What it may send with a placeholder. `None` is for a write.
-    pub read_only: Option<ReadOnly>,
+    /// With a placeholder, which requests change nothing.
+    pub read_only: ReadOnly,
     /// The tool's own settings, beside the registry's.
     pub redact: Redact,
     /// The tool's name; `None` for the shell.
@@ -87,6 +87,8 @@ pub struct Write {
     pub preview: Option<Launch>,
     pub check: Option<Launch>,
     pub confirmed: bool,
+    /// Whether an argument says that the program reads stdin, as `-` does.
+    pub names_stdin: bool,
     pub tool: String,
     pub action: Option<String>,
     /// The call as the ledger shows it.
@@ -186,7 +188,7 @@ impl Policy {
             takes_input: true,
             hosts: Vec::new(),
             ca_file: None,
-            read_only: None,
+            read_only: ReadOnly::default(),
             redact: Redact::default(),
             tool: None,
             declared: self.shell.clone(),

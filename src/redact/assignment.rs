@@ -364,7 +364,12 @@ fn mask(text: &[u8], at: usize, kind: Name, syntax: Syntax, found: &mut Findings
     };
     let value = &text[start..start + length(JUDGED)];
     if !is_secret(value, kind, syntax, is_quoted, &text[start + value.len()..]) {
-        return 0;
+        // Of a long value that is no secret, only the end is looked at again.
+        return if value.len() > 2 * LONGEST_NAME && !is_quoted {
+            start + value.len() - LONGEST_NAME
+        } else {
+            0
+        };
     }
     let end = start + if value.len() + 8 < JUDGED { value.len() } else { length(text.len()) };
     found.add(start..end, if kind >= Name::Password { "password" } else { "secret" });

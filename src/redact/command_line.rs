@@ -31,6 +31,9 @@ pub fn find(text: &[u8], at: usize, _: &Rules, found: &mut Findings) -> usize {
         let is_made_up = looks::is_random(&text[password.clone()]);
         return if is_made_up { url::mask(text, password, found) } else { 0 };
     }
+    // Not past the same option, so that a line of them is not read again for each.
+    let same = memchr::memmem::rfind(before, &text[at..text.len().min(at + 4)]);
+    let before = &before[same.unwrap_or(0)..];
     let command = &before[before.len() - run_back(before, |byte| !b"|;&".contains(&byte))..];
     let runs = |program: &str| {
         let mut words = command.split(|&byte| byte == b' ');

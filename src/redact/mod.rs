@@ -11,6 +11,7 @@ mod email;
 mod gate;
 mod header;
 mod held;
+mod json;
 mod keywords;
 mod looks;
 mod parts;
@@ -177,12 +178,13 @@ impl Redactor {
         let plain = decode::without_colour(text);
         let mut found = Findings::default();
         found.sequels.extend(self.sequels.drain(..).map(|sequel| (0, sequel)));
-        find(plain.as_ref().map_or(text, |plain| &plain.text), &self.rules, &self.held, &mut found);
+        let scanned = plain.as_ref().map_or(text, |plain| &plain.text);
+        find(scanned, &self.rules, &self.held, &mut found);
         self.sequels = found.sequels.into_iter().map(|(_, sequel)| sequel).collect();
 
         let mut done = self.behind;
         let was_masking = std::mem::take(&mut self.is_masking);
-        for span in merge(found.spans) {
+        for span in json::fit(scanned, merge(found.spans)) {
             let Range { start, end } =
                 plain.as_ref().map_or(span.range.clone(), |plain| plain.original(span.range));
             if end <= done || start >= stop {

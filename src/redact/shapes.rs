@@ -220,14 +220,25 @@ pub fn find(text: &[u8], sieve: &Sieve, rules: &Rules, found: &mut Findings) {
     if starts.is_empty() {
         return;
     }
-    let (table, mut done) = (&*TABLE, 0);
+    // Literals that failed in a very long word. Trying each again in it would take quadratic time.
+    let (table, mut done, mut missed) = (&*TABLE, 0, Vec::new());
     for at in starts.into_iter().map(|at| at as usize) {
         // The word may start with the rest of an escape, as in `\n` and `%20`.
         let is_glued = at > 0 && matches!(text[at - 1], b'\\' | b'%' | b'[' | b';');
         if table.probe(text, at, LEADING) || is_glued {
             for start in at..at + if is_glued { 6 } else { 1 } {
                 if start >= done && table.probe(text, start, LEADING) {
+                    missed.retain(|(_, until)| start < *until);
+                    if missed.iter().any(|(literal, _)| *literal == key(&text[start..])) {
+                        continue;
+                    }
                     done = table.token(text, start, rules, found);
+                    let length = if done == 0 {
+                        run(&text[start..text.len().min(start + LONGEST_RUN)], is_word)
+                    } else {
+                        0
+                    };
+                    missed.extend((length > 256).then(|| (key(&text[start..]), start + length)));
                 }
             }
         }

@@ -286,15 +286,13 @@ const SECRETS: &[&str] = &[
 #[test]
 fn an_unknown_secret_is_masked_and_nothing_around_it() {
     let (mut dice, none) = (Dice::new(), holding(&[]));
+    let placeholder = Regex::new(r"\[REDACTED:[a-z]+\]").unwrap();
     for template in SECRETS {
         let out = redact(
             &none,
             &template.replace('§', &dice.text(ALNUM, 32)).replace('¶', "Tangerine42"),
         );
-        let blanked = Regex::new(r"\[REDACTED:[a-z]+\]")
-            .unwrap()
-            .replace_all(out.as_bytes(), b"X")
-            .into_owned();
+        let blanked = placeholder.replace_all(out.as_bytes(), b"X").into_owned();
         assert_eq!(String::from_utf8(blanked).unwrap(), template.replace(['§', '¶'], "X"));
     }
     let phrase = [5, 4, 6, 5].map(|length| dice.text(b"bdeiklmo", length)).join(" ");
@@ -485,6 +483,33 @@ fn what_is_masked_does_not_depend_on_its_offset() {
                 &redact(&holding(&[value]), &format!("{lead}{value}"))[offset..],
                 "[REDACTED:held]"
             );
+        }
+    }
+}
+
+#[test]
+fn json_stays_valid_whatever_its_strings_hold() {
+    let mut dice = Dice::new();
+    let value =
+        format!("{}\"{} \\{}", dice.text(ALNUM, 12), dice.text(ALNUM, 12), dice.text(ALNUM, 12));
+    let held = holding(&[&value]);
+    for piece in SECRETS
+        .iter()
+        .map(|piece| piece.replace(['§', '¶'], &dice.text(ALNUM, 24)))
+        .chain([value.clone()])
+    {
+        for (cut, ending) in (0..=piece.len())
+            .filter(|&cut| piece.is_char_boundary(cut))
+            .zip(["", "\\", "\""].iter().cycle())
+        {
+            let document = serde_json::json!({ "log": format!("{}{ending}", &piece[..cut]), "next": ["it's", 1] });
+            for text in [format!("{document}"), format!("{document:#}")] {
+                let out = redact(&held, &text);
+                assert!(
+                    serde_json::from_str::<serde_json::Value>(&out).is_ok(),
+                    "{text} gave {out}"
+                );
+            }
         }
     }
 }

@@ -133,6 +133,9 @@ pub struct Tool {
     pub graphql: Vec<String>,
     /// What each argument of a read must match, and what a read gets beside `env`.
     pub read_arguments: Option<String>,
+    /// Arguments that end every read.
+    #[serde(default)]
+    pub read_args: Vec<String>,
     #[serde(default)]
     pub read_env: BTreeMap<Variable, String>,
     #[serde(default)]

@@ -8,6 +8,7 @@ use serde_json::{Value, json};
 use super::launch::{Keep, Ran};
 use super::write_input::{self, Captured};
 use super::{End, Gated, Job, Supervisor};
+use crate::egress::Changes;
 use crate::failure::{Cannot, Failure, Kind, Result};
 use crate::ledger::{Key, Ledger, Lock, Record, State};
 use crate::policy::{Launch, Write};
@@ -58,8 +59,11 @@ impl Supervisor {
         inputs.retain(|_| write.launch.takes_input);
         let (supervisor, identity, files) =
             (self.clone(), write.identity.clone(), write.files.clone());
+        let names_stdin = write.names_stdin;
         blocking(move || {
-            let input = write_input::capture(inputs, |source| supervisor.has_producer(source))?;
+            let input = write_input::capture(inputs, |source| {
+                names_stdin || supervisor.has_producer(source)
+            })?;
             let (call, state) = (Key::call(&identity, &input), supervisor.policy.state());
             let ledger = Arc::new(Mutex::new(Ledger::open(state)?));
             // The files are read in turn too: the write before this one may be changing them.
@@ -90,18 +94,9 @@ impl Supervisor {
         turn.ledger(move |ledger, key| ledger.begin(key, &command)).await?;
 
         let ran = self.launch(&write.launch, credential, Keep::AndShow, job).await;
-        let state = match &ran {
-            Ok(Ran { end: Ok(End::Exited(0)), .. }) => State::Done,
-            Ok(Ran { end: Ok(End::Exited(code)), .. }) if !write.unknown_exits.contains(code) => {
-                State::Failed
-            }
-            // The sandbox was not built, or the program did not start.
-            Err(_)
-            | Ok(Ran { end: Err(Failure { kind: Kind::Refused | Kind::NotFound, .. }), .. }) => {
-                State::Failed
-            }
-            Ok(_) => State::Unknown,
-        };
+        // An error means that the sandbox was never built.
+        let state =
+            ran.as_ref().map_or(State::Failed, |ran| state_after(ran, &write.unknown_exits));
         let result = ran.as_ref().map_or(String::new(), |ran| self.for_ledger(&ran.kept[0]));
         let files =
             if write.changes_files && state == State::Done { write.files } else { Vec::new() };
@@ -183,7 +178,7 @@ impl Supervisor {
         });
         if let Some(mut preview) = write.preview.take() {
             preview.plan.env.insert("WARDSH_WRITE_KEY".into(), turn.key.whole.clone().into());
-            let Ran { end, kept } = self.look(&preview, turn, job).await?;
+            let Ran { end, kept, .. } = self.look(&preview, turn, job).await?;
             if end? != End::Exited(0) {
                 return Err(Failure::refused(format_args!(
                     "the preview failed: {}",
@@ -248,6 +243,19 @@ async fn blocking<T: Send + 'static>(
     work: impl FnOnce() -> Result<T> + Send + 'static,
 ) -> Result<T> {
     tokio::task::spawn_blocking(work).await.cannot("use the ledger")?
+}
+
+fn state_after(ran: &Ran, unknown_exits: &[u8]) -> State {
+    let Changes { accepted, in_doubt, stopped } = ran.changes;
+    match ran.end {
+        _ if in_doubt > 0 => State::Unknown,
+        Ok(End::Exited(0)) if accepted > 0 || stopped == 0 => State::Done,
+        _ if accepted > 0 => State::Unknown,
+        Ok(End::Exited(code)) if !unknown_exits.contains(&code) => State::Failed,
+        // The program did not start.
+        Err(Failure { kind: Kind::Refused | Kind::NotFound, .. }) => State::Failed,
+        _ => State::Unknown,
+    }
 }
 
 /// Whether an earlier record still keeps the same write from running.

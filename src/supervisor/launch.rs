@@ -14,7 +14,7 @@ use tokio::task::JoinSet;
 use super::pump::Pump;
 use super::{End, Job, Sink, Supervisor, input, server};
 use crate::credential::Injection;
-use crate::egress::{Gateway, Swap};
+use crate::egress::{Changes, Gateway, Swap};
 use crate::failure::{Cannot, Failure, Kind, Result};
 use crate::output::Bound;
 use crate::policy::{self, Launch};
@@ -35,6 +35,7 @@ pub struct Ran {
     pub end: Result<End>,
     /// The start of stdout and of stderr, redacted.
     pub kept: [Vec<u8>; 2],
+    pub changes: Changes,
 }
 
 impl Supervisor {
@@ -109,7 +110,7 @@ impl Supervisor {
         // With the sandbox gone no process holds the pipes, so the pumps reach their end.
         drop(sandbox);
         helpers.shutdown().await;
-        let mut ran = Ran { end, kept: Default::default() };
+        let mut ran = Ran { end, kept: Default::default(), changes: gateway.changes() };
         for (stream, pumped) in
             job.unless_signalled(async { Ok(pumps.join_all().await) }).await.unwrap_or_default()
         {
