@@ -200,7 +200,7 @@ pub(super) fn follow(text: &[u8], line: Range<usize>, rest: Rest, found: &mut Fi
             text.get(start + rest.missing).is_some_and(|byte| !byte.is_ascii_alphanumeric())
         }
         Alphabet::Encoded => fills_line || length <= rest.missing + 4,
-        Alphabet::Spaced | Alphabet::Line => fills_line,
+        Alphabet::Spaced | Alphabet::Line => false,
     };
     if length == rest.missing || length > rest.missing && goes_on {
         found.add(start..start + rest.missing, rest.name);

@@ -46,7 +46,8 @@ fn is_json(line: &[u8]) -> bool {
     let line = line.trim_ascii();
     let line = line.strip_suffix(b",").unwrap_or(line);
     let parses = |text: &[u8]| serde_json::from_slice::<IgnoredAny>(text).is_ok();
-    parses(line) || line.starts_with(b"\"") && parses(&[b"{", line, b"}"].concat())
+    let is_member = |closing: &&str| parses(&[b"{", line, closing.as_bytes()].concat());
+    parses(line) || line.starts_with(b"\"") && ["}", "]}", "}}"].iter().any(is_member)
 }
 
 /// Each byte or escape inside the strings of a line of JSON.
