@@ -12,6 +12,7 @@ mod swap;
 mod tls;
 mod upstream;
 
+use std::collections::HashSet;
 use std::net::{IpAddr, Ipv4Addr, SocketAddr};
 use std::os::fd::OwnedFd;
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
@@ -42,6 +43,8 @@ struct State {
     names: Vec<String>,
     notices: Vec<String>,
     changes: Changes,
+    /// Where the sandbox has been seen to have a server of its own.
+    own: HashSet<SocketAddr>,
 }
 
 /// What became of the requests that could change something. It knows better than an exit status.
@@ -156,11 +159,18 @@ impl Gateway {
         (!by_wildcard || is_covered).then_some(Target { host, by_wildcard })
     }
 
-    /// A program is about to connect to `address`, where nothing of the sandbox's own listens.
-    /// That fails by itself unless it is declared; this only lets us say why.
-    pub fn foresee(&self, address: SocketAddr) {
+    /// A program is about to connect to `address`. That fails by itself unless it is declared or
+    /// `is_own`, a server in the sandbox; this only lets us say why.
+    pub fn foresee(&self, address: SocketAddr, is_own: impl FnOnce() -> bool) {
         // Resolvers "connect" to these ports only to sort addresses.
-        if ![0, 9, 53, 65535].contains(&address.port()) && self.target(address).is_none() {
+        let is_harmless =
+            [0, 9, 53, 65535].contains(&address.port()) || self.state().own.contains(&address);
+        if is_harmless || self.target(address).is_some() {
+            return;
+        }
+        if is_own() {
+            self.state().own.insert(address);
+        } else {
             self.refuse(&self.host_at(address));
         }
     }

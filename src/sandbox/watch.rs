@@ -76,7 +76,7 @@ impl Start {
         Some(std::fs::read_link(format!("/proc/{}/cwd", self.call.pid)).ok()?.join(path))
     }
 
-    /// Where it connects to, unless that is a server of the sandbox's own.
+    /// Where it connects to, if it is connecting.
     pub fn destination(&self) -> Option<SocketAddr> {
         let mut raw = [0; 24];
         self.read(self.call.data.args[1] as usize, &mut raw)
@@ -86,15 +86,18 @@ impl Start {
             libc::AF_INET6 => IpAddr::from(*raw[8..].first_chunk::<16>()?).to_canonical(),
             _ => return None,
         };
-        let port = u16::from_be_bytes([raw[2], raw[3]]);
-        // In these tables, a socket that only listens has no remote address.
-        let has_server = |table: &&str| {
+        Some(SocketAddr::new(ip, u16::from_be_bytes([raw[2], raw[3]])))
+    }
+
+    /// Whether a server of the sandbox's own is at `address`. Reading each table takes milliseconds.
+    pub fn has_server(&self, address: SocketAddr) -> bool {
+        // A socket that only listens has no remote address.
+        let is_listed = |table: &&str| {
             let table = std::fs::read_to_string(format!("/proc/{}/net/{table}", self.call.pid));
-            table.is_ok_and(|table| table.contains(&format!(":{port:04X} 00000000")))
+            table.is_ok_and(|table| table.contains(&format!(":{:04X} 00000000", address.port())))
         };
-        let is_own = (ip.is_loopback() || ip.is_unspecified())
-            && ["tcp", "tcp6", "udp"].iter().any(has_server);
-        (!is_own).then_some(SocketAddr::new(ip, port))
+        (address.ip().is_loopback() || address.ip().is_unspecified())
+            && ["tcp", "tcp6", "udp"].iter().any(is_listed)
     }
 
     /// The arguments after the program's name.

@@ -136,7 +136,10 @@ impl Supervisor {
     ) -> Result<End> {
         let mut last_refused = 0;
         while let Some(start) = watch.next().await {
-            start.destination().into_iter().for_each(|address| gateway.foresee(address));
+            start
+                .destination()
+                .into_iter()
+                .for_each(|address| gateway.foresee(address, || start.has_server(address)));
             let Some(program) = start.program() else { continue };
             *used_git |= program.ends_with("git");
             if let Err(refusal) = self.policy.judge_start(launch, &program, &|| start.arguments()) {
