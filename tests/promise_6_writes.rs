@@ -107,6 +107,9 @@ fn a_write_that_changes_the_file_it_names_is_still_the_same_write() {
     rig.sh("for i in 1 2 3; do post effects --confirm & done; wait; post effects --confirm").ok();
     rig.write("then", "exit 75");
     rig.sh("post ./effects --confirm; post ./effects --confirm").says(126, "unknown");
+    let unknown = rig.call(&["ledger", "list", "--state", "unknown"]).ok();
+    rig.call(&["ledger", "resolve", &unknown[..12], "done"]).ok();
+    assert_eq!(rig.sh("post ./effects --confirm").json()["status"], "skipped-duplicate");
     assert_eq!(rig.effects(), ["effects", "./effects"]);
 }
 

@@ -86,7 +86,10 @@ pub fn run(command: Command, format: Format) -> Result<String> {
                 .concat())
         }
         (Command::Resolve { key, state }, _) => {
-            change(&key, &|record| ledger.settle(&record.key, state, &record.result, None))
+            change(&key, &|record| {
+                // Nobody saw what the write left in the files that it names, so any contents count.
+                ledger.settle(&record.key, state, &record.result, Some(&record.call))
+            })
         }
         (Command::Forget { key }, _) => change(&key, &|record| ledger.forget(&record.key)),
     }

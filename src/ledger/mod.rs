@@ -20,7 +20,7 @@ const SCHEMA: &str = "
     CREATE TABLE writes (
         key TEXT PRIMARY KEY,
         call TEXT NOT NULL,     -- the key without the files' contents
-        key_after TEXT,         -- the key once the write itself had changed those files
+        key_after TEXT,         -- the key once the write had changed those files; `call` if unknown
         command TEXT NOT NULL,
         state TEXT NOT NULL CHECK (state IN ('unknown', 'done', 'failed')),
         started INTEGER NOT NULL,  -- Unix time in milliseconds
@@ -108,6 +108,7 @@ impl Ledger {
         let mut found = self.select(LOOK_UPS[0], [&key.whole])?;
         if changes_files {
             found.extend(self.select(LOOK_UPS[1], [&key.whole])?);
+            found.extend(self.select(LOOK_UPS[1], [&key.call])?);
             found.extend(self.select(LOOK_UPS[2], [&key.call])?);
         }
         Ok(found.into_iter().max_by_key(|record| (record.state == State::Unknown, record.started)))
