@@ -4,7 +4,7 @@ mod bash;
 mod call;
 mod filters;
 mod format;
-mod ledger;
+mod operator;
 mod streams;
 
 use std::ffi::OsString;
@@ -84,13 +84,6 @@ enum Command {
         #[arg(long, default_value = "text")]
         format: listing::Form,
     },
-    /// See and settle past writes
-    Ledger {
-        #[command(subcommand)]
-        command: ledger::Command,
-        #[arg(long, global = true, default_value = "text")]
-        format: ledger::Format,
-    },
     /// Show the whole of an output that was cut
     Output {
         /// From the marker in that output
@@ -105,6 +98,8 @@ enum Command {
         #[arg(long, value_name = "GLOB")]
         secret_env: Vec<glob::Pattern>,
     },
+    #[command(flatten)]
+    Operator(operator::Command),
 }
 
 /// Returns the exit status.
@@ -142,10 +137,10 @@ fn dispatch() -> Result<u8> {
             }
             false => listing::render(&options.load_registry()?, format),
         }),
-        Some(Command::Ledger { .. }) if is_inside => {
-            Err(Failure::refused("the ledger is the operator's. Ask them to run this"))
+        Some(Command::Operator(_)) if is_inside => {
+            Err(Failure::refused("that command is the operator's. Ask them to run it"))
         }
-        Some(Command::Ledger { command, format }) => filters::print(&ledger::run(command, format)?),
+        Some(Command::Operator(command)) => operator::run(command, &options),
         Some(Command::Output { id, lines }) => filters::output(&id, &lines, is_inside),
         Some(Command::Redact { secret_env }) => filters::redact(&options, &secret_env),
         None if bash.is_empty() && io::stdin().is_terminal() => {

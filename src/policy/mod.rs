@@ -12,6 +12,7 @@ mod guards;
 mod mounts;
 mod named_paths;
 mod network;
+mod operator;
 mod programs;
 mod refusals;
 mod route;

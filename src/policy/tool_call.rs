@@ -187,6 +187,7 @@ impl<'a> ToolCall<'a> {
                 .map(|template| launch(template, Role::Check))
                 .transpose()?,
             repeat: action.repeat.unwrap_or(self.tool.repeat),
+            needs_approval: action.approval.unwrap_or(self.tool.approval),
             ..self.write(main, &call, bound.confirmed, call.iter().cloned(), files)
         })))
     }
@@ -218,6 +219,7 @@ impl<'a> ToolCall<'a> {
             files,
             changes_files: self.tool.workspace == WorkspaceAccess::Write,
             repeat: self.tool.repeat,
+            needs_approval: self.tool.approval,
             unknown_exits: self.tool.unknown_exits.clone(),
         }
     }

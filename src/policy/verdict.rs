@@ -100,6 +100,7 @@ pub struct Write {
     /// Whether the write itself may change them.
     pub changes_files: bool,
     pub repeat: Repeat,
+    pub needs_approval: bool,
     pub unknown_exits: Vec<u8>,
 }
 

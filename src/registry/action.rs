@@ -25,6 +25,7 @@ pub struct Action {
     #[serde(default)]
     pub stdin: bool,
     pub repeat: Option<Repeat>,
+    pub approval: Option<bool>,
     #[serde(default)]
     pub params: BTreeMap<Name, Spanned<Param>>,
 }

@@ -29,6 +29,58 @@ pub struct Registry {
     pub credentials: BTreeMap<Name, Spanned<Credential>>,
     #[serde(default)]
     pub tools: BTreeMap<Name, Spanned<Tool>>,
+    #[serde(default)]
+    pub harnesses: BTreeMap<Name, Harness>,
+    #[serde(default)]
+    pub sandbox: Sandbox,
+    #[serde(default)]
+    pub ledger: Ledger,
+    #[serde(default)]
+    pub approval: Approval,
+}
+
+/// What `wardsh launch` gives the program of this name, beside what is built in for it.
+#[derive(Debug, Default, Deserialize)]
+#[serde(deny_unknown_fields, default)]
+pub struct Harness {
+    pub env: BTreeMap<Variable, String>,
+    pub pass_env: Vec<Spanned<Variable>>,
+    pub readable: Vec<Location>,
+    pub writable: Vec<Location>,
+    /// By default "any".
+    pub network: Option<Network>,
+}
+
+#[derive(Debug, Default, Deserialize)]
+#[serde(deny_unknown_fields, default)]
+pub struct Sandbox {
+    /// What a machine without user namespaces may give up.
+    pub accept: Vec<Weakening>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Deserialize)]
+#[serde(rename_all = "kebab-case")]
+pub enum Weakening {
+    /// Sandboxes use the machine's own /tmp.
+    SharedTmp,
+    /// The shell uses the machine's own loopback.
+    SharedLoopback,
+}
+
+#[derive(Debug, Default, Deserialize)]
+#[serde(deny_unknown_fields, default)]
+pub struct Ledger {
+    /// The credential that holds a PostgreSQL URL. Without it the ledger is a local SQLite file.
+    pub credential: Option<Spanned<Name>>,
+    pub ca_file: Option<Location>,
+}
+
+#[derive(Debug, Default, Deserialize)]
+#[serde(deny_unknown_fields, default)]
+pub struct Approval {
+    /// A command that tells a person of each new request.
+    pub notify: Vec<String>,
+    pub expires: Option<Period>,
 }
 
 #[derive(Debug, Deserialize)]
@@ -154,6 +206,9 @@ pub struct Tool {
     pub actions: BTreeMap<Name, Spanned<Action>>,
     #[serde(default)]
     pub repeat: Repeat,
+    /// Whether its writes need a person's approval as well as `--confirm`.
+    #[serde(default)]
+    pub approval: bool,
     /// The exit statuses after which a write may or may not have happened.
     #[serde(default = "default_unknown_exits")]
     pub unknown_exits: Vec<u8>,

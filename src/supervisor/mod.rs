@@ -69,6 +69,8 @@ pub enum Gated {
     DryRun,
     SkippedDuplicate,
     UnknownOutcome,
+    PendingApproval,
+    Denied,
 }
 
 /// One call on its way through the pipeline.

@@ -1,8 +1,9 @@
 //! `wardsh ledger`: the operator's view of past writes.
 
-use clap::{Subcommand, ValueEnum};
+use clap::Subcommand;
 use serde_json::{Value, json};
 
+use super::Format;
 use crate::failure::{Cannot, Failure, Result};
 use crate::ledger::{Ledger, Lock, Record, State};
 use crate::places::Places;
@@ -27,12 +28,6 @@ pub enum Command {
     Resolve { key: String, state: State },
     /// Delete a write's record, so that it may run again
     Forget { key: String },
-}
-
-#[derive(Clone, Copy, ValueEnum)]
-pub enum Format {
-    Text,
-    Json,
 }
 
 /// Returns the text to print.

@@ -1,0 +1,1 @@
+//! What the supervisor itself reads or runs on the operator's word, outside any sandbox.
