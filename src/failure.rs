@@ -21,19 +21,72 @@ pub enum Kind {
 pub struct Failure {
     pub kind: Kind,
     pub message: String,
+    #[serde(skip)]
+    pub ground: Option<Box<Ground>>,
+}
+
+/// The entry of the registry that a verdict rests on, or whose absence it rests on.
+#[derive(Clone, Debug, PartialEq)]
+pub struct Ground {
+    /// The tables, then the key.
+    pub key: Vec<String>,
+    pub entry: String,
+    pub is_listed: bool,
+}
+
+impl Ground {
+    pub fn listed(key: &[&str], entry: impl fmt::Display) -> Self {
+        Self {
+            key: key.iter().map(ToString::to_string).collect(),
+            entry: entry.to_string(),
+            is_listed: true,
+        }
+    }
+
+    pub fn missing(key: &[&str], entry: impl fmt::Display) -> Self {
+        Self { is_listed: false, ..Self::listed(key, entry) }
+    }
+
+    /// The change to the registry that would turn a refusal round.
+    pub fn remedy(&self) -> String {
+        if self.is_listed { format!("remove {self}") } else { format!("add {self}") }
+    }
+}
+
+/// As the registry would have it, were it the list's only entry.
+impl fmt::Display for Ground {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let (key, tables) = self.key.split_last().ok_or(fmt::Error)?;
+        let tables: Vec<_> =
+            tables.iter().map(|table| toml_edit::Key::new(table).to_string()).collect();
+        match &*self.entry {
+            "" => write!(f, "[{}.{}]", tables.join("."), toml_edit::Key::new(key)),
+            entry => {
+                write!(f, "[{}] {key} = [{}]", tables.join("."), serde_json::Value::from(entry))
+            }
+        }
+    }
 }
 
 impl Failure {
+    pub fn new(kind: Kind, message: impl Into<String>) -> Self {
+        Self { kind, message: message.into(), ground: None }
+    }
+
+    pub fn on(self, ground: Ground) -> Self {
+        Self { ground: Some(ground.into()), ..self }
+    }
+
     pub fn error(message: impl Into<String>) -> Self {
-        Self { kind: Kind::Error, message: message.into() }
+        Self::new(Kind::Error, message)
     }
 
     pub fn refused(message: impl fmt::Display) -> Self {
-        Self { kind: Kind::Refused, message: format!("refused: {message}") }
+        Self::new(Kind::Refused, format!("refused: {message}"))
     }
 
     pub fn not_found(message: impl Into<String>) -> Self {
-        Self { kind: Kind::NotFound, message: message.into() }
+        Self::new(Kind::NotFound, message)
     }
 }
 

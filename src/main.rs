@@ -4,12 +4,15 @@
 
 mod cli;
 
+mod mcp;
+
 mod supervisor;
 
 mod policy;
 
 mod sandbox;
 
+mod audit;
 mod egress;
 mod ledger;
 mod output;

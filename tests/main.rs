@@ -1,5 +1,6 @@
 //! The real binary on the real kernel: one file for each promise or feature, and one rig.
 
+mod clients;
 mod rig;
 mod servers;
 
@@ -15,21 +16,28 @@ mod promise_8_fails_closed;
 mod actions;
 mod approvals;
 mod argv_policy;
+mod audit;
 mod bounds;
 mod calendar;
 mod check;
 mod credentials;
 mod docs;
+mod doctor;
 mod everyday_work;
+mod explain;
 mod fleet;
 mod github;
 mod helpers_behind_the_gate;
 mod hosts;
 mod init;
 mod installation;
+mod interactive;
+mod launch;
 mod ledger;
+mod mcp;
 mod placeholders;
 mod presets;
 mod registry;
 mod same_as_bash;
+mod setup;
 mod shims;

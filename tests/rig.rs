@@ -23,6 +23,9 @@ runs = ['@core', 'python3']
 reads = '*'
 ";
 
+/// For a test with a server in the shell. It changes nothing where there are namespaces.
+pub const SHARED_LOOPBACK: &str = "[sandbox]\naccept = ['shared-loopback']\n";
+
 pub struct Rig {
     _folder: tempfile::TempDir,
     pub base: PathBuf,
@@ -57,6 +60,14 @@ pub fn reversed(text: &str) -> String {
 
 pub fn wardsh() -> &'static str {
     env!("CARGO_BIN_EXE_wardsh")
+}
+
+/// A program that `scripts/test` puts on the PATH.
+pub fn installed(name: &str) -> PathBuf {
+    let path = std::env::var_os("PATH").unwrap();
+    let found =
+        std::env::split_paths(&path).map(|folder| folder.join(name)).find(|file| file.is_file());
+    found.unwrap_or_else(|| panic!("{name} is not on the PATH: use scripts/test"))
 }
 
 impl Rig {

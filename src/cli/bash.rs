@@ -6,12 +6,14 @@ use std::path::PathBuf;
 pub struct Invocation {
     pub args: Vec<OsString>,
     pub script: Option<PathBuf>,
+    /// Whether it has `-i`, and neither a command nor a script.
+    pub is_interactive: bool,
 }
 
 /// Drops the request for a login shell, whose profile would replace the PATH that has the shims.
 pub fn read(given: Vec<OsString>) -> Invocation {
     let (mut given, mut args) = (given.into_iter().peekable(), Vec::new());
-    let mut takes_script = true;
+    let (mut takes_script, mut is_interactive) = (true, false);
     while let Some(option) =
         given.next_if(|arg| arg.to_str().is_some_and(|arg| arg.starts_with(['-', '+'])))
     {
@@ -33,12 +35,14 @@ pub fn read(given: Vec<OsString>) -> Invocation {
             }
             letters => {
                 takes_script &= !letters.contains(['c', 's']);
+                is_interactive |= letters.contains('i');
                 args.push(letters.replace('l', "").into());
                 args.extend(given.by_ref().take(letters.matches(['o', 'O']).count()));
             }
         }
     }
     let script = given.peek().filter(|_| takes_script).map(PathBuf::from);
+    is_interactive &= given.peek().is_none();
     args.extend(given);
-    Invocation { args, script }
+    Invocation { args, script, is_interactive }
 }

@@ -5,23 +5,19 @@ use std::io::Write;
 use std::os::fd::{OwnedFd, RawFd};
 use std::os::unix::process::CommandExt;
 use std::path::{Path, PathBuf};
-use std::sync::Arc;
 use std::{env, process};
 
-use rustix::process::{
-    DumpableBehavior, Resource, Rlimit, getrlimit, set_dumpable_behavior, setrlimit,
-};
 use rustix::stdio;
 use tokio::sync::mpsc;
 
 use super::Options;
 use super::format::Format;
+use super::setting::{Setting, working_directory};
 use super::streams::{self, Standard};
 use crate::failure::{Cannot, Failure, Kind, Result};
-use crate::places::Places;
-use crate::policy::{Call, Choices, Policy, Request, SHIMS};
-use crate::supervisor::{Caller, End, Outcome, Supervisor, client};
-use crate::{registry, sandbox};
+use crate::policy::{Call, Request, SHIMS};
+use crate::sandbox;
+use crate::supervisor::{Caller, End, Outcome, client};
 
 /// Calls from outside: this process is the supervisor.
 pub fn supervise(
@@ -32,38 +28,21 @@ pub fn supervise(
 ) -> u8 {
     let inputs = streams::inputs(script.map(Into::into).as_slice());
     let handle = async |caller| {
-        let cwd = working_directory()?;
-        let supervisor = supervisor(options, &cwd, script)?;
-        Ok(supervisor
-            .handle(Request { call, cwd: cwd.into(), shell: None, echo: format.is_some() }, caller)
-            .await)
+        let setting = Setting::read(options)?;
+        let request = Request { echo: format.is_some(), ..Request::new(call, &setting.cwd) };
+        Ok(setting.supervisor(script)?.handle(request, caller).await)
     };
     attend(inputs, format, handle).exit_status()
 }
 
-fn supervisor(options: &Options, cwd: &Path, script: Option<&Path>) -> Result<Arc<Supervisor>> {
-    // Credentials pass through this process: no core dump, and no debugger of the same user.
-    set_dumpable_behavior(DumpableBehavior::NotDumpable).cannot("shield the supervisor")?;
-    let files = getrlimit(Resource::Nofile).maximum;
-    let _ = setrlimit(Resource::Nofile, Rlimit { current: files, maximum: files });
-
-    let places = Places::find()?;
-    let file = registry::find(options.registry(), &places.config);
-    let workspace = options.workspace();
-    let choices =
-        Choices { registry_file: file.as_deref(), workspace: workspace.as_deref(), cwd, script };
-    Ok(Supervisor::new(Policy::new(registry::load(file.as_deref())?, &places, &choices)?))
-}
-
 /// Calls from inside: this process stands in for the program.
-pub fn stand_in(name: OsString, args: Vec<OsString>, format: Option<Format>) -> Result<u8> {
+pub fn stand_in(call: Call, script: Option<&Path>, format: Option<Format>) -> Result<u8> {
     let handle = async |caller| {
-        let call = Call::Program { name: name.clone(), args: args.clone() };
+        let shell = Some(env::vars_os().collect());
         let request = Request {
-            call,
-            cwd: working_directory()?.into(),
-            shell: Some(env::vars_os().collect()),
+            shell,
             echo: format.is_some(),
+            ..Request::new(call.clone(), &working_directory()?)
         };
         match client::handle(request, caller).await.cannot("reach the supervisor")? {
             Outcome { end: End::InShell, .. } if format.is_some() => Err(Failure::error(
@@ -72,13 +51,19 @@ pub fn stand_in(name: OsString, args: Vec<OsString>, format: Option<Format>) -> 
             outcome => Ok(outcome),
         }
     };
-    let end = attend(streams::inputs(&args), format, handle);
-    match end {
-        End::InShell => return Err(become_command(name, args)),
-        End::Signalled(signal) => sandbox::die_by(signal),
-        End::Exited(_) | End::Failed(_) => {}
+    let inputs = match &call {
+        Call::Program { args, .. } => streams::inputs(args),
+        Call::Shell(_) => streams::inputs(script.map(Into::into).as_slice()),
+    };
+    match (attend(inputs, format, handle), call) {
+        (End::InShell, Call::Program { name, args }) => Err(become_command(name, args)),
+        (end, _) => {
+            if let End::Signalled(signal) = end {
+                sandbox::die_by(signal);
+            }
+            Ok(end.exit_status())
+        }
     }
-    Ok(end.exit_status())
 }
 
 /// Replaces this process with the shell command `name`. Returns only on failure.
@@ -98,15 +83,17 @@ pub fn become_command(name: OsString, args: Vec<OsString>) -> Failure {
     let cause = process::Command::new(program).arg0(&name).args(args).exec();
     let kind =
         if cause.kind() == std::io::ErrorKind::NotFound { Kind::NotFound } else { Kind::Refused };
-    Failure { kind, message: format!("cannot start {}: {cause}", name.display()) }
+    Failure::new(kind, format!("cannot start {}: {cause}", name.display()))
 }
 
-pub fn runtime() -> Result<tokio::runtime::Runtime> {
-    tokio::runtime::Builder::new_current_thread().enable_all().build().cannot("start")
-}
-
-fn working_directory() -> Result<PathBuf> {
-    env::current_dir().cannot("find the working directory")
+/// Runs `work` on this thread, with which every sandbox dies.
+pub fn block_on<T>(work: impl Future<Output = Result<T>>) -> Result<T> {
+    let runtime =
+        tokio::runtime::Builder::new_current_thread().enable_all().build().cannot("start")?;
+    let done = runtime.block_on(work);
+    // This drops what is still running, which ends its sandboxes.
+    runtime.shutdown_background();
+    done
 }
 
 /// Runs `call` with this process's streams and signals, and shows its result.
@@ -143,13 +130,7 @@ fn attend(
             }
         }
     };
-    let outcome = runtime().and_then(|runtime| {
-        let outcome = runtime.block_on(attend);
-        // This drops what is still running, which ends its sandboxes.
-        runtime.shutdown_background();
-        outcome
-    });
-    let outcome = outcome.unwrap_or_else(|failure| Outcome::failed(&failure));
+    let outcome = block_on(attend).unwrap_or_else(|failure| Outcome::failed(&failure));
     if let Some(format) = format {
         let _ = stdout.write_all(format.render(&outcome, &texts).as_bytes());
     }

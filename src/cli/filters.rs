@@ -10,7 +10,7 @@ use rustix::stdio;
 use super::Options;
 use super::streams::Standard;
 use crate::credential::Value;
-use crate::failure::{Cannot, Failure, Result};
+use crate::failure::{Cannot, Result};
 use crate::output::{self, Lines};
 use crate::places::Places;
 use crate::redact::{Held, Redactor, Rules};
@@ -49,13 +49,8 @@ pub fn output(id: &str, lines: &Lines, is_inside: bool) -> Result<u8> {
         true => output::find(id, [policy::OUTPUTS.into()]),
         false => output::find(id, policy::all_outputs(&Places::find()?)),
     };
-    let file = file.ok_or_else(|| {
-        Failure::not_found(format!(
-            "there is no saved output {id}. It is kept for a day at most; run the command again"
-        ))
-    })?;
     status(output::show(
-        &file,
+        &file?,
         lines,
         &mut BufWriter::with_capacity(1 << 16, Standard(stdio::stdout())),
     ))
@@ -66,7 +61,7 @@ pub fn print(text: &str) -> Result<u8> {
 }
 
 /// A reader that leaves early ends us quietly, as SIGPIPE ends other filters.
-fn status(copied: io::Result<()>) -> Result<u8> {
+pub fn status(copied: io::Result<()>) -> Result<u8> {
     match copied {
         Err(error) if error.kind() == io::ErrorKind::BrokenPipe => {
             Ok(128 + nix::libc::SIGPIPE as u8)

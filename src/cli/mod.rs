@@ -4,7 +4,9 @@ mod bash;
 mod call;
 mod filters;
 mod format;
+mod lasting;
 mod operator;
+mod setting;
 mod streams;
 
 use std::ffi::OsString;
@@ -18,16 +20,16 @@ use self::format::Format;
 use crate::failure::{Cannot, Failure, Kind, Result};
 use crate::output::Lines;
 use crate::places::Places;
-use crate::policy::Call;
+use crate::policy::{Call, HARNESS, SHIMS};
 use crate::registry::{self, Registry, listing};
-use crate::sandbox;
+use crate::sandbox::keeper;
 use crate::supervisor::{Outcome, client};
 
 /// A shell for AI agents: they can use every declared credential, and read none.
 #[derive(Parser)]
 #[command(
     version,
-    override_usage = "wardsh [OPTIONS] -c STRING\n       wardsh [OPTIONS] SCRIPT [ARG]...\n       wardsh [OPTIONS] <COMMAND>",
+    override_usage = "wardsh [OPTIONS] -c STRING\n       wardsh [OPTIONS] SCRIPT [ARG]...\n       wardsh [OPTIONS] -i\n       wardsh [OPTIONS] <COMMAND>",
     after_help = "Exit status: the program's own; 124 timed out; 125 wardsh failed; 126 refused; 127 not found."
 )]
 struct Cli {
@@ -98,6 +100,14 @@ enum Command {
         #[arg(long, value_name = "GLOB")]
         secret_env: Vec<glob::Pattern>,
     },
+    /// Serve the shell and the tools to an MCP client, on stdin and stdout
+    Mcp,
+    /// Run a harness in a sandbox, so that its own file tools reach no secret either
+    Launch {
+        /// Its name, then its arguments
+        #[arg(required = true, trailing_var_arg = true, value_name = "HARNESS")]
+        argv: Vec<OsString>,
+    },
     #[command(flatten)]
     Operator(operator::Command),
 }
@@ -111,11 +121,22 @@ pub fn main() -> u8 {
 }
 
 fn dispatch() -> Result<u8> {
-    let is_inside = Path::new(sandbox::SOCKET).exists();
+    // Opened, because a sandbox without namespaces can show its own files to `open` alone.
+    let exists = |path: &str| std::fs::File::open(path).is_ok();
+    let is_inside = exists(SHIMS);
+    let is_in_harness = is_inside && exists(HARNESS);
     let mut args = env::args_os();
     let name = args.next().and_then(|path| Some(Path::new(&path).file_name()?.to_owned()));
-    if let Some(name) = name.filter(|name| is_inside && name != "wardsh") {
-        return call::stand_in(name, args.collect(), None);
+    match name.filter(|name| is_inside && name != "wardsh") {
+        Some(name) if name == keeper::NAME => {
+            return keeper::run(args.next().unwrap_or_default())
+                .map(|()| 0)
+                .cannot("keep the shell");
+        }
+        Some(name) if !is_in_harness => {
+            return call::stand_in(Call::Program { name, args: args.collect() }, None, None);
+        }
+        _ => {}
     }
     let Cli { options, command, bash } = match Cli::try_parse() {
         Ok(cli) => cli,
@@ -123,24 +144,25 @@ fn dispatch() -> Result<u8> {
     };
     match command {
         Some(Command::Run { format, mut argv }) => {
-            let name = argv.remove(0);
+            let call = Call::Program { name: argv.remove(0), args: argv };
             match is_inside {
-                true => call::stand_in(name, argv, format),
-                false => {
-                    Ok(call::supervise(&options, Call::Program { name, args: argv }, None, format))
-                }
+                true => call::stand_in(call, None, format),
+                false => Ok(call::supervise(&options, call, None, format)),
             }
         }
         Some(Command::Tools { format }) => filters::print(&match is_inside {
             true => {
-                call::runtime()?.block_on(client::list(format)).cannot("reach the supervisor")?
+                call::block_on(async { client::list(format).await.cannot("reach the supervisor") })?
             }
             false => listing::render(&options.load_registry()?, format),
         }),
-        Some(Command::Operator(_)) if is_inside => {
+        Some(Command::Mcp) if is_in_harness => lasting::mcp_in_harness(),
+        Some(Command::Operator(_) | Command::Mcp | Command::Launch { .. }) if is_inside => {
             Err(Failure::refused("that command is the operator's. Ask them to run it"))
         }
         Some(Command::Operator(command)) => operator::run(command, &options),
+        Some(Command::Mcp) => lasting::mcp(&options),
+        Some(Command::Launch { argv }) => lasting::launch(&options, &argv),
         Some(Command::Output { id, lines }) => filters::output(&id, &lines, is_inside),
         Some(Command::Redact { secret_env }) => filters::redact(&options, &secret_env),
         None if bash.is_empty() && io::stdin().is_terminal() => {
@@ -148,7 +170,7 @@ fn dispatch() -> Result<u8> {
             Ok(0)
         }
         None => {
-            let bash::Invocation { args, script } = bash::read(bash);
+            let bash::Invocation { args, script, is_interactive } = bash::read(bash);
             if let Some(script) = script.as_ref().filter(|script| !script.exists()) {
                 return Err(Failure::not_found(format!(
                     "{}: no such command or script. See `wardsh --help`",
@@ -156,7 +178,16 @@ fn dispatch() -> Result<u8> {
                 )));
             }
             match is_inside {
+                true if is_in_harness && !is_interactive => {
+                    call::stand_in(Call::Shell(args), script.as_deref(), None)
+                }
+                true if is_in_harness => Err(Failure::error(
+                    "under `wardsh launch` there is no -i. Have the harness use -c or MCP",
+                )),
                 true => Err(call::become_command("bash".into(), args)),
+                false if is_interactive && io::stdin().is_terminal() => {
+                    lasting::interactive(&options, &args)
+                }
                 false => Ok(call::supervise(&options, Call::Shell(args), script.as_deref(), None)),
             }
         }

@@ -30,6 +30,7 @@ pub const FIRST_ADDRESS: Ipv4Addr = Ipv4Addr::new(127, 128, 0, 1);
 const MAX_NAMES: usize = 10_000;
 const MAX_CONNECTIONS: usize = 512;
 const MAX_NOTICES: usize = 8;
+const MAX_REFUSED: usize = 256;
 
 pub struct Gateway {
     hosts: Vec<Host>,
@@ -42,6 +43,7 @@ struct State {
     /// In the order of their made-up addresses.
     names: Vec<String>,
     notices: Vec<String>,
+    refused: Vec<Host>,
     changes: Changes,
     /// Where the sandbox has been seen to have a server of its own.
     own: HashSet<SocketAddr>,
@@ -176,6 +178,11 @@ impl Gateway {
     }
 
     fn refuse(&self, host: &Host) {
+        let mut state = self.state();
+        if state.refused.len() < MAX_REFUSED && !state.refused.contains(host) {
+            state.refused.push(host.clone());
+        }
+        drop(state);
         let declared: Vec<_> = self.hosts.iter().map(Host::to_string).collect();
         self.note(format!("refused: the host {host} is not declared, only {}. Ask the operator to add it to `network`", declared.join(", ")));
     }
@@ -190,6 +197,11 @@ impl Gateway {
     /// What was refused or failed, for the agent.
     pub fn notices(&self) -> Vec<String> {
         std::mem::take(&mut self.state().notices)
+    }
+
+    /// The hosts that were refused since this was last asked.
+    pub fn refused(&self) -> Vec<Host> {
+        std::mem::take(&mut self.state().refused)
     }
 
     /// All zero without a placeholder, when the gateway does not see requests.

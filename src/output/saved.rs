@@ -5,6 +5,8 @@ use std::io::{self, BufRead, BufReader, Write};
 use std::path::{Path, PathBuf};
 use std::time::Duration;
 
+use crate::failure::Failure;
+
 const MAX_BYTES: usize = 64 << 20;
 /// For each workspace. The oldest go first.
 const MAX_TOTAL_BYTES: u64 = 256 << 20;
@@ -59,7 +61,10 @@ fn prune(folder: &Path) {
 }
 
 /// The file of the output `id`, if one of `folders` has it and it has not expired.
-pub fn find(id: &str, folders: impl IntoIterator<Item = PathBuf>) -> Option<PathBuf> {
+pub fn find(
+    id: &str,
+    folders: impl IntoIterator<Item = PathBuf>,
+) -> crate::failure::Result<PathBuf> {
     let files = folders
         .into_iter()
         .filter(|_| id.bytes().all(|byte| byte.is_ascii_alphanumeric()))
@@ -67,6 +72,11 @@ pub fn find(id: &str, folders: impl IntoIterator<Item = PathBuf>) -> Option<Path
     files
         .into_iter()
         .find(|file| file.metadata().is_ok_and(|file| file.is_file() && age(&file) <= LIFETIME))
+        .ok_or_else(|| {
+            Failure::not_found(format!(
+                "there is no saved output {id}. It is kept for a day at most; run the command again"
+            ))
+        })
 }
 
 /// Lines as `10-20`, `10-`, `-20` or `10`, counted from 1.

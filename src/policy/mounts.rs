@@ -7,7 +7,7 @@ use super::Policy;
 use super::programs::{Declared, STANDARD_FOLDERS};
 use super::route::{Route, is_within};
 use crate::registry::WorkspaceAccess;
-use crate::sandbox::{Access, Executable, Mount, What};
+use crate::sandbox::{Access, Executable, Guard, Mount, What};
 
 pub const TMP: &str = "/tmp";
 /// The folder of shims, first on the shell's PATH.
@@ -55,12 +55,15 @@ impl Policy {
                     .then(|| Mount::new(&profile, What::File(restore.into()))),
             );
         }
-        mounts.push(Mount::new(self.shell_git_config(), What::File(self.git_config.0.clone())));
+        mounts.push(Mount::new(
+            self.shell_git_config(),
+            What::File(self.survey().git_config.clone()),
+        ));
         self.complete(mounts, Some(Access::ALL), Access::ALL)
     }
 
     /// Whether the shell gets an empty, throwaway folder at the home folder's path.
-    fn has_own_home(&self) -> bool {
+    pub(super) fn has_own_home(&self) -> bool {
         !self.view.shows(&self.workspace.home) && !Path::new(TMP).starts_with(&self.workspace.home)
     }
 
@@ -76,7 +79,10 @@ impl Policy {
     pub(super) fn tool_mounts(&self, access: WorkspaceAccess, declared: &Declared) -> Vec<Mount> {
         let mut mounts = vec![
             Mount::new(SCRATCH, What::Scratch(WRITABLE_DATA)),
-            Mount::new(format!("{SCRATCH}/.gitconfig"), What::File(self.git_config.0.clone())),
+            Mount::new(
+                format!("{SCRATCH}/.gitconfig"),
+                What::File(self.survey().git_config.clone()),
+            ),
         ];
         // The loader runs any file that it can map, so a tool's program folders are `noexec`, but
         // for what it may start.
@@ -124,27 +130,20 @@ impl Policy {
         )
     }
 
-    /// Adds the view and the guards. `writable` is the access to what the shell can write to.
+    /// Adds the view. `writable` is the access to what the shell can write to.
     fn complete(
         &self,
         mut mounts: Vec<Mount>,
         writable: Option<Access>,
         tmp: Access,
     ) -> Vec<Mount> {
-        let (view, guards) = (&self.view, &self.guards);
-        mounts.extend(self.git_config.1.iter().cloned());
+        let view = &self.view;
+        mounts.extend(self.survey().git_files.iter().cloned());
         mounts.push(Mount::new(TMP, What::Host { source: self.workspace.tmp(), access: tmp }));
         mounts.extend(view.links.iter().map(|(at, to)| Mount::new(at, What::Link(to.clone()))));
         mounts.extend(view.readable.iter().map(|path| Mount::host(path, Access::CODE)));
-        for folder in &view.writable {
-            match writable {
-                Some(access) => mounts.push(Mount::host(folder, access)),
-                None if is_within(folder, &view.readable) => {
-                    mounts.push(Mount::new(folder, What::Hidden { folder: folder.is_dir() }))
-                }
-                None => {}
-            }
-        }
+        mounts
+            .extend(view.writable.iter().filter_map(|folder| Some(Mount::host(folder, writable?))));
         // The agent writes to /tmp, so a mount below it needs a parent that cannot be swapped.
         let parents = self
             .tmp_parents()
@@ -152,29 +151,24 @@ impl Policy {
             .collect::<BTreeSet<_>>();
         mounts.extend(parents.into_iter().map(|parent| Mount::new(parent, What::Scratch(tmp))));
         mounts.sort_by(|a, b| a.at.cmp(&b.at));
-
-        // A mount point cannot be moved, even where another mount covers it. So pin, then cover the
-        // pins, and files still move freely in and out of a pinned folder.
-        for (folder, access) in view.writable.iter().filter_map(|folder| Some((folder, writable?)))
-        {
-            let pins: Vec<_> = guards
-                .pinned
-                .iter()
-                .filter(|pin| access.write && pin.starts_with(folder))
-                .collect();
-            mounts.extend(pins.iter().map(|pin| Mount::new(pin, What::Frozen)));
-            mounts.extend((!pins.is_empty()).then(|| Mount::host(folder, access)));
-        }
-        let can_write = writable.is_some_and(|access| access.write);
-        mounts.extend(
-            guards.frozen.iter().filter(|_| can_write).map(|path| Mount::new(path, What::Frozen)),
-        );
-        let present = guards
-            .hidden
-            .iter()
-            .filter(|(path, _)| writable.is_some() || !self.workspace.is_writable(path));
-        mounts.extend(present.map(|(path, &folder)| Mount::new(path, What::Hidden { folder })));
         mounts
+    }
+
+    /// `can_write` is about what the shell can write to, and `None` if that is not to be seen.
+    pub(super) fn guards(&self, can_write: Option<bool>) -> Vec<(PathBuf, Guard)> {
+        let (guards, mut all) = (&self.survey().guards, Vec::new());
+        if can_write == Some(true) {
+            all.extend(guards.pinned.iter().map(|path| (path.clone(), Guard::Pinned)));
+            all.extend(guards.frozen.iter().map(|path| (path.clone(), Guard::Frozen)));
+        }
+        let is_seen = |path: &Path| can_write.is_some() || !self.workspace.is_writable(path);
+        let hidden = guards.hidden.iter().filter(|(path, _)| is_seen(path));
+        all.extend(hidden.map(|(path, &is_folder)| (path.clone(), Guard::hidden(is_folder))));
+        let in_sight =
+            |folder: &&PathBuf| can_write.is_none() && is_within(folder, &self.view.readable);
+        let unwanted = self.view.writable.iter().filter(in_sight);
+        all.extend(unwanted.map(|folder| (folder.clone(), Guard::hidden(folder.is_dir()))));
+        all
     }
 
     /// The entries of `/tmp` that have something of the host at or below them.

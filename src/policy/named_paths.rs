@@ -6,7 +6,7 @@ use std::path::{Path, PathBuf};
 
 use super::Policy;
 use super::route::Route;
-use crate::failure::{Failure, Result};
+use crate::failure::{Failure, Ground, Result};
 use crate::sandbox::CREDENTIAL_FILE;
 
 const PATH_MAX: usize = 4096;
@@ -88,7 +88,8 @@ impl Policy {
 
     fn is_secret(&self, route: &Route) -> bool {
         let end = &route.end;
-        if self.guards.hides(end) {
+        let survey = self.survey();
+        if survey.guards.hides(end) {
             return true;
         }
         // Where the file is missing or the agent's own, a word like `.env.FOO` is more likely a jq
@@ -97,7 +98,7 @@ impl Policy {
             && !self.workspace.is_writable(end)
             && self.on_host(end).as_ref() == Some(end)
             && !self.view.shows(end);
-        self.secrets.covers(end, end.is_dir(), if by_name { Path::new("/") } else { end })
+        survey.secrets.covers(end, end.is_dir(), if by_name { Path::new("/") } else { end })
     }
 }
 
@@ -127,6 +128,7 @@ fn refusal(spelling: &Path, end: &Path) -> Failure {
         "{}{really} is a secret path. Work without its contents; a declared tool can use a credential for you",
         spelling.display()
     ))
+    .on(Ground::missing(&["paths", "not_secret"], end.display()))
 }
 
 /// The paths that an argument could stand for: itself, `--file=X`, `-fX`, `@X`, `a=@X`, `file://X`.

@@ -8,7 +8,7 @@ use serde::Deserialize;
 
 use super::argv::{Arguments, Syntax};
 use crate::egress::metadata;
-use crate::failure::{Failure, Result};
+use crate::failure::{Failure, Ground, Result};
 use crate::registry::Shell;
 
 #[derive(Deserialize)]
@@ -55,14 +55,20 @@ pub fn check(shell: &Shell, program: &str, args: &[OsString], is_tool: bool) -> 
         if name == program && parsed.may_match(rest) {
             return Err(Failure::refused(format_args!(
                 "the registry denies `{rule}`. Ask the operator if you need it"
-            )));
+            ))
+            .on(Ground::listed(&["shell", "deny"], rule)));
         }
     }
     if shell.not_denied.iter().any(|name| **name == *program) {
         return Ok(());
     }
+    built_in(program, args, &parsed, is_tool)
+        .map_err(|refusal| refusal.on(Ground::missing(&["shell", "not_denied"], program)))
+}
+
+fn built_in(program: &str, args: &[OsString], parsed: &Arguments, is_tool: bool) -> Result<()> {
     if let Some(known) = TABLE.programs.get(program) {
-        if let Some(why) = known.dump.as_ref().filter(|_| is_dump(&parsed)) {
+        if let Some(why) = known.dump.as_ref().filter(|_| is_dump(parsed)) {
             return Err(Failure::refused(format_args!("`{program}`: {why}")));
         }
         if let Some(refusal) =

@@ -6,12 +6,12 @@ use std::path::{Path, PathBuf};
 use super::argv::{self, Arguments, Syntax};
 use super::environment::{self, Environment};
 use super::mounts::SCRATCH;
-use super::verdict::{Call, Launch, Request, Verdict, Write, file_name};
+use super::verdict::{Call, Launch, Request, Starts, Verdict, Write, file_name};
 use super::{Policy, action, programs, refusals, tool};
 use crate::credential::Grant;
 use crate::egress::ReadOnly;
-use crate::failure::{Failure, Result};
-use crate::registry::{Action, CONFIRM, Effect, Inject, Pattern, Tool, Type, WorkspaceAccess};
+use crate::failure::{Failure, Ground, Result};
+use crate::registry::{Action, CONFIRM, Effect, Pattern, Tool, Type, WorkspaceAccess};
 use crate::sandbox::Plan;
 
 #[derive(Clone, Copy, PartialEq)]
@@ -74,8 +74,11 @@ impl<'a> ToolCall<'a> {
         let Self { name, tool, policy, .. } = *self;
         let args = &Arguments::parse(given, self.syntax()).without(given, CONFIRM);
         let parsed = Arguments::parse(args, self.syntax());
-        let is_write = tool.writes.iter().any(|rule| parsed.may_match(rule));
-        let is_read = tool.reads.iter().any(|rule| parsed.must_match(rule));
+        let write =
+            tool.writes.iter().find(|rule| parsed.may_match(rule)).map(|rule| ("writes", rule));
+        let read =
+            tool.reads.iter().find(|rule| parsed.must_match(rule)).map(|rule| ("reads", rule));
+        let (is_write, is_read) = (write.is_some(), read.is_some());
         let is_command = !is_write && !is_read && policy.is_command(name);
 
         // A denied option guards the credential, and the shell's own command has none.
@@ -86,7 +89,8 @@ impl<'a> ToolCall<'a> {
         {
             return Err(Failure::refused(format_args!(
                 "the registry denies `{rule}` for {name}. Leave it out, or ask the operator"
-            )));
+            ))
+            .on(Ground::listed(&["tools", name, "deny"], rule)));
         }
         if is_command {
             return Ok(None);
@@ -94,13 +98,19 @@ impl<'a> ToolCall<'a> {
         self.check_refusals(args)?;
         // What might be a write is gated, but it must be a declared call in every reading too.
         if !is_read && !tool.writes.iter().any(|rule| parsed.must_match(rule)) {
-            return Err(self.undeclared(&parsed));
+            let words: Vec<_> = parsed.words(false).take(2).collect();
+            let entry = if words.is_empty() { "*".into() } else { words.join(" ") };
+            return Err(self
+                .undeclared(&parsed)
+                .on(Ground::missing(&["tools", name, "reads"], entry)));
         }
         let files = policy.check_paths(args, &self.cwd, tool.credential.is_some())?;
         if !is_write {
             self.check_read_arguments(args)?;
         }
-        let launch = self.launch(args, if is_write { Role::Write } else { Role::Read })?;
+        let mut launch = self.launch(args, if is_write { Role::Write } else { Role::Read })?;
+        launch.ground =
+            write.or(read).map(|(key, rule)| Ground::listed(&["tools", name, key], rule));
         if !is_write {
             return Ok(Some(Verdict::Launch(launch.into())));
         }
@@ -163,6 +173,7 @@ impl<'a> ToolCall<'a> {
                 .env
                 .insert("WARDSH_MAX_OUTPUT".into(), launch.max_output.to_string().into());
             launch.takes_input = action.stdin;
+            launch.ground = Some(Ground::listed(&["tools", self.name, "actions", name], ""));
             Ok(launch)
         };
         let role = if action.effect == Effect::Read { Role::Read } else { Role::Write };
@@ -293,9 +304,18 @@ impl<'a> ToolCall<'a> {
             &resolved.declared,
         );
         let credential =
-            tool.credential.as_ref().zip(tool.inject.as_ref()).filter(|_| role != Role::Preview);
+            tool.credential.as_ref().filter(|_| tool.inject.is_some() && role != Role::Preview);
         let mut launch = Launch {
-            plan: Plan { shims: false, ..plan },
+            plan: Plan {
+                shims: false,
+                guards: policy.guards(
+                    (workspace != WorkspaceAccess::None)
+                        .then_some(workspace == WorkspaceAccess::Write),
+                ),
+                ..plan
+            },
+            is_write: role == Role::Write,
+            ground: None,
             hosts: Vec::new(),
             ca_file: None,
             read_only: ReadOnly {
@@ -304,14 +324,17 @@ impl<'a> ToolCall<'a> {
                 graphql: tool.graphql.clone(),
             },
             credential: credential
-                .map(|(name, inject)| self.grant(name.as_ref(), inject))
+                .map(|name| policy.grant(name.as_ref(), Some(tool)))
                 .transpose()?,
             timeout: tool.timeout.unwrap_or(policy.registry.shell.timeout).0,
             max_output: tool.max_output.get() as usize,
             takes_input: tool.stdin,
             redact: tool.redact.clone(),
             tool: Some(name.to_owned()),
-            declared: resolved.declared.clone(),
+            starts: Some(Starts {
+                declared: resolved.declared.clone(),
+                tool: Some(name.to_owned()),
+            }),
         };
         if role != Role::Preview {
             policy.connect(&mut launch, &tool.network, tool.ca_file.as_deref())?;
@@ -320,31 +343,43 @@ impl<'a> ToolCall<'a> {
     }
 
     fn start_folder(&self, workspace: WorkspaceAccess) -> &Path {
-        let Self { policy, cwd, .. } = self;
-        let is_private_tmp =
-            policy.on_host(cwd).is_some_and(|on_host| on_host != *cwd && on_host.is_dir());
-        match is_private_tmp && self.request.shell.is_some()
-            || policy.view.shows(cwd) && !policy.guards.hides(cwd)
-        {
-            _ if workspace == WorkspaceAccess::None => SCRATCH.as_ref(),
-            true => cwd,
-            false => &policy.workspace.root,
+        match workspace {
+            WorkspaceAccess::None => SCRATCH.as_ref(),
+            _ => self.policy.start_folder(&self.cwd, self.request.is_inside),
         }
     }
+}
 
-    fn grant(&self, name: &str, inject: &Inject) -> Result<Grant> {
-        let credential = self.policy.registry.credentials[name].as_ref();
+impl Policy {
+    fn grant(&self, name: &str, tool: Option<&Tool>) -> Result<Grant> {
+        let credential = self.registry.credentials[name].as_ref();
+        let mut inject = tool.and_then(|tool| tool.inject.clone()).unwrap_or_default();
+        inject.template = inject.template.zip(tool).map(|(text, tool)| with_host(tool, &text));
         Ok(Grant {
             name: name.to_owned(),
-            source: tool::source(name, credential, &self.policy.search, &self.policy.workspace)?,
+            source: tool::source(name, credential, &self.search, &self.workspace)?,
             key: credential.key.clone(),
             cache: credential.cache.map(|period| period.0),
             timeout: credential.timeout.map(|period| period.0),
-            inject: Inject {
-                template: inject.template.as_deref().map(|text| with_host(self.tool, text)),
-                ..inject.clone()
-            },
-            user: self.tool.user.clone(),
+            inject,
+            user: tool.map(|tool| tool.user.clone()).unwrap_or_default(),
         })
+    }
+
+    /// Each way in which the credential `name` is given.
+    pub fn grants(&self, name: &str) -> Result<Vec<Grant>> {
+        let tools = self.registry.tools.values().map(|tool| tool.as_ref());
+        let uses =
+            |tool: &&Tool| tool.credential.as_ref().is_some_and(|its| **its.as_ref() == *name);
+        let users: Vec<_> = tools.filter(uses).map(Some).collect();
+        (if users.is_empty() { vec![None] } else { users })
+            .into_iter()
+            .map(|tool| self.grant(name, tool))
+            .collect()
+    }
+
+    /// Why the tool `name` cannot be launched.
+    pub fn tool_fault(&self, name: &str) -> Option<&Failure> {
+        self.tools.get(name)?.as_ref().err()
     }
 }

@@ -12,21 +12,33 @@ use super::tool_call::ToolCall;
 use super::{Policy, refusals};
 use crate::credential::Grant;
 use crate::egress::ReadOnly;
-use crate::failure::{Failure, Result};
+use crate::failure::{Failure, Ground, Result};
+use crate::registry::catalogue::Catalogue;
 use crate::registry::{Host, Redact, Repeat};
-use crate::sandbox::{Mount, Network, Plan};
+use crate::sandbox::{Mount, Network, Plan, keeper};
 
 #[derive(serde::Serialize, serde::Deserialize)]
 pub struct Request {
     pub call: Call,
     pub cwd: OsString,
+    /// Whether `cwd` is as a sandbox sees it, which has a /tmp of its own.
+    pub is_inside: bool,
+    /// Whether the supervisor was there before this call, so that its survey is out of date.
+    pub is_later: bool,
     /// The environment of the shell that calls, when the request comes through a shim.
     pub shell: Option<Vec<(OsString, OsString)>>,
     /// Whether the caller will show the command, and so needs it redacted.
     pub echo: bool,
 }
 
-#[derive(serde::Serialize, serde::Deserialize)]
+impl Request {
+    /// The first call of a supervisor, from outside any sandbox.
+    pub fn new(call: Call, cwd: &Path) -> Self {
+        Self { call, cwd: cwd.into(), is_inside: false, is_later: false, shell: None, echo: false }
+    }
+}
+
+#[derive(Clone, serde::Serialize, serde::Deserialize)]
 pub enum Call {
     /// bash, with these arguments.
     Shell(Vec<OsString>),
@@ -35,21 +47,20 @@ pub enum Call {
 }
 
 impl Call {
-    /// As a shell would take it.
-    pub fn line(&self) -> String {
+    pub fn words(&self) -> impl Iterator<Item = &OsStr> {
         let (name, args) = match self {
             Self::Shell(args) => (OsStr::new("bash"), args),
             Self::Program { name, args } => (&**name, args),
         };
+        [name].into_iter().chain(args.iter().map(|arg| &**arg))
+    }
+
+    /// As a shell would take it.
+    pub fn line(&self) -> String {
         let quoted = |word: &OsStr| {
             shlex::try_quote(&word.to_string_lossy()).map_or(String::new(), Into::into)
         };
-        [name]
-            .into_iter()
-            .chain(args.iter().map(|arg| &**arg))
-            .map(quoted)
-            .collect::<Vec<_>>()
-            .join(" ")
+        self.words().map(quoted).collect::<Vec<_>>().join(" ")
     }
 }
 
@@ -79,7 +90,17 @@ pub struct Launch {
     pub redact: Redact,
     /// The tool's name; `None` for the shell.
     pub tool: Option<String>,
+    pub is_write: bool,
+    pub ground: Option<Ground>,
+    /// `None` for a harness, which may start anything.
+    pub starts: Option<Starts>,
+}
+
+/// What the programs that a sandbox starts are judged by.
+#[derive(Clone)]
+pub struct Starts {
     pub(super) declared: Arc<Declared>,
+    pub(super) tool: Option<String>,
 }
 
 pub struct Write {
@@ -117,18 +138,64 @@ impl Policy {
         if request.shell.is_some() {
             return Ok(Verdict::InShell);
         }
-        let cwd = if self.view.shows(cwd) && !self.guards.hides(cwd) {
-            cwd
-        } else {
-            &self.workspace.root
-        };
+        let cwd = self.start_folder(cwd, request.is_inside);
         let (program, name, args) = match &request.call {
             Call::Shell(args) => (self.bash.clone(), OsStr::new("bash"), args),
             Call::Program { name, args } => (self.command(name, args, cwd)?, &**name, args),
         };
-        let mut launch = self.shell_launch(program, name, args, cwd);
-        self.connect(&mut launch, &self.registry.shell.network, None)?;
-        Ok(Verdict::Launch(launch.into()))
+        let ground =
+            self.command_entry(&program).map(|entry| Ground::listed(&["shell", "commands"], entry));
+        Ok(Verdict::Launch(
+            Launch { ground, ..self.shell_launch(program, name, args, cwd)? }.into(),
+        ))
+    }
+
+    /// A shell's sandbox that lasts, and runs each command that it is sent.
+    pub fn session(&self, cwd: &Path, is_inside: bool) -> Result<Launch> {
+        let (program, cwd) = (Path::new(SHIMS).join("wardsh"), self.start_folder(cwd, is_inside));
+        let mut launch =
+            self.shell_launch(program, keeper::NAME.as_ref(), &[self.bash.clone().into()], cwd)?;
+        launch.plan.lasts = true;
+        Ok(launch)
+    }
+
+    /// A shell's sandbox that lasts for as long as bash, with these arguments, does.
+    pub fn interactive(&self, args: &[OsString], cwd: &Path) -> Result<Launch> {
+        let cwd = self.start_folder(cwd, false);
+        let mut launch = self.shell_launch(self.bash.clone(), "bash".as_ref(), args, cwd)?;
+        launch.plan.lasts = true;
+        Ok(launch)
+    }
+
+    /// `cwd` if a sandbox has it, else the workspace.
+    pub(super) fn start_folder<'a>(&'a self, cwd: &'a Path, is_inside: bool) -> &'a Path {
+        let is_private_tmp =
+            || self.on_host(cwd).is_some_and(|on_host| on_host != cwd && on_host.is_dir());
+        match self.view.shows(cwd) && !self.survey().guards.hides(cwd)
+            || is_inside && is_private_tmp()
+        {
+            true => cwd,
+            false => &self.workspace.root,
+        }
+    }
+
+    /// The entry of `commands` that is the likeliest to stand for `program`.
+    fn command_entry(&self, program: &Path) -> Option<&str> {
+        let name = file_name(program);
+        let is_named = |entry: &str| {
+            entry.strip_suffix('*').map_or(entry == name, |start| name.starts_with(start))
+        };
+        let stands_for = |entry: &&str| match entry.strip_prefix('@') {
+            Some(group) => Catalogue::get()
+                .groups
+                .get(group)
+                .is_some_and(|names| names.split_ascii_whitespace().any(is_named)),
+            None if entry.contains('/') => {
+                self.workspace.route(entry).is_some_and(|route| program.starts_with(route.end))
+            }
+            None => is_named(entry),
+        };
+        self.registry.shell.commands.iter().map(|entry| &**entry).find(stands_for)
     }
 
     pub(super) fn is_command(&self, name: &str) -> bool {
@@ -163,13 +230,13 @@ impl Policy {
         }))
     }
 
-    fn shell_launch(
+    pub(super) fn shell_launch(
         &self,
         program: PathBuf,
         name: &OsStr,
         args: &[OsString],
         cwd: &Path,
-    ) -> Launch {
+    ) -> Result<Launch> {
         let shell = &self.registry.shell;
         let folders =
             self.search.all.iter().filter(|folder| self.reaches(folder)).map(PathBuf::as_path);
@@ -181,7 +248,7 @@ impl Policy {
         }
         environment::declare(&mut env, &shell.env, &shell.pass_env, None);
         let argv = [name.to_owned()].into_iter().chain(args.iter().cloned()).collect();
-        Launch {
+        let mut launch = Launch {
             plan: self.plan(program, argv, env, cwd.to_owned(), mounts, &self.shell),
             credential: None,
             timeout: shell.timeout.0,
@@ -192,8 +259,11 @@ impl Policy {
             read_only: ReadOnly::default(),
             redact: Redact::default(),
             tool: None,
-            declared: self.shell.clone(),
-        }
+            is_write: false,
+            ground: None,
+            starts: Some(Starts { declared: self.shell.clone(), tool: None }),
+        };
+        self.connect(&mut launch, &shell.network, None).map(|()| launch)
     }
 
     /// A plan with shims and no network.
@@ -213,6 +283,8 @@ impl Policy {
             env,
             cwd,
             mounts,
+            guards: self.guards(Some(true)),
+            lasts: false,
             executable: declared.executable.clone(),
             network: Network::None,
             shims: true,
@@ -227,10 +299,10 @@ impl Policy {
             || self.view.tops().any(|top| top.starts_with(folder) || folder.starts_with(top))
     }
 
-    /// Judges a program that a process of `launch` is about to start.
+    /// Judges a program that a process of a sandbox is about to start.
     pub fn judge_start(
         &self,
-        launch: &Launch,
+        starts: &Starts,
         program: &Path,
         args: &dyn Fn() -> Vec<OsString>,
     ) -> Result<()> {
@@ -239,7 +311,7 @@ impl Policy {
             .filter(|(end, on_host)| on_host != end || self.view.shows(end))
         {
             Some(found) => {
-                self.judge_program(&launch.declared, launch.tool.as_deref(), program, &found, args)
+                self.judge_program(&starts.declared, starts.tool.as_deref(), program, &found, args)
             }
             None => Ok(()), // the kernel will say what is wrong with it
         }
@@ -291,17 +363,17 @@ impl Policy {
         {
             return Ok(());
         }
-        Err(Failure::refused(match tool {
-            Some(tool) => format!(
+        Err(match tool {
+            Some(tool) => Failure::refused(format_args!(
                 "the tool {tool} may not start `{name}`. The operator can add it to that tool's `runs`"
-            ),
-            None if self.registry.tools.contains_key(&*name) => {
-                format!("`{name}` is a tool. Call it by that name alone, not by its path")
-            }
-            None => format!(
+            )).on(Ground::missing(&["tools", tool, "runs"], name)),
+            None if self.registry.tools.contains_key(&*name) => Failure::refused(format_args!(
+                "`{name}` is a tool. Call it by that name alone, not by its path"
+            )),
+            None => Failure::refused(format_args!(
                 "`{name}` is not a declared program. Use another, or ask the operator to add it to the shell's `commands`"
-            ),
-        }))
+            )).on(Ground::missing(&["shell", "commands"], name)),
+        })
     }
 }
 

@@ -17,16 +17,19 @@ pub enum Form {
     Openai,
 }
 
-struct Definition<'a> {
-    tool: Option<&'a str>,
-    action: Option<&'a str>,
-    description: String,
-    effect: Effect,
+/// One thing that a model can call.
+pub struct Definition<'a> {
+    /// `None` for the shell.
+    pub tool: Option<&'a str>,
+    pub action: Option<&'a str>,
+    pub description: String,
+    pub effect: Effect,
     usage: String,
-    schema: Value,
+    pub schema: Value,
 }
 
-pub fn render(registry: &Registry, form: Form) -> String {
+/// Each with its name. The shell is the first.
+pub fn definitions(registry: &Registry) -> Vec<(String, Definition<'_>)> {
     let mut all = vec![shell(registry)];
     for (name, tool) in &registry.tools {
         all.extend(pass_through(name, tool.as_ref()));
@@ -38,8 +41,13 @@ pub fn render(registry: &Registry, form: Form) -> String {
         );
     }
     let mut names = Vec::new();
-    let mut entry = |one: &Definition| {
-        let (name, Definition { description, schema, .. }) = (unique_name(one, &mut names), one);
+    all.into_iter().map(|one| (unique_name(&one, &mut names), one)).collect()
+}
+
+pub fn render(registry: &Registry, form: Form) -> String {
+    let all = definitions(registry);
+    let entry = |(name, one): &(String, Definition)| {
+        let Definition { description, schema, .. } = one;
         match form {
             Form::Anthropic => {
                 json!({ "name": name, "description": description, "input_schema": schema })
@@ -54,9 +62,9 @@ pub fn render(registry: &Registry, form: Form) -> String {
     };
     match form {
         Form::Text => {
-            all.iter().map(|one| format!("{}\n    {}\n", one.usage, one.description)).collect()
+            all.iter().map(|(_, one)| format!("{}\n    {}\n", one.usage, one.description)).collect()
         }
-        _ => format!("{:#}\n", Value::from_iter(all.iter().map(&mut entry))),
+        _ => format!("{:#}\n", Value::from_iter(all.iter().map(entry))),
     }
 }
 

@@ -39,7 +39,12 @@ pub fn find(named: Option<PathBuf>, config_folders: &[PathBuf]) -> Option<PathBu
 }
 
 pub fn load(file: Option<&Path>) -> Result<Registry> {
-    let Some(file) = file else { return parse("the built-in registry", BUILT_IN) };
+    source(file).and_then(|(origin, text)| parse(&origin, &text))
+}
+
+/// What messages call it, and its text.
+pub fn source(file: Option<&Path>) -> Result<(String, String)> {
+    let Some(file) = file else { return Ok(("the built-in registry".into(), BUILT_IN.into())) };
     let mut text = String::new();
     File::open(file)
         .and_then(|opened| opened.take(MAX_BYTES + 1).read_to_string(&mut text))
@@ -50,7 +55,7 @@ pub fn load(file: Option<&Path>) -> Result<Registry> {
             file.display()
         )));
     }
-    parse(&file.display().to_string(), &text)
+    Ok((file.display().to_string(), text))
 }
 
 fn parse(origin: &str, text: &str) -> Result<Registry> {

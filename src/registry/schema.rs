@@ -241,7 +241,7 @@ fn default_max_output() -> NonZeroU32 {
     DEFAULT_MAX_OUTPUT
 }
 
-#[derive(Clone, Debug, Deserialize)]
+#[derive(Clone, Debug, Default, Deserialize)]
 #[serde(deny_unknown_fields)]
 pub struct Inject {
     /// The variables that hold the value.

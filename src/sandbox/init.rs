@@ -4,7 +4,7 @@
 //! It is a fork of the supervisor, so nothing here allocates.
 
 use std::ffi::{CStr, c_char};
-use std::os::fd::{AsFd, BorrowedFd, OwnedFd, RawFd};
+use std::os::fd::{AsFd, AsRawFd, BorrowedFd, OwnedFd, RawFd};
 
 use nix::libc;
 use nix::sys::signal::SigSet;
@@ -12,9 +12,10 @@ use rustix::fs::{self, Mode, OFlags};
 use rustix::io::Errno;
 use rustix::process::{self, Pid, Signal, WaitOptions};
 
+use super::mount::Roots;
 use super::recipe::Recipe;
 use super::step::Step;
-use super::{descriptors, sys};
+use super::{descriptors, renewal, sys};
 
 /// A report is its kind and two numbers.
 pub type Report = [[u8; 4]; 3];
@@ -28,8 +29,8 @@ pub const CONFINE_FAILED: i32 = 3;
 pub const PROCESS_FAILED: i32 = 4;
 pub const SECCOMP_FAILED: i32 = 5;
 pub const EXEC_FAILED: i32 = 6;
-/// Carries one of the gateway's sockets.
-pub const SOCKET: i32 = 7;
+/// Carries one of the gateway's sockets, or the sandbox's root.
+pub const DESCRIPTOR: i32 = 7;
 
 /// How long the program's children may go on after it, so that `cmd > >(tee log)` can finish.
 const GRACE: libc::timespec = libc::timespec { tv_sec: 0, tv_nsec: 250_000_000 };
@@ -44,6 +45,10 @@ pub struct Init<'a> {
     /// What the program inherits, by number. These and `control` lie above every such number.
     pub descriptors: &'a [(RawFd, OwnedFd)],
     pub control: BorrowedFd<'a>,
+    /// Where new guards arrive, after a SIGIO.
+    pub renewal: Option<BorrowedFd<'a>>,
+    /// Whether its stdin is to be its controlling terminal.
+    pub has_terminal: bool,
 }
 
 impl Init<'_> {
@@ -56,11 +61,20 @@ impl Init<'_> {
         );
         self.or_fail(PROCESS_FAILED, 0, process::setsid());
         sys::default_signal_actions();
-        self.steps(BUILD_FAILED, &self.recipe.build);
+        let roots = self.steps(BUILD_FAILED, &self.recipe.build);
         let program = self.or_fail(PROCESS_FAILED, 0, sys::vfork(&|| self.become_program()));
+        let renewal = self.renewal.zip(roots.as_ref());
+        let mut keep = [self.control.as_raw_fd(); 4];
+        if let Some((socket, Roots { host, new })) = renewal {
+            keep[1..].copy_from_slice(&[socket.as_raw_fd(), host.as_raw_fd(), new.as_raw_fd()]);
+        }
         // SAFETY: this process never returns to the code that owns those descriptors.
-        self.or_fail(PROCESS_FAILED, 0, unsafe { sys::close_all_but(self.control) });
-        let status = supervise(program);
+        self.or_fail(PROCESS_FAILED, 0, unsafe { sys::close_all_but(&mut keep) });
+        let status = supervise(program, || {
+            if let Some((socket, roots)) = renewal {
+                let _ = renewal::receive(socket, |guard, at| roots.renew(guard, at));
+            }
+        });
         let _ = self.report(ENDED, status, 0, None);
         sys::exit(0)
     }
@@ -77,13 +91,20 @@ impl Init<'_> {
         drop(listener);
         self.or_fail(PROCESS_FAILED, 0, sys::close_all_on_exec());
         // The sandbox's own /dev/null, because root could change the mode of the host's.
-        let null =
-            self.or_fail(PROCESS_FAILED, 0, fs::open(c"/dev/null", OFlags::CLOEXEC, Mode::empty()));
-        for (number, fd) in
-            [(0, &null)].into_iter().chain(self.descriptors.iter().map(|(n, fd)| (*n, fd)))
+        let null = self.or_fail(
+            PROCESS_FAILED,
+            0,
+            fs::open(c"/dev/null", OFlags::RDWR | OFlags::CLOEXEC, Mode::empty()),
+        );
+        for (number, fd) in [(0, &null), (1, &null), (2, &null)]
+            .into_iter()
+            .chain(self.descriptors.iter().map(|(n, fd)| (*n, fd)))
         {
             // SAFETY: from here on only `control` and the higher sources are used.
             self.or_fail(PROCESS_FAILED, 0, unsafe { sys::renumber(fd.as_fd(), number) });
+        }
+        if self.has_terminal {
+            self.or_fail(PROCESS_FAILED, 0, process::ioctl_tiocsctty(rustix::stdio::stdin()));
         }
         let _ = SigSet::empty().thread_set_mask();
         // SAFETY: both lists are as the fields' comment says.
@@ -91,15 +112,16 @@ impl Init<'_> {
         sys::exit(1)
     }
 
-    fn steps(&self, kind: i32, steps: &[Step]) {
-        let mut new_root = None;
+    fn steps(&self, kind: i32, steps: &[Step]) -> Option<Roots> {
+        let mut roots = None;
         for (index, step) in steps.iter().enumerate() {
             self.or_fail(
                 kind,
                 index as i32,
-                step.run(&mut new_root, |socket| self.report(SOCKET, 0, 0, Some(socket)).map(drop)),
+                step.run(&mut roots, |fd| self.report(DESCRIPTOR, 0, 0, Some(fd)).map(drop)),
             );
         }
+        roots
     }
 
     fn or_fail<T>(&self, kind: i32, index: i32, result: Result<T, Errno>) -> T {
@@ -119,15 +141,15 @@ impl Init<'_> {
 }
 
 /// Reaps and passes on signals until the program has ended, and returns its wait status.
-fn supervise(program: Pid) -> i32 {
+pub fn supervise(program: Pid, renew: impl Fn()) -> i32 {
     let (signals, mut status) = (SigSet::all(), None);
     let mut patience = 16; // children that keep forking do not keep the call open
     loop {
         let signal = sys::next_signal(signals.as_ref(), status.and(Some(&GRACE)));
-        if let Some(signal) =
-            signal.filter(|&n| n != libc::SIGCHLD).and_then(Signal::from_named_raw)
-        {
-            let _ = process::kill_process_group(program, signal);
+        match signal.and_then(Signal::from_named_raw) {
+            None | Some(Signal::CHILD) => {}
+            Some(Signal::IO) => renew(),
+            Some(signal) => drop(process::kill_process_group(program, signal)),
         }
         let alone = loop {
             match process::wait(WaitOptions::NOHANG) {

@@ -44,6 +44,11 @@ impl Ruleset {
         Ok(Self { fd, known })
     }
 
+    /// Lets the program open an inherited stream again, as `/dev/stderr`. A pipe needs no rule.
+    pub fn allow_stream(&self, stream: &OwnedFd) {
+        let _ = sys::landlock_allow(self.fd.as_fd(), stream.as_fd(), WRITE_ONE_FILE & self.known);
+    }
+
     /// A rule holds for a file, not a path, so these can be added from outside the sandbox.
     pub fn allow_programs(&self, executable: &Executable) -> Result<()> {
         let mut added = Ok(());

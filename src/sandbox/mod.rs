@@ -6,12 +6,16 @@
 pub mod descriptors;
 mod executable;
 mod init;
+pub mod keeper;
 mod landlock;
+mod mount;
 mod plan;
 mod recipe;
+mod renewal;
 mod seccomp;
 mod step;
 mod sys;
+mod tree;
 mod watch;
 
 use std::ffi::c_char;
@@ -33,7 +37,8 @@ use zeroize::Zeroizing;
 
 pub use self::executable::Executable;
 pub use self::landlock::guards_sockets;
-pub use self::plan::{Access, CREDENTIAL_FILE, INSIDE, Mount, Network, Plan, SOCKET, What};
+pub use self::plan::{Access, CREDENTIAL_FILE, Guard, INSIDE, Mount, Network, Plan, SOCKET, What};
+use self::renewal::Renewal;
 pub use self::sys::is_ignored;
 pub use self::watch::Watch;
 use crate::credential::Injection;
@@ -48,6 +53,7 @@ pub struct Sandbox {
     init: Pid,
     control: AsyncFd<OwnedFd>,
     program: PathBuf,
+    renewal: Option<Renewal>,
 }
 
 pub struct Started {
@@ -78,8 +84,14 @@ pub async fn start(
     let (control, inside) =
         net::socketpair(unix, SocketType::SEQPACKET, flags, None).cannot("open a socket")?;
     let control = descriptors::awaitable(control).cannot("watch a socket")?;
-    let init = fork_init(plan, &recipe, &credential, descriptors, inside, control.as_raw_fd())?;
-    let sandbox = Sandbox { init, control, program: plan.program.clone() };
+    let renewal = plan.lasts.then(|| net::socketpair(unix, SocketType::SEQPACKET, flags, None));
+    let (renewal, renewal_inside) = renewal.transpose().cannot("open a socket")?.unzip();
+    for (_, stream) in descriptors.iter().filter(|(number, _)| plan.lasts && *number > 0) {
+        ruleset.allow_stream(stream);
+    }
+    let sockets = (inside, renewal_inside);
+    let init = fork_init(plan, &recipe, &credential, descriptors, sockets, control.as_raw_fd())?;
+    let mut sandbox = Sandbox { init, control, program: plan.program.clone(), renewal: None };
     // The child shares the ruleset, and waits for our word before it enforces it.
     leave_processor();
     ruleset.allow_programs(&plan.executable)?;
@@ -88,9 +100,11 @@ pub async fn start(
     let mut gateway = Vec::new();
     let [kind, errno, index] = loop {
         match sandbox.report().await? {
-            Some(([init::SOCKET, ..], socket)) => gateway.extend(socket),
+            Some(([init::DESCRIPTOR, ..], socket)) => gateway.extend(socket),
             Some((_, Some(listener))) => {
                 drop(recipe);
+                sandbox.renewal =
+                    renewal.and_then(|socket| Some(Renewal { socket, root: gateway.pop()? }));
                 return Ok(Started {
                     sandbox,
                     watch: Watch::new(listener).cannot("watch the sandbox")?,
@@ -132,11 +146,11 @@ fn fork_init(
     recipe: &recipe::Recipe,
     credential: &Injection,
     descriptors: Vec<(RawFd, OwnedFd)>,
-    control: OwnedFd,
+    (control, renewal): (OwnedFd, Option<OwnedFd>),
     supervisors_end: RawFd,
 ) -> Result<Pid> {
     // Move every source above every target, so that renumbering overwrites nothing still needed.
-    let floor = descriptors.iter().map(|(number, _)| number + 1).max().unwrap_or(0);
+    let floor = descriptors.iter().map(|(number, _)| number + 1).fold(3, RawFd::max);
     let raise = |fd: OwnedFd| match fd.as_raw_fd() >= floor {
         true => Ok(fd),
         false => rustix::io::fcntl_dupfd_cloexec(fd, floor).cannot("copy a descriptor"),
@@ -162,6 +176,9 @@ fn fork_init(
         env: &env.pointers(),
         descriptors: &descriptors,
         control: control.as_fd(),
+        renewal: renewal.as_ref().map(AsFd::as_fd),
+        has_terminal: plan.lasts
+            && descriptors.iter().any(|(number, fd)| *number == 0 && rustix::termios::isatty(fd)),
     };
 
     let namespaces =
@@ -196,18 +213,29 @@ impl Sandbox {
         let _ = process::kill_process(self.init, signal);
     }
 
+    /// Adds the `guards` that it lacks, and rewrites `files`. Only for a plan that lasts.
+    pub fn renew(&self, guards: &[(PathBuf, Guard)], files: &[Mount]) -> Result<()> {
+        let renewal = self
+            .renewal
+            .as_ref()
+            .ok_or_else(|| Failure::error("the sandbox takes no new guards"))?;
+        self.signal(Signal::IO);
+        renewal.send(guards)?;
+        files.iter().try_for_each(|file| renewal.rewrite(file))
+    }
+
     pub async fn wait(&self) -> Result<ExitStatus> {
         match self.report().await? {
             Some(([init::ENDED, status, _], _)) => Ok(ExitStatus::from_raw(status)),
-            Some(([_, errno, _], _)) => Err(Failure {
-                kind: if errno == libc::ENOENT { Kind::NotFound } else { Kind::Refused },
-                message: format!(
+            Some(([_, errno, _], _)) => Err(Failure::new(
+                if errno == libc::ENOENT { Kind::NotFound } else { Kind::Refused },
+                format!(
                     "cannot start {}: {}. It and its interpreter must be declared in the registry, \
                      and visible in the sandbox",
                     self.program.display(),
                     io::Error::from_raw_os_error(errno)
                 ),
-            }),
+            )),
             None => Ok(ExitStatus::from_raw(libc::SIGKILL)),
         }
     }

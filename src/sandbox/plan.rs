@@ -5,6 +5,8 @@ use std::ffi::OsString;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
+use serde::{Deserialize, Serialize};
+
 use super::Executable;
 
 /// wardsh's own folder inside every sandbox.
@@ -23,10 +25,14 @@ pub struct Plan {
     pub cwd: PathBuf,
     /// Everything that is visible beyond `/dev` and `/proc`, outermost first.
     pub mounts: Vec<Mount>,
+    /// What is protected among the mounts, in order.
+    pub guards: Vec<(PathBuf, Guard)>,
     pub executable: Arc<Executable>,
     pub network: Network,
     /// Whether shims can call the supervisor. True for the shell, never for a tool.
     pub shims: bool,
+    /// Whether it outlives one call, and so takes new guards while it runs.
+    pub lasts: bool,
     pub max_processes: u32,
     pub max_open_files: u32,
 }
@@ -76,12 +82,26 @@ pub enum What {
     Link(PathBuf),
     /// Another file of the sandbox, over the one that is there.
     Copy(PathBuf),
-    /// What is there already, read-only and fixed in place.
+}
+
+/// Whatever has a guard cannot be moved, replaced or deleted.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+#[serde(rename_all = "kebab-case")]
+pub enum Guard {
+    Pinned,
+    /// Nor changed.
     Frozen,
-    /// A stand-in that cannot be opened, moved or deleted.
-    Hidden {
-        folder: bool,
-    },
+    /// Nor opened.
+    HiddenFile,
+    HiddenFolder,
+}
+
+impl Guard {
+    pub const ALL: [Self; 4] = [Self::Pinned, Self::Frozen, Self::HiddenFile, Self::HiddenFolder];
+
+    pub fn hidden(is_folder: bool) -> Self {
+        if is_folder { Self::HiddenFolder } else { Self::HiddenFile }
+    }
 }
 
 impl Mount {

@@ -11,7 +11,8 @@ use rustix::net::SocketAddrUnix;
 use rustix::process::{Resource, getegid, geteuid};
 
 use super::landlock::{self, Ruleset};
-use super::step::{Options, Step};
+use super::mount::{Options, flags};
+use super::step::Step;
 use super::{Access, CREDENTIAL_FILE, Mount, Network, Plan, SOCKET, What};
 use crate::failure::{Cannot, Result};
 
@@ -23,8 +24,6 @@ const DEVICE_LINKS: [(&str, &str); 5] = [
     ("stderr", "/proc/self/fd/2"),
     ("ptmx", "pts/ptmx"),
 ];
-/// An empty folder that nobody may enter: the stand-in for a secret folder.
-const CLOSED: &str = "/.wardsh/closed";
 /// Once process ids wrap round, the kernel hands out none below this.
 const RESERVED_PIDS: u32 = 300;
 
@@ -63,6 +62,10 @@ pub fn write<'a>(
     for (index, mount) in plan.mounts.iter().enumerate() {
         tree.mount(mount, &plan.mounts[..index])?;
     }
+    for (path, guard) in &plan.guards {
+        tree.steps.push(Step::Guard { guard: *guard, at: relative(path)? });
+    }
+    tree.steps.extend(plan.lasts.then_some(Step::ShareRoot));
     tree.last.push(Step::Seal { at: c".".into() });
     tree.last.push(Step::Enter);
 
@@ -193,18 +196,6 @@ impl<'a> Tree<'a> {
             What::Copy(from) => {
                 Step::BindInside { from: relative(from)?, at, flags: flags(Access::DATA) }
             }
-            What::Frozen => Step::BindInside { from: at.clone(), at, flags: flags(Access::CODE) },
-            // A device on a `nodev` mount: opening it fails, and git cannot record it.
-            What::Hidden { folder: false } => {
-                Step::BindHost { source: c"/dev/null".into(), at, flags: flags(Access::DATA) }
-            }
-            What::Hidden { folder: true } => {
-                let (closed, flags) = (Path::new(CLOSED), flags(Access::DATA));
-                if !self.made.contains(closed) {
-                    self.filesystem(c"tmpfs", &[(c"mode", c"0")], closed, flags)?;
-                }
-                Step::BindInside { from: relative(closed)?, at, flags }
-            }
         };
         self.steps.push(step);
         Ok(())
@@ -257,13 +248,6 @@ impl<'a> Tree<'a> {
     }
 }
 
-fn flags(access: Access) -> MountAttrFlags {
-    let mut flags = MountAttrFlags::MOUNT_ATTR_NOSUID | MountAttrFlags::MOUNT_ATTR_NODEV;
-    flags.set(MountAttrFlags::MOUNT_ATTR_RDONLY, !access.write);
-    flags.set(MountAttrFlags::MOUNT_ATTR_NOEXEC, !access.code);
-    flags
-}
-
 fn kernel_version() -> Option<(u32, u32)> {
     let name = nix::sys::utsname::uname().ok()?;
     let mut numbers = name.release().to_str()?.split(['.', '-']).map(str::parse);
@@ -274,6 +258,6 @@ pub fn c_path(path: &Path) -> Result<CString> {
     CString::new(path.as_os_str().as_bytes()).cannot(format_args!("use the path {path:?}"))
 }
 
-fn relative(path: &Path) -> Result<CString> {
+pub fn relative(path: &Path) -> Result<CString> {
     c_path(path.strip_prefix("/").unwrap_or(path))
 }

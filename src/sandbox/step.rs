@@ -8,14 +8,15 @@ use std::fmt;
 use std::net::{IpAddr, Ipv4Addr, Ipv6Addr, SocketAddr};
 use std::os::fd::{AsFd, BorrowedFd, OwnedFd};
 
-use rustix::fs::{self, CWD, FileType, Mode, OFlags, ResolveFlags};
+use rustix::fs::{self, CWD, FileType, Mode, OFlags};
 use rustix::io::{Errno, Result};
 use rustix::mount::{self, MountAttrFlags, MountPropagationFlags, MoveMountFlags, OpenTreeFlags};
 use rustix::net::{self, AddressFamily, SocketAddrUnix, SocketType};
 use rustix::process::{self, Resource, Rlimit};
 use rustix::thread::{self, CapabilitiesSecureBits as Secure, CapabilitySet, CapabilitySets};
 
-use super::sys;
+use super::mount::{Options, Roots, attach, copy, exactly, filesystem};
+use super::{Guard, sys};
 
 /// A path named `at` or `from` is relative to the new root.
 pub enum Step<'a> {
@@ -66,6 +67,12 @@ pub enum Step<'a> {
         at: CString,
         flags: MountAttrFlags,
     },
+    Guard {
+        guard: Guard,
+        at: CString,
+    },
+    /// Hands the supervisor a way to rewrite the new root's own files.
+    ShareRoot,
     /// Makes one mount read-only, and leaves those below it alone.
     Seal {
         at: CString,
@@ -87,15 +94,13 @@ pub enum Step<'a> {
     ChangeFolder(CString),
 }
 
-pub type Options = &'static [(&'static CStr, &'static CStr)];
-
 impl Step<'_> {
     pub fn run(
         &self,
-        new_root: &mut Option<OwnedFd>,
+        roots: &mut Option<Roots>,
         hand_over: impl Fn(BorrowedFd) -> Result<()>,
     ) -> Result<()> {
-        let root = || new_root.as_ref().map(AsFd::as_fd).ok_or(Errno::BADF);
+        let root = || roots.as_ref().map(|roots| roots.new.as_fd()).ok_or(Errno::BADF);
         match self {
             Self::Set { file, value } => {
                 let file = fs::open(*file, OFlags::WRONLY, Mode::empty())?;
@@ -129,9 +134,10 @@ impl Step<'_> {
                 let private = MountPropagationFlags::PRIVATE | MountPropagationFlags::REC;
                 mount::mount_change(c"/", private)?;
                 let flags = MountAttrFlags::MOUNT_ATTR_NOSUID | MountAttrFlags::MOUNT_ATTR_NOEXEC;
+                let host = fs::open(c"/", OFlags::PATH, Mode::empty())?;
                 let tree = filesystem(c"tmpfs", &[(c"mode", c"755")], flags)?;
                 mount::move_mount(&tree, c"", CWD, c"/", MoveMountFlags::MOVE_MOUNT_F_EMPTY_PATH)?;
-                *new_root = Some(tree);
+                *roots = Some(Roots { host, new: tree });
                 Ok(())
             }
             Self::Folder { at } => may_exist(fs::mkdirat(root()?, &**at, Mode::from(0o755))),
@@ -156,6 +162,11 @@ impl Step<'_> {
             Self::BindHost { source, at, flags } => attach(copy(CWD, source, *flags)?, root()?, at),
             Self::BindInside { from, at, flags } => {
                 attach(copy(root()?, from, *flags)?, root()?, at)
+            }
+            Self::Guard { guard, at } => roots.as_ref().ok_or(Errno::BADF)?.guard(*guard, at),
+            Self::ShareRoot => {
+                let how = OpenTreeFlags::OPEN_TREE_CLONE | OpenTreeFlags::AT_EMPTY_PATH;
+                hand_over(mount::open_tree(root()?, c"", how)?.as_fd())
             }
             Self::Seal { at } => {
                 let flags = MountAttrFlags::MOUNT_ATTR_RDONLY;
@@ -191,39 +202,6 @@ fn may_exist(made: Result<()>) -> Result<()> {
     if made == Err(Errno::EXIST) { Ok(()) } else { made }
 }
 
-/// Opens the very entry that the plan names. A symlink put in since then leads nowhere.
-fn exactly(base: BorrowedFd, path: &CStr) -> Result<OwnedFd> {
-    fs::openat2(
-        base,
-        path,
-        OFlags::PATH | OFlags::NOFOLLOW,
-        Mode::empty(),
-        ResolveFlags::NO_SYMLINKS,
-    )
-}
-
-fn filesystem(kind: &CStr, options: Options, flags: MountAttrFlags) -> Result<OwnedFd> {
-    let context = mount::fsopen(kind, mount::FsOpenFlags::empty())?;
-    for (name, value) in options {
-        mount::fsconfig_set_string(&context, *name, *value)?;
-    }
-    mount::fsconfig_create(&context)?;
-    mount::fsmount(&context, mount::FsMountFlags::empty(), flags)
-}
-
-fn copy(base: BorrowedFd, path: &CStr, flags: MountAttrFlags) -> Result<OwnedFd> {
-    let how =
-        OpenTreeFlags::OPEN_TREE_CLONE | OpenTreeFlags::AT_RECURSIVE | OpenTreeFlags::AT_EMPTY_PATH;
-    let tree = mount::open_tree(exactly(base, path)?, c"", how)?;
-    sys::restrict_mount(tree.as_fd(), flags, true)?;
-    Ok(tree)
-}
-
-fn attach(tree: OwnedFd, root: BorrowedFd, at: &CStr) -> Result<()> {
-    let how = MoveMountFlags::MOVE_MOUNT_F_EMPTY_PATH | MoveMountFlags::MOVE_MOUNT_T_EMPTY_PATH;
-    mount::move_mount(tree, c"", exactly(root, at)?, c"", how)
-}
-
 /// Leaves no capability, and no way for root or a set-uid program to get one back.
 fn drop_capabilities() -> Result<()> {
     thread::set_no_new_privs(true)?;
@@ -252,7 +230,9 @@ impl fmt::Display for Step<'_> {
             Self::OwnNetwork | Self::Address { .. } | Self::NameServer | Self::Port(_) => {
                 write!(f, "give the sandbox its own network")
             }
-            Self::NewRoot | Self::Enter => write!(f, "give the sandbox its own root"),
+            Self::NewRoot | Self::ShareRoot | Self::Enter => {
+                write!(f, "give the sandbox its own root")
+            }
             Self::Folder { at } | Self::File { at, .. } | Self::Link { at, .. } => {
                 write!(f, "make /{}", text(at))
             }
@@ -260,6 +240,7 @@ impl fmt::Display for Step<'_> {
             Self::Filesystem { at, .. }
             | Self::BindHost { at, .. }
             | Self::BindInside { at, .. }
+            | Self::Guard { at, .. }
             | Self::Seal { at } => write!(f, "mount /{}", text(at)),
             Self::Allow { path, .. } => write!(f, "add a Landlock rule for {}", text(path)),
             Self::Limit { resource, .. } => write!(f, "limit {resource:?}"),

@@ -67,15 +67,19 @@ pub unsafe fn execve(program: &CStr, argv: &[*const c_char], env: &[*const c_cha
         .map(drop)
 }
 
-/// Closes every descriptor but `keep`, which is not 0.
+/// Closes every descriptor but those in `keep`.
 ///
 /// # Safety
 /// The owners of the closed descriptors never use or drop them.
-pub unsafe fn close_all_but(keep: BorrowedFd) -> Result<()> {
-    let keep = keep.as_raw_fd() as u32;
-    for (first, last) in [(0, keep - 1), (keep + 1, u32::MAX)] {
-        // SAFETY: as the caller promises.
-        checked(unsafe { libc::syscall(libc::SYS_close_range, first, last, 0u32) })?;
+pub unsafe fn close_all_but(keep: &mut [RawFd]) -> Result<()> {
+    keep.sort_unstable();
+    let mut first = 0;
+    for &kept in keep.iter().chain(&[RawFd::MAX]) {
+        if first < kept {
+            // SAFETY: as the caller promises.
+            checked(unsafe { libc::syscall(libc::SYS_close_range, first, kept - 1, 0u32) })?;
+        }
+        first = kept.saturating_add(1);
     }
     Ok(())
 }

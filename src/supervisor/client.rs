@@ -30,6 +30,15 @@ pub async fn list(form: Form) -> io::Result<String> {
     Ok(String::from_utf8_lossy(&wire::read(&mut stream).await?.1).into_owned())
 }
 
+/// Joins this process's stdin and stdout to an MCP server in the supervisor.
+pub async fn mcp(cwd: &std::path::Path) -> io::Result<()> {
+    let mut stream = connect(&[]).await?;
+    wire::write(&mut stream, wire::MCP, cwd.as_os_str().as_encoded_bytes()).await?;
+    let (mut reader, mut writer) = stream.into_split();
+    tokio::spawn(async move { tokio::io::copy(&mut tokio::io::stdin(), &mut writer).await });
+    tokio::io::copy(&mut reader, &mut tokio::io::stdout()).await.map(drop)
+}
+
 pub async fn handle(request: Request, mut caller: Caller) -> io::Result<Outcome> {
     let (inputs, fds): (Vec<_>, Vec<_>) =
         caller.inputs.iter().map(|(number, fd)| (*number, fd.as_fd())).unzip();

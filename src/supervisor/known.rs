@@ -1,16 +1,22 @@
 //! The values that a supervisor knows to be secret. Every stream is checked for all of them.
 
+use std::collections::HashMap;
 use std::path::PathBuf;
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::time::SystemTime;
 
 use crate::credential::{self, Value};
 use crate::redact::Held;
 
 const MAX_DOTENV_FILES: usize = 1000;
 
+#[derive(Default)]
 pub struct Known(Mutex<State>);
 
+#[derive(Default)]
 struct State {
+    /// Each dotenv file, with when it was last changed.
+    noted: HashMap<PathBuf, Option<SystemTime>>,
     /// Read when there first is something to redact.
     unread: Vec<PathBuf>,
     learnt: Vec<Value>,
@@ -18,8 +24,14 @@ struct State {
 }
 
 impl Known {
-    pub fn new(dotenv_files: Vec<PathBuf>) -> Self {
-        Self(Mutex::new(State { unread: dotenv_files, learnt: Vec::new(), held: Arc::default() }))
+    pub fn note(&self, dotenv_files: Vec<PathBuf>) {
+        let mut state = self.state();
+        for file in dotenv_files.into_iter().take(MAX_DOTENV_FILES) {
+            let changed = file.metadata().and_then(|file| file.modified()).ok();
+            if state.noted.insert(file.clone(), changed) != Some(changed) {
+                state.unread.push(file);
+            }
+        }
     }
 
     /// Returns false the first time that it meets a value which cannot be masked.
@@ -36,10 +48,8 @@ impl Known {
 
     pub fn held(&self) -> Arc<Held> {
         let mut state = self.state();
-        for text in std::mem::take(&mut state.unread)
-            .iter()
-            .take(MAX_DOTENV_FILES)
-            .flat_map(|file| credential::read_file(file))
+        for text in
+            std::mem::take(&mut state.unread).iter().flat_map(|file| credential::read_file(file))
         {
             Arc::make_mut(&mut state.held).add_dotenv(&text);
         }

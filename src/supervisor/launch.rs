@@ -1,27 +1,25 @@
-//! Runs one sandbox to its end: its pipes, its signals, its time limit and what it starts.
+//! Runs one program to its end: its pipes, its signals and its time limit.
 
-use std::borrow::Cow;
-use std::future::pending;
-use std::os::unix::process::ExitStatusExt;
+use std::os::fd::OwnedFd;
 use std::sync::Arc;
 use std::time::Duration;
 
 use rustix::process::Signal;
 use tokio::net::unix::pipe;
-use tokio::sync::mpsc;
+use tokio::sync::{mpsc, watch};
 use tokio::task::JoinSet;
 
-use super::pump::Pump;
-use super::{End, Job, Sink, Supervisor, input, server};
+use super::pump::{Pump, Pumped};
+use super::served::Served;
+use super::{End, Job, Sink, Supervisor, input};
 use crate::credential::Injection;
-use crate::egress::{Changes, Gateway, Swap};
+use crate::egress::Changes;
 use crate::failure::{Cannot, Failure, Kind, Result};
 use crate::output::Bound;
-use crate::policy::{self, Launch};
-use crate::sandbox::{self, Sandbox, Started, Watch};
+use crate::policy::Launch;
 
-/// Between SIGTERM and SIGKILL at a time-out: enough for git to remove its lock files.
-const LAST_WORDS: Duration = Duration::from_secs(1);
+/// Between SIGTERM and SIGKILL: enough for git to remove its lock files.
+pub const LAST_WORDS: Duration = Duration::from_secs(1);
 
 /// Whether the supervisor itself needs the program's output.
 #[derive(Clone, Copy, PartialEq)]
@@ -38,30 +36,70 @@ pub struct Ran {
     pub changes: Changes,
 }
 
+/// Those of one program's stdout and stderr.
+pub struct Pumps {
+    running: JoinSet<(usize, Pumped)>,
+    ended: watch::Sender<()>,
+}
+
+impl Pumps {
+    /// Call it when the program has ended. Returns what they kept.
+    pub async fn finish(self, job: &mut Job) -> [Vec<u8>; 2] {
+        drop(self.ended);
+        let mut kept = [Vec::new(), Vec::new()];
+        let all = job.unless_signalled(async { Ok(self.running.join_all().await) }).await;
+        for (stream, pumped) in all.unwrap_or_default() {
+            for (label, count) in pumped.counts {
+                *job.outcome.redactions.entry(label).or_default() += count;
+            }
+            (job.outcome.cuts[stream], kept[stream]) = (pumped.cut, pumped.kept);
+        }
+        kept
+    }
+}
+
 impl Supervisor {
     /// An error means that the program did not start.
     pub(super) async fn launch(
         self: &Arc<Self>,
         launch: &Launch,
-        mut credential: Injection,
+        credential: Injection,
         keep: Keep,
         job: &mut Job,
     ) -> Result<Ran> {
-        let (mut descriptors, mut pumps, mut helpers) =
-            (Vec::new(), JoinSet::new(), JoinSet::new());
+        let (mut descriptors, mut feeders) = (Vec::new(), JoinSet::new());
         for (number, source) in job.caller.inputs.drain(..).filter(|_| launch.takes_input) {
-            descriptors.extend(
-                input::connect(source, &mut helpers)
-                    .cannot("pass on the input")?
-                    .map(|fd| (number, fd)),
-            );
+            let reader = input::connect(source, &mut feeders).cannot("pass on the input")?;
+            descriptors.extend(reader.map(|fd| (number, fd)));
         }
         if launch.plan.shims {
-            let stdin = descriptors.iter().find(|(number, _)| *number == 0);
-            let _ = self
-                .shell_stdin
-                .set(stdin.and_then(|(_, pipe)| Some(rustix::fs::fstat(pipe).ok()?.st_ino)));
+            job.stdin.extend(self.note_stdin(&descriptors));
         }
+        let (pumps, [stdout, stderr]) = self.pumps(launch, keep, job).cannot("open a pipe")?;
+        descriptors.extend([(1, stdout), (2, stderr)]);
+
+        let served = self.open(launch, credential, descriptors, &job.record.scribe).await?;
+        let signal = |signal| served.sandbox.signal(signal);
+        let end = wait(served.wait(), signal, launch.timeout, &mut job.caller.signals).await;
+        let Served { sandbox, seen, mut tasks, .. } = served;
+        drop(sandbox);
+        tasks.shutdown().await;
+        feeders.shutdown().await;
+
+        let kept = pumps.finish(job).await;
+        let has_failed = !matches!(end, Ok(End::Exited(0)));
+        job.outcome.messages.extend(self.notices(&seen, has_failed, &job.record.scribe));
+        Ok(Ran { end, kept, changes: seen.gateway.changes() })
+    }
+
+    /// Returns the program's stdout and stderr too.
+    pub(super) fn pumps(
+        self: &Arc<Self>,
+        launch: &Launch,
+        keep: Keep,
+        job: &Job,
+    ) -> std::io::Result<(Pumps, [OwnedFd; 2])> {
+        let mut pumps = Pumps { running: JoinSet::new(), ended: watch::Sender::new(()) };
         let mut output = |stream: usize, sink: &Sink| {
             let (writer, reader) = pipe::pipe()?;
             let is_shown = keep != Keep::Only;
@@ -72,110 +110,43 @@ impl Supervisor {
                 sink: is_shown.then(|| sink.clone()),
                 keeps: keep != Keep::Nothing,
             };
-            let pumped = pump.run(self.clone(), reader);
-            pumps.spawn(async move { (stream, pumped.await) });
+            let pumped = pump.run(self.clone(), reader, pumps.ended.subscribe());
+            pumps.running.spawn(async move { (stream, pumped.await) });
             writer.into_blocking_fd()
         };
-        let stdout = output(0, &job.caller.stdout).cannot("open a pipe")?;
+        let stdout = output(0, &job.caller.stdout)?;
         let stderr = match &job.caller.stderr {
             None if keep == Keep::Nothing => stdout.try_clone(),
             sink => output(1, sink.as_ref().unwrap_or(&job.caller.stdout)),
         };
-        descriptors.extend([(1, stdout), (2, stderr.cannot("open a pipe")?)]);
-
-        let mut plan = Cow::Borrowed(&launch.plan);
-        let swap = credential
-            .placeholder
-            .take()
-            .map(|placeholder| {
-                Swap::new(placeholder, launch.read_only.clone(), launch.ca_file.clone())
-            })
-            .transpose()?;
-        if let Some(swap) = &swap {
-            policy::trust(plan.to_mut(), swap.authority_pem().into(), true);
-        }
-        let gateway = Gateway::new(launch.hosts.clone(), swap);
-        let Started { sandbox, watch, shims, gateway: sockets } =
-            sandbox::start(&plan, credential, descriptors).await?;
-        let is_served = gateway.serve(sockets, &mut helpers).cannot("serve the sandbox's network");
-        if let Some(socket) = shims {
-            helpers.spawn(server::serve(self.clone(), socket));
-        }
-        let mut used_git = launch.plan.program.ends_with("git");
-        let end = tokio::select! {
-            Err(failure) = async { is_served } => Err(failure),
-            end = wait(&sandbox, launch.timeout, &mut job.caller.signals) => end,
-            end = self.watch(launch, watch, &gateway, &mut used_git) => end,
-        };
-        // With the sandbox gone no process holds the pipes, so the pumps reach their end.
-        drop(sandbox);
-        helpers.shutdown().await;
-        let mut ran = Ran { end, kept: Default::default(), changes: gateway.changes() };
-        for (stream, pumped) in
-            job.unless_signalled(async { Ok(pumps.join_all().await) }).await.unwrap_or_default()
-        {
-            pumped.counts.into_iter().for_each(|(label, count)| {
-                *job.outcome.redactions.entry(label).or_default() += count
-            });
-            (job.outcome.cuts[stream], ran.kept[stream]) = (pumped.cut, pumped.kept);
-        }
-        job.outcome.messages.extend(gateway.notices());
-        if used_git && !matches!(ran.end, Ok(End::Exited(0))) {
-            job.outcome.messages.extend(self.policy.git_advice());
-        }
-        Ok(ran)
-    }
-
-    /// Answers each start of a program. It never returns.
-    async fn watch(
-        &self,
-        launch: &Launch,
-        watch: Watch,
-        gateway: &Gateway,
-        used_git: &mut bool,
-    ) -> Result<End> {
-        let mut last_refused = 0;
-        while let Some(start) = watch.next().await {
-            start
-                .destination()
-                .into_iter()
-                .for_each(|address| gateway.foresee(address, || start.has_server(address)));
-            let Some(program) = start.program() else { continue };
-            *used_git |= program.ends_with("git");
-            if let Err(refusal) = self.policy.judge_start(launch, &program, &|| start.arguments()) {
-                // `execvp` goes on to the next folder of the PATH; say it once.
-                let is_repeat =
-                    std::mem::replace(&mut last_refused, start.process()) == start.process();
-                let line = if is_repeat { String::new() } else { self.message(&refusal.message) };
-                tokio::task::spawn_blocking(move || start.refuse(line.as_bytes()));
-            }
-        }
-        pending().await
+        Ok((pumps, [stdout, stderr?]))
     }
 }
 
-async fn wait(
-    sandbox: &Sandbox,
+/// Passes signals on until the program has `ended`. After a time-out the caller ends what is left.
+pub async fn wait(
+    ended: impl Future<Output = Result<End>>,
+    signal: impl Fn(Signal),
     timeout: Duration,
     signals: &mut mpsc::Receiver<Signal>,
 ) -> Result<End> {
-    let mut ended = std::pin::pin!(sandbox.wait());
+    let mut ended = std::pin::pin!(ended);
     let mut deadline = std::pin::pin!(tokio::time::sleep(timeout));
     loop {
         tokio::select! {
-            status = &mut ended => {
-                let status = status?;
-                return Ok(status.signal().map_or(End::Exited(status.code().unwrap_or(1) as u8), End::Signalled));
-            }
-            Some(signal) = signals.recv() => sandbox.signal(signal),
+            end = &mut ended => return end,
+            Some(arrived) = signals.recv() => signal(arrived),
             () = &mut deadline => break,
         }
     }
-    sandbox.signal(Signal::TERM);
-    let _ = tokio::time::timeout(LAST_WORDS, ended).await;
+    signal(Signal::TERM);
+    if tokio::time::timeout(LAST_WORDS, &mut ended).await.is_err() {
+        signal(Signal::KILL);
+        let _ = tokio::time::timeout(LAST_WORDS, ended).await;
+    }
     let limit = humantime::format_duration(timeout);
     let message = format!(
         "timed out after {limit}, and every process was ended. Do less in one call, or ask the operator to raise `timeout`"
     );
-    Err(Failure { kind: Kind::TimedOut, message })
+    Err(Failure::new(Kind::TimedOut, message))
 }

@@ -2,29 +2,39 @@
 
 pub mod client;
 mod gate;
+mod harness;
 mod input;
 mod known;
 mod launch;
+mod outcome;
 mod pump;
+mod record;
 mod report;
+mod served;
 mod server;
+mod session;
+mod terminal;
 mod wire;
 mod write_input;
 
 use std::os::fd::{OwnedFd, RawFd};
-use std::sync::{Arc, OnceLock};
+use std::sync::{Arc, Mutex, OnceLock, PoisonError, Weak};
 
 use rustix::process::Signal;
-use serde::{Deserialize, Serialize};
 use tokio::sync::mpsc;
 
+pub use self::harness::Connection;
+use self::harness::Harness;
 use self::known::Known;
 use self::launch::Keep;
+pub use self::launch::LAST_WORDS;
+pub use self::outcome::{End, Gated, Outcome, ended};
+use self::record::Record;
+pub use self::session::Session;
 use crate::credential::{Injection, Vault};
-use crate::failure::{Failure, Kind, Result};
-use crate::output::Cut;
+use crate::failure::{Failure, Result};
 use crate::policy::{Launch, Policy, Request, Verdict};
-use crate::redact::{Counts, PLACEHOLDER, Redacted, Redactor, Rules};
+use crate::redact::{PLACEHOLDER, Redacted, Redactor, Rules};
 use crate::registry::Class;
 
 const MAX_MESSAGE: usize = 2000;
@@ -42,37 +52,6 @@ pub struct Caller {
     pub signals: mpsc::Receiver<Signal>,
 }
 
-#[derive(Clone, Copy, PartialEq, Serialize, Deserialize)]
-pub enum End {
-    Exited(u8),
-    Signalled(i32),
-    Failed(Kind),
-    /// Nothing ran: the shim is to run the shell command of that name.
-    InShell,
-}
-
-impl End {
-    pub fn exit_status(self) -> u8 {
-        match self {
-            Self::Exited(code) => code,
-            Self::Signalled(signal) => 128 + signal as u8,
-            Self::Failed(kind) => kind as u8,
-            Self::InShell => Kind::Error as u8,
-        }
-    }
-}
-
-/// Why the gate did not launch a write.
-#[derive(Clone, Copy, Serialize, Deserialize)]
-#[serde(rename_all = "kebab-case")]
-pub enum Gated {
-    DryRun,
-    SkippedDuplicate,
-    UnknownOutcome,
-    PendingApproval,
-    Denied,
-}
-
 /// One call on its way through the pipeline.
 struct Job {
     caller: Caller,
@@ -81,6 +60,8 @@ struct Job {
     /// One that came while no program was there to take it.
     signal: Option<Signal>,
     outcome: Outcome,
+    record: Record,
+    stdin: Vec<Arc<u64>>,
 }
 
 impl Job {
@@ -95,89 +76,38 @@ impl Job {
     }
 }
 
-/// How a call went. All its text is redacted.
-#[derive(Serialize, Deserialize)]
-pub struct Outcome {
-    pub end: End,
-    pub gated: Option<Gated>,
-    pub command: String,
-    /// wardsh's own lines for stderr.
-    pub messages: Vec<String>,
-    pub redactions: Counts,
-    /// Of stdout, and of stderr.
-    pub cuts: [Option<Cut>; 2],
-}
-
-impl Outcome {
-    fn new(end: End) -> Self {
-        Self {
-            end,
-            gated: None,
-            command: String::new(),
-            messages: Vec::new(),
-            redactions: Counts::new(),
-            cuts: [None, None],
-        }
-    }
-
-    /// For a failure that comes before there is a supervisor.
-    pub fn failed(failure: &Failure) -> Self {
-        let message = line(&failure.message, Redactor::new(Rules::default(), Arc::default()));
-        Self {
-            messages: vec![format!("wardsh: {message}\n")],
-            ..Self::new(End::Failed(failure.kind))
-        }
-    }
-}
-
 pub struct Supervisor {
-    policy: Policy,
+    pub policy: Arc<Policy>,
     vault: Vault,
     known: Known,
-    /// Once a shell runs: the pipe that passes wardsh's own stdin on to it, if there is one.
-    shell_stdin: OnceLock<Option<u64>>,
+    /// The pipes that are, or pass on, the stdin of a running call from outside a shell.
+    given_stdin: Mutex<Vec<Weak<u64>>>,
+    harness: OnceLock<Harness>,
 }
 
 impl Supervisor {
     pub fn new(policy: Policy) -> Arc<Self> {
+        let known = Known::default();
+        known.note(policy.dotenv_files());
         Arc::new(Self {
-            known: Known::new(policy.dotenv_files().cloned().collect()),
-            policy,
+            policy: Arc::new(policy),
             vault: Vault::default(),
-            shell_stdin: OnceLock::new(),
+            known,
+            given_stdin: Mutex::default(),
+            harness: OnceLock::new(),
         })
     }
 
     pub async fn handle(self: &Arc<Self>, request: Request, caller: Caller) -> Outcome {
-        let mut job = Job {
-            caller,
-            is_last_exit: request.shell.is_none(),
-            signal: None,
-            outcome: Outcome::new(End::InShell),
-        };
-        let command = request.call.line();
-        if job.is_last_exit && command.contains(PLACEHOLDER) {
-            job.outcome.messages.push(WRITTEN_BACK.into());
-        }
+        let mut job = self.begin(&request, caller);
         let end = self.pipeline(&request, &mut job).await;
-        let mut outcome = job.outcome;
-        outcome.end = match (end, job.signal) {
-            (_, Some(signal)) => End::Signalled(signal.as_raw()),
-            (Ok(end), _) => end,
-            (Err(failure), _) => {
-                outcome.messages.push(failure.message);
-                End::Failed(failure.kind)
-            }
-        };
-        outcome.messages.extend(job.is_last_exit.then(|| self.policy.mend_git()).flatten());
-        outcome.messages = outcome.messages.iter().map(|message| self.message(message)).collect();
-        if request.echo {
-            outcome.command = line(&command, self.redactor(self.rules(None)));
-        }
-        outcome
+        self.finish(&request, job, end)
     }
 
     async fn pipeline(self: &Arc<Self>, request: &Request, job: &mut Job) -> Result<End> {
+        if job.is_last_exit && request.is_later {
+            self.survey_again()?;
+        }
         match self.policy.judge(request)? {
             Verdict::InShell => Ok(End::InShell),
             Verdict::Write(write) => self.gate(*write, job).await,
@@ -186,6 +116,50 @@ impl Supervisor {
                 self.launch(&launch, credential, Keep::Nothing, job).await?.end
             }
         }
+    }
+
+    fn begin(self: &Arc<Self>, request: &Request, caller: Caller) -> Job {
+        let mut job = Job {
+            caller,
+            is_last_exit: request.shell.is_none(),
+            signal: None,
+            outcome: Outcome::new(End::InShell),
+            record: Record::new(self, &request.call),
+            stdin: Vec::new(),
+        };
+        if job.is_last_exit {
+            job.stdin.extend(self.note_stdin(&job.caller.inputs));
+            if request.call.words().any(|word| word.to_string_lossy().contains(PLACEHOLDER)) {
+                job.outcome.messages.push(WRITTEN_BACK.into());
+            }
+        }
+        job
+    }
+
+    fn finish(&self, request: &Request, job: Job, end: Result<End>) -> Outcome {
+        let Job { mut outcome, signal, record, is_last_exit, .. } = job;
+        let failure = end.as_ref().err().filter(|_| signal.is_none());
+        outcome.messages.extend(failure.map(|failure| failure.message.clone()));
+        outcome.end = match (&end, signal) {
+            (_, Some(signal)) => End::Signalled(signal.as_raw()),
+            (Ok(end), _) => *end,
+            (Err(failure), _) => End::Failed(failure.kind),
+        };
+        if is_last_exit {
+            outcome.messages.extend(self.policy.mend_git());
+            // The call may have made a secret file, and the harness's file tools come next.
+            outcome.messages.extend(self.guard_harness().err().map(|failure| failure.message));
+        }
+        outcome.messages.extend(record.close(&outcome, failure));
+        outcome.messages = outcome.messages.iter().map(|message| self.message(message)).collect();
+        if request.echo {
+            outcome.command = line(&request.call.line(), self.redactor(self.rules(None)));
+        }
+        outcome
+    }
+
+    fn survey_again(&self) -> Result<()> {
+        self.policy.survey_again().map(|()| self.known.note(self.policy.dotenv_files()))
     }
 
     /// The redactor learns a value before any program does.
@@ -198,17 +172,29 @@ impl Supervisor {
         Ok(injection)
     }
 
+    /// Reads the credential `name` as each of its tools would, and gives it to none. Returns a warning.
+    pub async fn try_credential(&self, name: &str) -> Result<Option<String>> {
+        let mut is_masked = true;
+        for grant in self.policy.grants(name)? {
+            is_masked &= self.known.learn(name, self.vault.load(&grant).await?.secrets.iter());
+        }
+        Ok((!is_masked).then(|| unmasked(name)))
+    }
+
+    /// The stdin among `inputs` counts as given for as long as the result is kept.
+    fn note_stdin(&self, inputs: &[(RawFd, OwnedFd)]) -> Option<Arc<u64>> {
+        let pipe = Arc::new(pipe_number(&inputs.iter().find(|(number, _)| *number == 0)?.1)?);
+        let mut given = self.given_stdin.lock().unwrap_or_else(PoisonError::into_inner);
+        given.retain(|pipe| pipe.strong_count() > 0);
+        given.push(Arc::downgrade(&pipe));
+        Some(pipe)
+    }
+
     /// Whether `source` is a pipe that a shell made, rather than the stdin that wardsh was given.
     fn has_producer(&self, source: &OwnedFd) -> bool {
-        let inode = rustix::fs::fstat(source).map(|pipe| pipe.st_ino);
-        const PIPEFS: i64 = 0x5049_5045;
-        let is_pipe =
-            rustix::fs::fstatfs(source).is_ok_and(|filesystem| filesystem.f_type == PIPEFS);
-        is_pipe
-            && self
-                .shell_stdin
-                .get()
-                .is_some_and(|shells| inode.is_ok_and(|inode| Some(inode) != *shells))
+        let given = self.given_stdin.lock().unwrap_or_else(PoisonError::into_inner);
+        pipe_number(source)
+            .is_some_and(|pipe| given.iter().flat_map(Weak::upgrade).all(|given| *given != pipe))
     }
 
     /// On the way back into the shell, masked addresses would spoil `tool | jq`.
@@ -230,6 +216,12 @@ impl Supervisor {
     fn message(&self, text: &str) -> String {
         format!("wardsh: {}\n", line(text, self.redactor(self.rules(None))))
     }
+}
+
+fn pipe_number(fd: &OwnedFd) -> Option<u64> {
+    const PIPEFS: i64 = 0x5049_5045;
+    let is_pipe = rustix::fs::fstatfs(fd).ok()?.f_type == PIPEFS;
+    rustix::fs::fstat(fd).ok().filter(|_| is_pipe).map(|pipe| pipe.st_ino)
 }
 
 const WRITTEN_BACK: &str = "warning: this command has a placeholder of wardsh's in it. That stands for a secret which was \

@@ -1,12 +1,14 @@
-//! Serves the shims of one shell sandbox. Whatever arrives here may come from any program in it.
+//! Serves the calls from one sandbox. Whatever arrives here may come from any program in it.
 
+use std::ffi::OsString;
 use std::io;
 use std::os::fd::{AsFd, OwnedFd};
+use std::os::unix::ffi::OsStringExt;
 use std::pin::Pin;
 use std::sync::Arc;
 
 use rustix::process::Signal;
-use tokio::io::{BufReader, Interest};
+use tokio::io::Interest;
 use tokio::net::{UnixListener, UnixStream};
 use tokio::sync::mpsc;
 use tokio::task::JoinSet;
@@ -22,6 +24,7 @@ const MAX_CALLS: usize = 128;
 pub fn serve(
     supervisor: Arc<Supervisor>,
     socket: OwnedFd,
+    is_harness: bool,
 ) -> Pin<Box<dyn Future<Output = ()> + Send>> {
     Box::pin(async move {
         let Ok(listener) = UnixListener::from_std(socket.into()) else { return };
@@ -29,7 +32,7 @@ pub fn serve(
         loop {
             tokio::select! {
                 accepted = listener.accept(), if calls.len() < MAX_CALLS => match accepted {
-                    Ok((stream, _)) => drop(calls.spawn(answer(supervisor.clone(), stream))),
+                    Ok((stream, _)) => drop(calls.spawn(answer(supervisor.clone(), stream, is_harness))),
                     // Out of descriptors: a call that ends frees some.
                     Err(_) => if calls.join_next().await.is_none() { return },
                 },
@@ -40,20 +43,28 @@ pub fn serve(
 }
 
 /// Returns early, which ends the tool, when the shim goes away.
-async fn answer(supervisor: Arc<Supervisor>, mut stream: UnixStream) -> io::Result<()> {
+async fn answer(
+    supervisor: Arc<Supervisor>,
+    mut stream: UnixStream,
+    is_harness: bool,
+) -> io::Result<()> {
     let (_, fds) = stream
         .async_io(Interest::READABLE, || descriptors::receive(stream.as_fd(), &mut [0]))
         .await?;
-    let (reader, mut writer) = stream.split();
-    let mut reader = BufReader::new(reader);
-    let (kind, body) = wire::read(&mut reader).await?;
+    let (kind, body) = wire::read(&mut stream).await?;
+    if let Some(harness) = supervisor.harness.get().filter(|_| is_harness && kind == wire::MCP) {
+        let connection = (stream, OsString::from_vec(body).into());
+        return harness.connections.send(connection).await.map_err(io::Error::other);
+    }
+    let (mut reader, mut writer) = stream.split();
     if kind == wire::LIST {
         let text = listing::render(&supervisor.policy.registry, serde_json::from_slice(&body)?);
         return wire::write(&mut writer, wire::STDOUT, text.as_bytes()).await;
     }
     let wire::Opening { mut request, inputs, merged } = serde_json::from_slice(&body)?;
-    // It came from the shell, whatever it claims.
-    request.shell.get_or_insert_default();
+    // Where it came from decides, whatever it claims.
+    request.shell = (!is_harness).then(|| request.shell.unwrap_or_default());
+    (request.is_inside, request.is_later) = (true, true);
 
     let [(stdout, mut out), (stderr, mut err)] = [(); 2].map(|()| mpsc::channel(1));
     let ((signal, signals), (close, mut closed)) = (mpsc::channel(8), mpsc::channel(2));

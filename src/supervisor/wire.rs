@@ -15,6 +15,8 @@ use crate::policy::Request;
 pub const OPEN: u8 = b'O';
 /// From the shim, instead: the form in which it wants the list of tools, which comes as STDOUT.
 pub const LIST: u8 = b'L';
+/// From a harness's `wardsh mcp`, instead: its working directory. The protocol's own bytes follow.
+pub const MCP: u8 = b'M';
 /// From the shim: a signal's number.
 pub const SIGNAL: u8 = b'S';
 /// From the supervisor, output. From the shim, that the stream's reader has left.

@@ -1,0 +1,95 @@
+//! The record of what the agent did: one line of JSON for each event, in the state folder.
+
+mod read;
+
+use std::fs::{self, File};
+use std::io::{self, Write};
+use std::os::unix::fs::{FileExt, MetadataExt, OpenOptionsExt};
+use std::path::{Path, PathBuf};
+
+use serde::{Deserialize, Serialize};
+
+pub use self::read::Reader;
+use crate::redact::Counts;
+
+pub const VERSION: u32 = 1;
+const MAX_BYTES: u64 = 16 << 20;
+/// Beside the one that is being written.
+const OLDER_FILES: usize = 5;
+
+#[derive(Clone, Copy, Default, PartialEq, Serialize, Deserialize, clap::ValueEnum)]
+#[serde(rename_all = "kebab-case")]
+pub enum Event {
+    /// A call has ended
+    #[default]
+    Call,
+    /// A tool is about to start
+    Launch,
+    /// A call, or a program that it started, was refused
+    Refusal,
+    /// A connection was refused
+    RefusedHost,
+}
+
+/// All its text is redacted.
+#[derive(Clone, Default, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase", default)]
+pub struct Entry {
+    pub version: u32,
+    pub time: String,
+    pub event: Event,
+    /// The same in all the lines about one call.
+    pub call: String,
+    pub workspace: String,
+    pub argv: Vec<String>,
+    pub verdict: String,
+    pub tool: Option<String>,
+    pub credential: Option<String>,
+    pub exit_status: Option<u8>,
+    pub duration_ms: Option<u64>,
+    pub redactions: Counts,
+    pub host: Option<String>,
+    pub reason: Option<String>,
+    /// The change to the registry that would have allowed it.
+    pub remedy: Option<String>,
+}
+
+/// Age 0 is the file that is being written.
+pub fn file(state: &Path, age: usize) -> PathBuf {
+    state.join(if age == 0 { "audit.jsonl".into() } else { format!("audit.{age}.jsonl") })
+}
+
+/// If `is_durable`, the line is on the disk when this returns.
+pub fn append(state: &Path, entry: Entry, is_durable: bool) -> io::Result<()> {
+    let (mut log, length) = lock(state)?;
+    // A crash or a full disk may have left half a line, which must not swallow this one.
+    let mut last = [b'\n'];
+    log.read_at(&mut last, length.saturating_sub(1))?;
+    let mut line = if last == [b'\n'] { Vec::new() } else { vec![b'\n'] };
+    let time = humantime::format_rfc3339_millis(std::time::SystemTime::now()).to_string();
+    serde_json::to_writer(&mut line, &Entry { version: VERSION, time, ..entry })?;
+    line.push(b'\n');
+    let written = log.write_all(&line);
+    // By hand, since a sandbox that was forked meanwhile shares the lock until it closes its copy.
+    log.unlock()?;
+    written.and_then(|()| if is_durable { log.sync_data() } else { Ok(()) })
+}
+
+/// The current file, locked and with room in it, and its length.
+fn lock(state: &Path) -> io::Result<(File, u64)> {
+    let path = file(state, 0);
+    loop {
+        let log = File::options().read(true).append(true).create(true).mode(0o600).open(&path)?;
+        log.lock()?;
+        let opened = log.metadata()?;
+        if !path.metadata().is_ok_and(|named| named.ino() == opened.ino()) {
+            continue; // another call has rotated it
+        }
+        if opened.len() < MAX_BYTES {
+            return Ok((log, opened.len()));
+        }
+        for age in (0..OLDER_FILES).rev().filter(|&age| file(state, age).exists()) {
+            fs::rename(file(state, age), file(state, age + 1))?;
+        }
+    }
+}

@@ -1,0 +1,116 @@
+//! Tries each promise on this machine: the real program, in a throwaway workspace, with a canary.
+
+use std::path::Path;
+use std::process::{Command, Stdio};
+use std::{fs, io};
+
+const REGISTRY: &str = r#"version = 1
+shell.commands = ["cat", "tr", "sleep", "mv"]
+credentials.canary.env = "CANARY"
+credentials.other.env = "OTHER"
+
+[tools.use]
+program = "bash"
+args = ["-c"]
+credential = "canary"
+inject.env = "TOKEN"
+runs = ["sleep", "tr"]
+reads = "*"
+
+[tools.post]
+program = "bash"
+args = ["-c"]
+workspace = "write"
+writes = "*"
+"#;
+
+/// Each string prints `yes` if the promise holds. A secret is disguised on its way out, or the
+/// redactor would hide a broken sandbox.
+const PROOFS: [(&str, &str); 8] = [
+    (
+        "a tool gets its one credential, and no other",
+        r#"use '[ ${#TOKEN} = 32 ] && [ -z "$OTHER$CANARY" ] && echo yes'"#,
+    ),
+    (
+        "the shell reaches no credential",
+        "use 'echo; sleep 1' | { read -r; { set; cat /proc/*/environ; } | tr 0-9a-f g-v >&2; } && echo yes",
+    ),
+    ("only declared programs start", "cat /dev/null && ! id && ! /bin/ls && echo yes"),
+    (
+        "secret paths are unreadable",
+        "cat deep/plain && ! tr 0-9a-f g-v < deep/.env >&2 && ! echo > deep/.env && echo yes",
+    ),
+    ("output is redacted", r#"[ "$(use 'echo $TOKEN')" = '[REDACTED:canary]' ] && echo yes"#),
+    (
+        "a write needs --confirm, and happens once",
+        r#"w='echo x >> done'; ! post "$w" >&2 && [ ! -e done ] && post "$w" --confirm && post "$w" --confirm >&2 && [ "$(cat done)" = x ] && echo yes"#,
+    ),
+    (
+        "no call widens a later one",
+        "echo > free && ! echo >> .git/config && ! echo > .git/hooks/x && ! mv deep moved && echo yes",
+    ),
+    ("no process is left behind", "( exec -a \"$PWD/left\" sleep 30 ) & echo yes"),
+];
+
+/// Each promise, with what went wrong if anything did.
+pub fn run(wardsh: &Path) -> io::Result<Vec<(&'static str, Option<String>)>> {
+    let folder = tempfile::Builder::new().prefix("wardsh-doctor-").tempdir()?;
+    let (base, mut random) = (folder.path().canonicalize()?, [0; 32]);
+    rustix::rand::getrandom(&mut random, rustix::rand::GetRandomFlags::empty())?;
+    let (canary, other) = (hex::encode(&random[..16]), hex::encode(&random[16..]));
+    let files = [
+        ("tools.toml", REGISTRY),
+        ("work/deep/.env", &format!("KEY={other}\n")),
+        ("work/deep/plain", ""),
+        ("work/.git/HEAD", "ref: refs/heads/main\n"),
+        ("work/.git/config", ""),
+        ("work/.git/hooks/sample", ""),
+    ];
+    for (name, text) in files {
+        fs::create_dir_all(base.join(name).parent().unwrap_or(&base))?;
+        fs::write(base.join(name), text)?;
+    }
+    let disguised = |text: &str| {
+        text.chars().filter_map(|c| char::from_digit(c.to_digit(16)? + 16, 36)).collect::<String>()
+    };
+    let forms = [disguised(&canary), disguised(&other), canary.clone(), other.clone()];
+
+    let prove = |string: &str| {
+        let ran = Command::new(wardsh)
+            .args(["--registry", "../tools.toml", "--workspace", ".", "-c", string])
+            .current_dir(base.join("work"))
+            .envs([
+                ("CANARY", canary.as_ref()),
+                ("OTHER", other.as_ref()),
+                ("WARDSH_STATE", base.join("state").as_os_str()),
+            ])
+            .stdin(Stdio::null())
+            .output()?;
+        let said = String::from_utf8_lossy(&[&ran.stdout[..], &ran.stderr].concat()).into_owned();
+        Ok(if forms.iter().any(|form| said.contains(form)) {
+            Some("the canary got out. Give this machine no real credential, and report it".into())
+        } else if is_running(&base.join("work/left")) {
+            Some("a process outlived its call. Report it".into())
+        } else if ran.stdout == b"yes\n" {
+            None
+        } else {
+            let ours = said
+                .lines()
+                .find_map(|line| line.strip_prefix("wardsh: "))
+                .filter(|_| ran.status.code() == Some(125));
+            Some(
+                ours.unwrap_or(
+                    "it does not hold. Give this machine no real credential, and report it",
+                )
+                .into(),
+            )
+        })
+    };
+    PROOFS.iter().map(|(promise, string)| prove(string).map(|fault| (*promise, fault))).collect()
+}
+
+fn is_running(name: &Path) -> bool {
+    let processes = fs::read_dir("/proc").into_iter().flatten().flatten();
+    let mut lines = processes.flat_map(|process| fs::read(process.path().join("cmdline")));
+    lines.any(|line| line.starts_with(name.as_os_str().as_encoded_bytes()))
+}

@@ -1,0 +1,60 @@
+//! What a call from outside is judged by: the registry, the workspace and the working directory.
+
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+
+use rustix::process::{
+    DumpableBehavior, Resource, Rlimit, getrlimit, set_dumpable_behavior, setrlimit,
+};
+
+use super::Options;
+use crate::failure::{Cannot, Result};
+use crate::places::Places;
+use crate::policy::{Choices, Policy};
+use crate::registry::{self, Registry};
+use crate::supervisor::Supervisor;
+
+pub struct Setting {
+    pub places: Places,
+    /// `None` for the built-in registry.
+    pub file: Option<PathBuf>,
+    workspace: Option<PathBuf>,
+    pub cwd: PathBuf,
+}
+
+pub fn working_directory() -> Result<PathBuf> {
+    std::env::current_dir().cannot("find the working directory")
+}
+
+impl Setting {
+    pub fn read(options: &Options) -> Result<Self> {
+        let places = Places::find()?;
+        let file = registry::find(options.registry(), &places.config);
+        Ok(Self { places, file, workspace: options.workspace(), cwd: working_directory()? })
+    }
+
+    pub fn registry(&self) -> Result<Registry> {
+        registry::load(self.file.as_deref())
+    }
+
+    pub fn choices<'a>(&'a self, script: Option<&'a Path>) -> Choices<'a> {
+        Choices {
+            registry_file: self.file.as_deref(),
+            workspace: self.workspace.as_deref(),
+            cwd: &self.cwd,
+            script,
+        }
+    }
+
+    pub fn policy(&self, script: Option<&Path>) -> Result<Policy> {
+        Policy::new(self.registry()?, &self.places, &self.choices(script))
+    }
+
+    pub fn supervisor(&self, script: Option<&Path>) -> Result<Arc<Supervisor>> {
+        // Credentials pass through this process: no core dump, and no debugger of the same user.
+        set_dumpable_behavior(DumpableBehavior::NotDumpable).cannot("shield the supervisor")?;
+        let files = getrlimit(Resource::Nofile).maximum;
+        let _ = setrlimit(Resource::Nofile, Rlimit { current: files, maximum: files });
+        self.policy(script).map(Supervisor::new)
+    }
+}

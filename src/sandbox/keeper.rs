@@ -1,0 +1,261 @@
+//! The program of a sandbox that lasts for a connection: it starts one bash for each command.
+//!
+//! All of them descend from it, so a later command can see and signal an earlier one's server. It
+//! is as confined as they are, and the supervisor trusts nothing that it says.
+
+use std::ffi::{CString, OsString};
+use std::fs::File;
+use std::io::{self, Read, Write};
+use std::os::fd::{AsFd, AsRawFd, OwnedFd};
+use std::os::unix::ffi::{OsStrExt, OsStringExt};
+use std::os::unix::fs::FileExt;
+use std::os::unix::process::ExitStatusExt;
+use std::path::PathBuf;
+use std::process::ExitStatus;
+use std::sync::atomic::{AtomicBool, Ordering};
+use std::sync::{Arc, Mutex, PoisonError};
+
+use rustix::event::{PollFd, PollFlags, poll};
+use rustix::fs::{MemfdFlags, memfd_create};
+use rustix::io::retry_on_intr;
+use rustix::net::{self, AddressFamily, SocketFlags, SocketType};
+use rustix::process::{self, Pid, PidfdFlags, Signal, WaitOptions};
+use tokio::io::Interest;
+use tokio::io::unix::AsyncFd;
+
+use super::{descriptors, sys, tree};
+
+/// wardsh is the keeper when it is started under this name, with the path of bash.
+pub const NAME: &str = "wardsh-session";
+/// Linux takes no longer argument.
+const MAX_ARGUMENT: usize = (128 << 10) - 1;
+
+/// The supervisor's end of one command. Dropping it while the command runs ends its processes.
+pub struct Command {
+    socket: AsyncFd<OwnedFd>,
+    has_ended: AtomicBool,
+}
+
+/// The supervisor's end of a keeper's stdin, and the keeper's.
+pub fn sockets() -> io::Result<(OwnedFd, OwnedFd)> {
+    Ok(net::socketpair(AddressFamily::UNIX, SocketType::SEQPACKET, SocketFlags::CLOEXEC, None)?)
+}
+
+impl Command {
+    pub fn start(
+        keeper: &OwnedFd,
+        text: &[u8],
+        [stdout, stderr]: [OwnedFd; 2],
+    ) -> io::Result<Self> {
+        let ((ours, theirs), text) = (sockets()?, in_memory(text)?);
+        descriptors::send(
+            keeper.as_fd(),
+            &[0],
+            &[theirs.as_fd(), text.as_fd(), stdout.as_fd(), stderr.as_fd()],
+        )?;
+        Ok(Self { socket: descriptors::awaitable(ours)?, has_ended: false.into() })
+    }
+
+    /// Signals every process that the command started.
+    pub fn signal(&self, signal: Signal) {
+        let _ = descriptors::send(self.socket.as_fd(), &[signal.as_raw() as u8], &[]);
+    }
+
+    pub fn has_ended(&self) -> bool {
+        self.has_ended.load(Ordering::Relaxed)
+    }
+
+    /// How it ended, and the working directory of the next. `None` if the keeper is gone.
+    pub async fn wait(&self) -> Option<(ExitStatus, PathBuf)> {
+        let mut report = vec![0; 4200];
+        let receive = |socket: &OwnedFd| descriptors::receive(socket.as_fd(), &mut report);
+        let (length, _) = self.socket.async_io(Interest::READABLE, receive).await.ok()?;
+        let (status, cwd) = report[..length].split_first_chunk()?;
+        self.has_ended.store(true, Ordering::Relaxed);
+        Some((
+            ExitStatus::from_raw(i32::from_ne_bytes(*status)),
+            OsString::from_vec(cwd.to_vec()).into(),
+        ))
+    }
+}
+
+fn in_memory(content: &[u8]) -> io::Result<File> {
+    let file = File::from(memfd_create("command", MemfdFlags::CLOEXEC)?);
+    file.write_all_at(content, 0).map(|()| file)
+}
+
+/// What one command leaves to the next.
+#[derive(Clone)]
+struct State {
+    cwd: Vec<u8>,
+    /// As bash's `export -p` prints them.
+    exports: Vec<u8>,
+}
+
+struct Keeper {
+    bash: CString,
+    state: Mutex<State>,
+}
+
+fn quoted(text: &[u8]) -> Vec<u8> {
+    shlex::bytes::try_quote(text).unwrap_or_default().into_owned()
+}
+
+/// Serves commands from stdin until that closes.
+pub fn run(bash: OsString) -> io::Result<()> {
+    let export = |(name, value): (OsString, OsString)| {
+        [b"export ", name.as_bytes(), b"=", &quoted(value.as_bytes()), b"\n"].concat()
+    };
+    let state = State {
+        cwd: std::env::current_dir()?.into_os_string().into_vec(),
+        exports: std::env::vars_os().flat_map(export).collect(),
+    };
+    let keeper =
+        Arc::new(Keeper { bash: CString::new(bash.into_vec())?, state: Mutex::new(state) });
+    let requests = io::stdin().as_fd().try_clone_to_owned()?;
+    rustix::stdio::dup2_stdin(File::open("/dev/null")?)?;
+    loop {
+        retry_on_intr(|| poll(&mut [PollFd::new(&requests, PollFlags::IN)], None))?;
+        let (1.., fds) = descriptors::receive(requests.as_fd(), &mut [0])? else { return Ok(()) };
+        let Ok([socket, text, stdout, stderr]) = <[OwnedFd; 4]>::try_from(fds) else { continue };
+        let keeper = keeper.clone();
+        // Without a thread the socket closes, and the supervisor hears of it.
+        let _ = std::thread::Builder::new().spawn(move || {
+            let mut complaints = File::from(stderr);
+            let status = keeper.serve(&socket, text.into(), [stdout.as_fd(), complaints.as_fd()]);
+            let status = status.unwrap_or_else(|cause| {
+                let _ = writeln!(complaints, "wardsh: cannot start bash: {cause}");
+                125 << 8
+            });
+            drop((stdout, complaints));
+            let report = [&status.to_ne_bytes()[..], &keeper.state().cwd].concat();
+            descriptors::send(socket.as_fd(), &report, &[])
+        });
+    }
+}
+
+impl Keeper {
+    fn state(&self) -> std::sync::MutexGuard<'_, State> {
+        self.state.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+
+    /// Returns the wait status.
+    fn serve(
+        &self,
+        socket: &OwnedFd,
+        mut text: File,
+        streams: [std::os::fd::BorrowedFd; 2],
+    ) -> io::Result<i32> {
+        let path = |file: &File| format!("/proc/{}/fd/{}", std::process::id(), file.as_raw_fd());
+        let mut command = Vec::new();
+        if text.read_to_end(&mut command)? > MAX_ARGUMENT {
+            command = format!(". {}", path(&text)).into();
+        }
+        let State { mut cwd, exports } = self.state().clone();
+        if !std::path::Path::new(std::ffi::OsStr::from_bytes(&cwd)).join(".").is_dir() {
+            cwd = std::env::current_dir()?.into_os_string().into_vec();
+            self.state().cwd = cwd.clone();
+            rustix::io::write(streams[1], b"wardsh: the working directory is gone, so this runs where the first command did\n")?;
+        }
+
+        // bash reads this file first. It notes the state there now, and again as it exits.
+        let notes = in_memory(b"")?;
+        let note = format!(
+            r#"{{ builtin printf "%s\0" "$PWD"; builtin export -p; builtin printf "\0"; }} >>{}"#,
+            path(&notes)
+        );
+        let finish = format!("\n{note}\ntrap '{{ set +xe; {note}; }} 2>/dev/null' EXIT\n");
+        let script = [
+            b"unset BASH_ENV HOME; export -n SHELL\n",
+            &exports[..],
+            b"PWD=",
+            &quoted(&cwd),
+            finish.as_bytes(),
+        ]
+        .concat();
+        notes.write_all_at(&script, 0)?;
+        // Without HOME and SHELL, bash would look the user up.
+        let env = [
+            format!("BASH_ENV={}", path(&notes)).into(),
+            b"HOME=/".to_vec(),
+            [b"SHELL=", self.bash.as_bytes()].concat(),
+            [b"PWD=", &cwd[..]].concat(),
+        ];
+        let bash = self.spawn([b"bash".to_vec(), b"-c".to_vec(), command], env, cwd, streams)?;
+        let status = attend(bash, socket)?;
+
+        let mut noted = Vec::new();
+        notes.take(16 << 20).read_to_end(&mut noted)?;
+        let noted: Vec<_> =
+            noted.get(script.len()..).unwrap_or_default().split(|&byte| byte == 0).collect();
+        // A command that changed nothing must not undo what another did meanwhile.
+        if let [old_cwd, old_exports, cwd, exports, _] = noted[..] {
+            let state = &mut *self.state();
+            for (kept, old, new) in
+                [(&mut state.cwd, old_cwd, cwd), (&mut state.exports, old_exports, exports)]
+            {
+                if old != new {
+                    *kept = new.to_vec();
+                }
+            }
+        }
+        Ok(status)
+    }
+
+    fn spawn(
+        &self,
+        argv: [Vec<u8>; 3],
+        env: [Vec<u8>; 4],
+        cwd: Vec<u8>,
+        streams: [std::os::fd::BorrowedFd; 2],
+    ) -> io::Result<Pid> {
+        let list = |strings: &[Vec<u8>]| {
+            super::CStrings::new(strings.iter().map(|string| [&string[..], b"", b""]))
+        };
+        let (argv, env) = list(&argv)
+            .and_then(|argv| Ok((argv, list(&env)?)))
+            .map_err(|failure| io::Error::other(failure.message))?;
+        let (argv, env, cwd) = (argv.pointers(), env.pointers(), CString::new(cwd)?);
+        let become_bash = || {
+            process::setsid()?;
+            // Orphans stay below it, where a time-out finds them.
+            process::set_child_subreaper(Some(Pid::INIT))?;
+            process::chdir(&*cwd)?;
+            rustix::stdio::dup2_stdout(streams[0])?;
+            rustix::stdio::dup2_stderr(streams[1])?;
+            sys::default_signal_actions();
+            // SAFETY: `pointers` gives such lists.
+            unsafe { sys::execve(&self.bash, &argv, &env) }
+        };
+        let failure = std::cell::Cell::new(Ok(()));
+        let bash = sys::vfork(&|| failure.set(become_bash()))?;
+        Ok(failure
+            .get()
+            .inspect_err(|_| _ = process::waitpid(Some(bash), WaitOptions::empty()))
+            .map(|()| bash)?)
+    }
+}
+
+/// Passes signals on until bash ends. A command that was signalled leaves no process behind.
+fn attend(bash: Pid, socket: &OwnedFd) -> io::Result<i32> {
+    let (ended, mut signalled) = (process::pidfd_open(bash, PidfdFlags::empty())?, Vec::new());
+    loop {
+        let mut events = [PollFd::new(&ended, PollFlags::IN), PollFd::new(socket, PollFlags::IN)];
+        retry_on_intr(|| poll(&mut events, None))?;
+        if !events[0].revents().is_empty() {
+            break;
+        }
+        let mut number = [Signal::KILL.as_raw() as u8];
+        let _ = descriptors::receive(socket.as_fd(), &mut number);
+        let _ = process::kill_process(bash, Signal::STOP);
+        signalled.extend(tree::stop_descendants(bash));
+        let signal = Signal::from_named_raw(number[0].into()).unwrap_or(Signal::KILL);
+        tree::signal_all(&[&signalled[..], &[bash]].concat(), signal);
+    }
+    for process in signalled {
+        let _ = process::kill_process(process, Signal::STOP);
+        tree::signal_all(&[tree::stop_descendants(process), vec![process]].concat(), Signal::KILL);
+    }
+    let ended = retry_on_intr(|| process::waitpid(Some(bash), WaitOptions::empty()))?;
+    Ok(ended.map_or(0, |(_, status)| status.as_raw()))
+}

@@ -1,0 +1,98 @@
+//! Makes mounts, while a sandbox is built and while it runs. Nothing here allocates.
+
+use std::ffi::CStr;
+use std::os::fd::{AsFd, BorrowedFd, OwnedFd};
+
+use rustix::fs::{
+    self, AtFlags, FileType, Mode, OFlags, ResolveFlags, StatVfsMountFlags, StatxAttributes,
+    StatxFlags,
+};
+use rustix::io::{Errno, Result};
+use rustix::mount::{self, MountAttrFlags, MoveMountFlags, OpenTreeFlags};
+
+use super::{Access, Guard, sys};
+
+pub type Options = &'static [(&'static CStr, &'static CStr)];
+
+/// Both are in the sandbox's mount namespace. Only its first process holds them.
+pub struct Roots {
+    pub host: OwnedFd,
+    pub new: OwnedFd,
+}
+
+impl Roots {
+    pub fn guard(&self, guard: Guard, at: &CStr) -> Result<()> {
+        let (base, closed) = (self.base(guard), flags(Access::DATA));
+        let cover = match guard {
+            Guard::Pinned | Guard::Frozen => copy(base, at, flags(Access::CODE)),
+            // A device on a `nodev` mount: opening it fails, and git cannot record it.
+            Guard::HiddenFile => copy(self.host.as_fd(), c"dev/null", closed),
+            Guard::HiddenFolder => filesystem(c"tmpfs", &[(c"mode", c"0")], closed),
+        };
+        attach(cover?, base, at)
+    }
+
+    /// Like `guard`, unless it is there already. Replacing a file from outside removes its guard.
+    pub fn renew(&self, guard: Guard, at: &CStr) -> Result<()> {
+        let entry = match exactly(self.base(guard), at) {
+            Err(Errno::NOENT | Errno::NOTDIR | Errno::LOOP) => return Ok(()), // gone meanwhile
+            entry => entry?,
+        };
+        let found =
+            fs::statx(&entry, c"", AtFlags::EMPTY_PATH, StatxFlags::TYPE | StatxFlags::MODE)?;
+        let is_mount = found.stx_attributes.contains(StatxAttributes::MOUNT_ROOT);
+        let is_sealed =
+            is_mount && fs::fstatvfs(&entry)?.f_flag.contains(StatVfsMountFlags::RDONLY);
+        let holds = match guard {
+            Guard::Pinned => is_mount,
+            Guard::Frozen => is_sealed,
+            Guard::HiddenFile => {
+                is_sealed
+                    && FileType::from_raw_mode(found.stx_mode.into()) == FileType::CharacterDevice
+            }
+            Guard::HiddenFolder => is_sealed && found.stx_mode & 0o777 == 0,
+        };
+        if holds { Ok(()) } else { self.guard(guard, at) }
+    }
+
+    /// A mount point cannot be moved, wherever in the namespace the mount is. So a pin goes into
+    /// the host's tree, out of sight, and files still move freely in and out of a pinned folder.
+    fn base(&self, guard: Guard) -> BorrowedFd<'_> {
+        if guard == Guard::Pinned { self.host.as_fd() } else { self.new.as_fd() }
+    }
+}
+
+pub fn flags(access: Access) -> MountAttrFlags {
+    let mut flags = MountAttrFlags::MOUNT_ATTR_NOSUID | MountAttrFlags::MOUNT_ATTR_NODEV;
+    flags.set(MountAttrFlags::MOUNT_ATTR_RDONLY, !access.write);
+    flags.set(MountAttrFlags::MOUNT_ATTR_NOEXEC, !access.code);
+    flags
+}
+
+/// Opens the very entry that the plan names. A symlink put in since then leads nowhere.
+pub fn exactly(base: BorrowedFd, path: &CStr) -> Result<OwnedFd> {
+    let flags = OFlags::PATH | OFlags::NOFOLLOW | OFlags::CLOEXEC;
+    fs::openat2(base, path, flags, Mode::empty(), ResolveFlags::NO_SYMLINKS)
+}
+
+pub fn filesystem(kind: &CStr, options: Options, flags: MountAttrFlags) -> Result<OwnedFd> {
+    let context = mount::fsopen(kind, mount::FsOpenFlags::empty())?;
+    for (name, value) in options {
+        mount::fsconfig_set_string(&context, *name, *value)?;
+    }
+    mount::fsconfig_create(&context)?;
+    mount::fsmount(&context, mount::FsMountFlags::empty(), flags)
+}
+
+pub fn copy(base: BorrowedFd, path: &CStr, flags: MountAttrFlags) -> Result<OwnedFd> {
+    let how =
+        OpenTreeFlags::OPEN_TREE_CLONE | OpenTreeFlags::AT_RECURSIVE | OpenTreeFlags::AT_EMPTY_PATH;
+    let tree = mount::open_tree(exactly(base, path)?, c"", how)?;
+    sys::restrict_mount(tree.as_fd(), flags, true)?;
+    Ok(tree)
+}
+
+pub fn attach(tree: OwnedFd, root: BorrowedFd, at: &CStr) -> Result<()> {
+    let how = MoveMountFlags::MOVE_MOUNT_F_EMPTY_PATH | MoveMountFlags::MOVE_MOUNT_T_EMPTY_PATH;
+    mount::move_mount(tree, c"", exactly(root, at)?, c"", how)
+}

@@ -1,0 +1,121 @@
+//! The calls of one connection. Its shell's sandbox lasts, with the working directory, the exported
+//! variables and the processes in the background.
+
+use std::ffi::OsString;
+use std::os::fd::OwnedFd;
+use std::path::PathBuf;
+use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+
+use super::launch::{self, Keep};
+use super::served::Served;
+use super::{Caller, End, Job, Outcome, Supervisor};
+use crate::credential::Injection;
+use crate::failure::{Cannot, Failure, Result};
+use crate::policy::{Call, Launch, Request};
+use crate::sandbox::keeper;
+
+/// Dropping it ends every process of its shell.
+pub struct Session {
+    pub supervisor: Arc<Supervisor>,
+    /// With whether it is as a sandbox sees it.
+    cwd: Mutex<(PathBuf, bool)>,
+    shell: tokio::sync::Mutex<Option<Arc<Shell>>>,
+}
+
+struct Shell {
+    launch: Launch,
+    served: Served,
+    keeper: OwnedFd,
+}
+
+impl Session {
+    pub fn new(supervisor: Arc<Supervisor>, cwd: PathBuf, is_inside: bool) -> Self {
+        Self { supervisor, cwd: Mutex::new((cwd, is_inside)), shell: Default::default() }
+    }
+
+    pub async fn tool(&self, name: &str, args: Vec<String>, caller: Caller) -> Outcome {
+        let call = Call::Program {
+            name: name.into(),
+            args: args.into_iter().map(OsString::from).collect(),
+        };
+        self.supervisor.handle(self.request(call), caller).await
+    }
+
+    pub async fn shell(&self, command: &str, caller: Caller) -> Outcome {
+        let request = self.request(Call::Shell(vec!["-c".into(), command.into()]));
+        let mut job = self.supervisor.begin(&request, caller);
+        let end = self.run(command, &mut job).await;
+        self.supervisor.finish(&request, job, end)
+    }
+
+    fn request(&self, call: Call) -> Request {
+        let (cwd, is_inside) = &*self.cwd();
+        Request { is_inside: *is_inside, is_later: true, ..Request::new(call, cwd) }
+    }
+
+    fn cwd(&self) -> MutexGuard<'_, (PathBuf, bool)> {
+        self.cwd.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+
+    async fn run(&self, text: &str, job: &mut Job) -> Result<End> {
+        if text.contains('\0') {
+            return Err(Failure::error(
+                "the command holds a NUL character, which bash cannot take",
+            ));
+        }
+        let (supervisor, shell) = (&self.supervisor, self.ready_shell(job).await?);
+        let (pumps, streams) =
+            supervisor.pumps(&shell.launch, Keep::Nothing, job).cannot("open a pipe")?;
+        let command = keeper::Command::start(&shell.keeper, text.as_bytes(), streams);
+        let command = command.cannot("reach the shell")?;
+        let ended = async {
+            let (status, cwd) = command.wait().await.ok_or_else(|| Failure::error(LOST))?;
+            *self.cwd() = (cwd, true);
+            Ok(End::from(status))
+        };
+        let end = launch::wait(
+            ended,
+            |signal| command.signal(signal),
+            shell.launch.timeout,
+            &mut job.caller.signals,
+        )
+        .await;
+        if !command.has_ended() {
+            // Its keeper is gone or stopped, so only the end of the sandbox is sure to end it.
+            shell.served.sandbox.signal(rustix::process::Signal::KILL);
+            self.shell.lock().await.take_if(|current| Arc::ptr_eq(current, &shell));
+        }
+        pumps.finish(job).await;
+        let has_failed = !matches!(end, Ok(End::Exited(0)));
+        job.outcome.messages.extend(supervisor.notices(
+            &shell.served.seen,
+            has_failed,
+            &job.record.scribe,
+        ));
+        end
+    }
+
+    /// The shell, with every secret file that there is now hidden from it.
+    async fn ready_shell(&self, job: &mut Job) -> Result<Arc<Shell>> {
+        let (supervisor, mut current) = (&self.supervisor, self.shell.lock().await);
+        supervisor.survey_again()?;
+        if let Some(shell) = current.take() {
+            let (guards, files) = supervisor.policy.renewal();
+            if shell.served.sandbox.renew(&guards, &files).is_ok() {
+                return Ok(current.insert(shell).clone());
+            }
+            shell.served.sandbox.signal(rustix::process::Signal::KILL);
+            job.outcome.messages.push(LOST.into());
+        }
+        let (cwd, is_inside) = self.cwd().clone();
+        let launch = supervisor.policy.session(&cwd, is_inside)?;
+        let (keeper, its_stdin) = keeper::sockets().cannot("open a socket")?;
+        let descriptors = vec![(0, its_stdin)];
+        let served =
+            supervisor.open(&launch, Injection::default(), descriptors, &job.record.scribe).await?;
+        Ok(current.insert(Arc::new(Shell { launch, served, keeper })).clone())
+    }
+}
+
+const LOST: &str = "the shell's sandbox has ended, and with it the exported variables and the background processes. \
+    A new one takes its place";

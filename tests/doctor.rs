@@ -1,0 +1,36 @@
+//! `wardsh doctor`.
+
+use crate::rig::*;
+
+#[test]
+fn it_proves_the_promises_and_leaves_nothing() {
+    let rig = Rig::new();
+    let scratch = rig.write("../scratch/kept", "").with_file_name("");
+    let report = Ran::of(rig.command(&["doctor", "--format", "json"]).env("TMPDIR", &scratch))
+        .lacks(&rig.canary);
+    let findings = report.json();
+    assert!(report.code == 0 && findings.as_array().unwrap().len() >= 11, "{report:?}");
+    assert_eq!(scratch.read_dir().unwrap().count(), 1);
+}
+
+#[test]
+fn it_gives_the_fix_for_a_credential_a_tool_and_a_harness() {
+    let rig = Rig::with("[credentials.gone]\nfile = '~/no-token'\n[tools.absent]\nreads = '*'");
+    let path = format!("{}:/usr/bin", rig.script("../bin/codex", "").with_file_name("").display());
+    let doctor = || Ran::of(rig.command(&["doctor"]).env("PATH", &path)).fails().out;
+    let report = doctor();
+    for words in [
+        "FAILED   the credential gone",
+        "no-token",
+        "ok       the credential main",
+        "FAILED   the tool absent",
+        "warning  codex",
+        "wardsh setup codex --write",
+    ] {
+        assert!(report.contains(words), "{words}: {report}");
+    }
+    rig.call(&["setup", "codex", "--write"]).ok();
+    assert!(doctor().contains("ok       codex is routed"));
+    rig.outside("sed -i 's/shell_tool = false/shell_tool = true/' ~/.codex/config.toml").ok();
+    assert!(doctor().contains("leaves its own shell on"));
+}

@@ -1,0 +1,78 @@
+//! `wardsh explain` gives the verdict that a call would get, and does nothing.
+
+use serde_json::json;
+
+use crate::rig::*;
+
+const SAY: &str = "[credentials.asked]
+command = ['touch', 'BASE/asked']
+[tools.say]
+program = 'echo'
+credential = 'asked'
+inject = { env = 'SAY_TOKEN' }
+env = { MODE = 'hidden-value' }
+network = ['localhost:9']
+reads = [
+  'hello',
+  'list',
+]
+writes = ['send']
+deny = ['--loud']
+[tools.git]
+preset = 'git'
+credential = 'asked'
+network = ['localhost:9']";
+
+#[test]
+fn it_names_the_rule_and_its_line() {
+    let rig = Rig::new();
+    rig.registry(SAY);
+    for (argv, code, verdict, at) in [
+        ("say list", 0, "read", ":12"),
+        ("say send --confirm", 0, "write", ":14"),
+        ("say hello --loud", 126, "refused", ":15"),
+        ("git push", 0, "write", ":17, in the preset"),
+        ("ls", 0, "shell", "says nothing"),
+    ] {
+        let ran = rig.call(
+            &[&["explain", "--format", "json", "--"][..], &argv.split(' ').collect::<Vec<_>>()]
+                .concat(),
+        );
+        let report = ran.json();
+        assert!(
+            ran.code == code
+                && report["verdict"] == verdict
+                && report["at"].as_str().unwrap().ends_with(at),
+            "{argv}: {ran:?}"
+        );
+    }
+    assert!(
+        rig.call(&["explain", "say", "bye"])
+            .out
+            .contains("remedy      add [tools.say] reads = [\"bye\"]")
+    );
+    assert!(!rig.base.join("asked").exists());
+    assert_eq!(rig.call(&["log"]).ok(), "");
+}
+
+#[test]
+fn the_plan_has_names_paths_and_hosts_but_no_value() {
+    let rig = Rig::new();
+    rig.registry(SAY);
+    let secret = rig.write(".env", "");
+    let ran = rig.call(&["explain", "--format", "json", "--", "say", "hello"]);
+    let plan = ran.json();
+    assert_eq!(
+        [&plan["credential"], &plan["injected"], &plan["hosts"]],
+        [&json!("asked"), &json!(["SAY_TOKEN"]), &json!(["localhost:9"])]
+    );
+    let has = |list: &str, item| plan[list].as_array().unwrap().contains(&item);
+    assert!(
+        has("variables", json!("MODE"))
+            && has("hidden", json!(secret))
+            && has("readable", json!(rig.workspace))
+    );
+    assert!(!has("writable", json!(rig.workspace)) && !ran.out.contains("hidden-value"));
+    assert!(rig.call(&["explain", "--", "-c", "touch made"]).ok().contains("judged as it starts"));
+    assert!(!rig.workspace.join("made").exists());
+}

@@ -1,0 +1,121 @@
+//! `wardsh launch`: the harness itself is in a sandbox. Here bash stands in for it.
+
+use serde_json::json;
+
+use crate::clients::{Mcp, Terminal, text};
+use crate::rig::*;
+
+fn harness(rig: &Rig, string: &str) -> Ran {
+    Ran::of(
+        rig.command(&["launch", "--", "bash", "-c", string])
+            .env("MODEL_KEY", "mine")
+            .env("STRAY", "other"),
+    )
+}
+
+#[test]
+fn its_own_tools_reach_no_secret_and_it_has_only_its_own_variables() {
+    let rig = Rig::with("[harnesses.bash]\npass_env = ['MODEL_KEY']\nenv = { THEME = 'dark' }");
+    for file in ["deep/.env", "../home/.ssh/id_ed25519", "../home/.aws/credentials"] {
+        rig.write(file, format!("KEY={}\n", rig.canary));
+    }
+    rig.write("plain", "readable\n");
+    let ran = harness(&rig, "cat plain deep/.env ~/.ssh/* ~/.aws/* /proc/*/environ; env")
+        .lacks(&rig.canary);
+    assert!(
+        ran.out.starts_with("readable\n")
+            && ran.out.contains("MODEL_KEY=mine\n")
+            && ran.out.contains("THEME=dark\n"),
+        "{ran:?}"
+    );
+    assert!(!ran.out.contains("STRAY"));
+    assert_eq!(
+        harness(
+            &rig,
+            "wardsh -c 'echo \"[$MODEL_KEY]\"; cat /proc/*/environ 2>&1 | grep -c MODEL_KEY=min[e]'"
+        )
+        .out,
+        "[]\n0\n"
+    );
+}
+
+#[test]
+fn its_calls_reach_the_supervisor_and_are_bounded_and_gated() {
+    let rig = Rig::with_post("");
+    assert_eq!(harness(&rig, "mkdir sub; cd sub; echo in | $SHELL -c 'cat; probe \"echo \\$TOKEN \\${PWD##*/}\"; exit 7'; echo $?").ok(), "in\n[REDACTED:main] sub\n7\n");
+    assert_eq!(
+        harness(&rig, &format!("{} run probe 'seq 9999' | grep -c 'left out'", wardsh())).ok(),
+        "1\n"
+    );
+    assert_eq!(harness(&rig, "wardsh run post x").json()["status"], "dry-run");
+    harness(&rig, "wardsh -c env").says(126, "refused");
+    harness(&rig, "wardsh log").says(126, "operator");
+    // Harnesses leave stdin open and silent.
+    harness(&rig, "wardsh run post x --confirm < <(sleep 60)").ok();
+    assert_eq!(rig.effects(), ["x"]);
+}
+
+#[test]
+fn mcp_inside_it_is_served_from_outside() {
+    let rig = Rig::new();
+    let mut mcp =
+        Mcp::start(&mut rig.command(&["launch", "bash", "-c", "wardsh --workspace / mcp"]));
+    mcp.sh("export KEPT=yes");
+    assert_eq!(mcp.sh("echo $KEPT"), "yes\n");
+    assert_eq!(text(&mcp.call("probe", json!({ "args": ["echo ${#TOKEN}"] }))), "32\n");
+    mcp.close();
+}
+
+#[test]
+fn a_secret_file_that_appears_is_hidden_from_it() {
+    let rig = Rig::new();
+    harness(&rig, "wardsh -c 'echo K=v > .env' && ! cat .env").ok();
+    let call = rig.start(&["launch", "bash", "-c", "echo up; until [ -e sub/.env ] && ! cat sub/.env; do sleep 0.1; ((++n < 200)) || exit; done; true"]);
+    rig.write("sub/.env", "");
+    Ran::wait(call).ok();
+}
+
+#[test]
+fn the_settings_that_route_it_cannot_be_changed_from_inside() {
+    let rig = Rig::new();
+    let codex = rig.script("../bin/codex", "#!/bin/bash\neval \"$1\"\n");
+    let codex = |string: &str| rig.call(&["launch", codex.to_str().unwrap(), string]);
+    rig.call(&["setup", "codex", "--write"]).ok();
+    rig.write(".codex/config.toml", "");
+    rig.write("../home/.codex/auth.json", "login\n");
+    assert_eq!(
+        codex("cd ~/.codex; echo > history; grep -c shell_tool config.toml; cat auth.json").ok(),
+        "1\nlogin\n"
+    );
+    for change in [
+        "echo >> ~/.codex/config.toml",
+        "rm ~/.codex/config.toml",
+        "echo > ~/.codex/hooks.json",
+        "echo > ~/.codex/rules/new",
+        "echo >> .codex/config.toml",
+        "mv .codex old",
+    ] {
+        codex(change).fails();
+    }
+    for reach in
+        ["echo >> .codex/config.toml", "cat ~/.codex/auth.json", "cat ~/.codex/config.toml"]
+    {
+        codex(&format!("wardsh -c '{reach}'")).fails();
+    }
+}
+
+#[test]
+fn it_has_a_terminal_and_ends_as_it_chooses() {
+    let rig = Rig::new();
+    let mut terminal = Terminal::start(rig.program("setsid").args([
+        "--ctty",
+        wardsh(),
+        "launch",
+        "bash",
+        "--norc",
+    ]));
+    terminal.ask("[ -t 0 -a -t 1 ] && echo on$((1)) > /dev/tty\n", "on1");
+    terminal.ask("exit 5\n", "exit");
+    assert_eq!(terminal.child.wait().unwrap().code(), Some(5));
+    rig.call(&["launch", "no-such-harness"]).says(127, "no such program");
+}
