@@ -71,13 +71,9 @@ fn no_stand_in_appears_in_the_workspace() {
 }
 
 #[test]
-fn without_namespaces_nothing_runs_and_the_message_names_the_fix() {
+fn without_landlock_nothing_runs_and_the_message_names_the_fix() {
     let rig = Rig::new();
-    let denied = format!(
-        "unshare -Ur sh -c 'echo 0 > /proc/sys/user/max_user_namespaces; {} -c \"touch ran\"'",
-        wardsh()
-    );
-    rig.outside(&denied).says(125, "max_user_namespaces");
+    Ran::of(rig.on_landlock(1).args(["-c", "touch ran"])).says(125, "Linux 5.19");
     assert!(!rig.workspace.join("ran").exists());
 }
 

@@ -62,6 +62,11 @@ pub fn wardsh() -> &'static str {
     env!("CARGO_BIN_EXE_wardsh")
 }
 
+/// `scripts/test` runs the promises' tests both ways.
+pub fn has_namespaces() -> bool {
+    Command::new("unshare").args(["-Urn", "true"]).stderr(Stdio::null()).status().unwrap().success()
+}
+
 /// A program that `scripts/test` puts on the PATH.
 pub fn installed(name: &str) -> PathBuf {
     let path = std::env::var_os("PATH").unwrap();
@@ -170,6 +175,14 @@ impl Rig {
     pub fn command(&self, args: &[&str]) -> Command {
         let mut command = self.program(wardsh());
         command.args(args);
+        command
+    }
+
+    /// wardsh, which is told that the kernel's Landlock has this version, and so uses no more.
+    pub fn on_landlock(&self, version: u32) -> Command {
+        let mut command = self.program("strace");
+        let answer = format!("--inject=landlock_create_ruleset:retval={version}:when=1");
+        command.args(["-o", "/dev/null", "--trace=landlock_create_ruleset", &answer, wardsh()]);
         command
     }
 

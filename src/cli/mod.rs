@@ -22,7 +22,7 @@ use crate::output::Lines;
 use crate::places::Places;
 use crate::policy::{Call, HARNESS, SHIMS};
 use crate::registry::{self, Registry, listing};
-use crate::sandbox::keeper;
+use crate::sandbox::{keeper, warden};
 use crate::supervisor::{Outcome, client};
 
 /// A shell for AI agents: they can use every declared credential, and read none.
@@ -121,12 +121,13 @@ pub fn main() -> u8 {
 }
 
 fn dispatch() -> Result<u8> {
-    // Opened, because a sandbox without namespaces can show its own files to `open` alone.
-    let exists = |path: &str| std::fs::File::open(path).is_ok();
-    let is_inside = exists(SHIMS);
-    let is_in_harness = is_inside && exists(HARNESS);
     let mut args = env::args_os();
     let name = args.next().and_then(|path| Some(Path::new(&path).file_name()?.to_owned()));
+    if name.as_ref().is_some_and(|name| name == warden::NAME) {
+        return warden::run().map(|()| 0).cannot("ward a sandbox");
+    }
+    let is_inside = Path::new(SHIMS).exists();
+    let is_in_harness = is_inside && Path::new(HARNESS).exists();
     match name.filter(|name| is_inside && name != "wardsh") {
         Some(name) if name == keeper::NAME => {
             return keeper::run(args.next().unwrap_or_default())

@@ -3,13 +3,24 @@
 use std::net::Ipv4Addr;
 use std::sync::Arc;
 
-use tokio::net::UdpSocket;
+use tokio::io::{AsyncReadExt, AsyncWriteExt};
+use tokio::net::{TcpStream, UdpSocket};
 
 use super::Gateway;
 
 const HEADER: usize = 12;
 const TYPE_A: [u8; 2] = [0, 1];
 const NO_SUCH_NAME: u8 = 3;
+
+/// Over TCP each message comes after its length.
+pub async fn serve_stream(gateway: &Gateway, mut stream: TcpStream) -> std::io::Result<()> {
+    loop {
+        let mut query = vec![0; stream.read_u16().await?.into()];
+        stream.read_exact(&mut query).await?;
+        let reply = answer(&query, |name| gateway.resolve(name)).unwrap_or_default();
+        stream.write_all(&[&(reply.len() as u16).to_be_bytes(), &reply[..]].concat()).await?;
+    }
+}
 
 pub async fn serve(gateway: Arc<Gateway>, socket: UdpSocket) {
     let mut query = [0; 512];

@@ -27,6 +27,7 @@ use crate::registry::Host;
 /// The made-up addresses count up from this one, which is itself given to the loopback so that
 /// resolvers see that IPv4 is configured.
 pub const FIRST_ADDRESS: Ipv4Addr = Ipv4Addr::new(127, 128, 0, 1);
+const NAME_SERVER: SocketAddr = SocketAddr::new(IpAddr::V4(Ipv4Addr::LOCALHOST), 53);
 const MAX_NAMES: usize = 10_000;
 const MAX_CONNECTIONS: usize = 512;
 const MAX_NOTICES: usize = 8;
@@ -92,7 +93,7 @@ impl Gateway {
         loop {
             tokio::select! {
                 accepted = listener.accept(), if connections.len() < MAX_CONNECTIONS => match accepted {
-                    Ok((client, _)) => drop(connections.spawn(self.clone().carry(client))),
+                    Ok((client, _)) => if let Ok(address) = client.local_addr() { connections.spawn(self.clone().carry(client, address)); },
                     Err(_) => if connections.join_next().await.is_none() { return },
                 },
                 Some(_) = connections.join_next() => {}
@@ -100,8 +101,21 @@ impl Gateway {
         }
     }
 
-    async fn carry(self: Arc<Self>, mut client: TcpStream) {
-        let Ok(address) = client.local_addr() else { return };
+    /// Whether a sandbox with no network of its own may connect to `address`.
+    pub fn takes(&self, address: SocketAddr) -> bool {
+        address == NAME_SERVER || self.target(address).is_some()
+    }
+
+    /// Serves such a connection.
+    pub async fn take(self: Arc<Self>, client: std::net::TcpStream, address: SocketAddr) {
+        match TcpStream::from_std(client) {
+            Ok(client) if address == NAME_SERVER => drop(dns::serve_stream(&self, client).await),
+            Ok(client) => self.carry(client, address).await,
+            Err(cause) => self.note(format!("cannot serve a connection: {cause}")),
+        }
+    }
+
+    async fn carry(self: Arc<Self>, mut client: TcpStream, address: SocketAddr) {
         let Some(target) = self.target(address) else { return self.refuse(&self.host_at(address)) };
         let _ = client.set_nodelay(true);
         if self.swap.is_some() {

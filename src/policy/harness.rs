@@ -114,7 +114,7 @@ impl Policy {
         policy.registry.tools.clear();
         policy.view.show(&Route::of(&places.wardsh), &policy.workspace);
 
-        let cwd = policy.start_folder(choices.cwd, false);
+        let cwd = &policy.start_folder(choices.cwd, false);
         let mut launch = policy.shell_launch(program, given, args, cwd)?;
         (launch.starts, launch.plan.lasts) = (None, true);
         launch.plan.env.entry("SHELL".into()).or_insert(Path::new(SHIMS).join("wardsh").into());

@@ -7,11 +7,10 @@ use super::Policy;
 use super::programs::{Declared, STANDARD_FOLDERS};
 use super::route::{Route, is_within};
 use crate::registry::WorkspaceAccess;
+pub use crate::sandbox::SHIMS;
 use crate::sandbox::{Access, Executable, Guard, Mount, What};
 
 pub const TMP: &str = "/tmp";
-/// The folder of shims, first on the shell's PATH.
-pub const SHIMS: &str = "/.wardsh/bin";
 /// Where the shell sees its workspace's saved output.
 pub const OUTPUTS: &str = "/.wardsh/output";
 /// A tool's HOME and TMPDIR. It is not the real home's path, because Landlock would extend the

@@ -83,7 +83,14 @@ impl Policy {
     }
 
     pub(super) fn route_inside(&self, cwd: &Path, path: &Path) -> Route {
-        Route::through(Path::new("/"), &cwd.join(path), &|inside| self.on_host(inside))
+        // Without namespaces, a sandbox also knows its /tmp by the host's name for it.
+        let path = cwd.join(path);
+        let in_tmp = path
+            .strip_prefix(self.workspace.tmp())
+            .ok()
+            .filter(|rest| rest.iter().all(|part| part != ".."));
+        let path = in_tmp.map_or(path.clone(), |rest| Path::new(super::mounts::TMP).join(rest));
+        Route::through(Path::new("/"), &path, &|inside| self.on_host(inside))
     }
 
     fn is_secret(&self, route: &Route) -> bool {

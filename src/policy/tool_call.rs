@@ -1,7 +1,7 @@
 //! Judges a call of a tool: a read, a write, or a shell command of the same name.
 
 use std::ffi::OsString;
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 
 use super::argv::{self, Arguments, Syntax};
 use super::environment::{self, Environment};
@@ -299,7 +299,7 @@ impl<'a> ToolCall<'a> {
             resolved.program.clone(),
             argv,
             env,
-            self.start_folder(workspace).to_owned(),
+            self.start_folder(workspace),
             mounts,
             &resolved.declared,
         );
@@ -308,6 +308,7 @@ impl<'a> ToolCall<'a> {
         let mut launch = Launch {
             plan: Plan {
                 shims: false,
+                shares_loopback: false,
                 guards: policy.guards(
                     (workspace != WorkspaceAccess::None)
                         .then_some(workspace == WorkspaceAccess::Write),
@@ -342,9 +343,9 @@ impl<'a> ToolCall<'a> {
         Ok(launch)
     }
 
-    fn start_folder(&self, workspace: WorkspaceAccess) -> &Path {
+    fn start_folder(&self, workspace: WorkspaceAccess) -> PathBuf {
         match workspace {
-            WorkspaceAccess::None => SCRATCH.as_ref(),
+            WorkspaceAccess::None => SCRATCH.into(),
             _ => self.policy.start_folder(&self.cwd, self.request.is_inside),
         }
     }

@@ -14,7 +14,7 @@ use crate::credential::Grant;
 use crate::egress::ReadOnly;
 use crate::failure::{Failure, Ground, Result};
 use crate::registry::catalogue::Catalogue;
-use crate::registry::{Host, Redact, Repeat};
+use crate::registry::{Host, Redact, Repeat, Weakening};
 use crate::sandbox::{Mount, Network, Plan, keeper};
 
 #[derive(serde::Serialize, serde::Deserialize)]
@@ -127,7 +127,6 @@ pub struct Write {
 
 impl Policy {
     pub fn judge(&self, request: &Request) -> Result<Verdict> {
-        let cwd = Path::new(&request.cwd);
         let tool = |name: &OsStr| self.registry.tools.get_key_value(name.to_str()?);
         if let Call::Program { name, args } = &request.call
             && let Some((name, tool)) = tool(name)
@@ -138,7 +137,7 @@ impl Policy {
         if request.shell.is_some() {
             return Ok(Verdict::InShell);
         }
-        let cwd = self.start_folder(cwd, request.is_inside);
+        let cwd = &self.start_folder(request.cwd.as_ref(), request.is_inside);
         let (program, name, args) = match &request.call {
             Call::Shell(args) => (self.bash.clone(), OsStr::new("bash"), args),
             Call::Program { name, args } => (self.command(name, args, cwd)?, &**name, args),
@@ -152,7 +151,7 @@ impl Policy {
 
     /// A shell's sandbox that lasts, and runs each command that it is sent.
     pub fn session(&self, cwd: &Path, is_inside: bool) -> Result<Launch> {
-        let (program, cwd) = (Path::new(SHIMS).join("wardsh"), self.start_folder(cwd, is_inside));
+        let (program, cwd) = (Path::new(SHIMS).join("wardsh"), &self.start_folder(cwd, is_inside));
         let mut launch =
             self.shell_launch(program, keeper::NAME.as_ref(), &[self.bash.clone().into()], cwd)?;
         launch.plan.lasts = true;
@@ -161,21 +160,23 @@ impl Policy {
 
     /// A shell's sandbox that lasts for as long as bash, with these arguments, does.
     pub fn interactive(&self, args: &[OsString], cwd: &Path) -> Result<Launch> {
-        let cwd = self.start_folder(cwd, false);
+        let cwd = &self.start_folder(cwd, false);
         let mut launch = self.shell_launch(self.bash.clone(), "bash".as_ref(), args, cwd)?;
         launch.plan.lasts = true;
         Ok(launch)
     }
 
     /// `cwd` if a sandbox has it, else the workspace.
-    pub(super) fn start_folder<'a>(&'a self, cwd: &'a Path, is_inside: bool) -> &'a Path {
+    pub(super) fn start_folder(&self, cwd: &Path, is_inside: bool) -> PathBuf {
+        let cwd =
+            &*if is_inside { self.route_inside("/".as_ref(), cwd).end } else { cwd.to_owned() };
         let is_private_tmp =
             || self.on_host(cwd).is_some_and(|on_host| on_host != cwd && on_host.is_dir());
         match self.view.shows(cwd) && !self.survey().guards.hides(cwd)
             || is_inside && is_private_tmp()
         {
-            true => cwd,
-            false => &self.workspace.root,
+            true => cwd.to_owned(),
+            false => self.workspace.root.clone(),
         }
     }
 
@@ -285,6 +286,7 @@ impl Policy {
             mounts,
             guards: self.guards(Some(true)),
             lasts: false,
+            shares_loopback: self.registry.sandbox.accept.contains(&Weakening::SharedLoopback),
             executable: declared.executable.clone(),
             network: Network::None,
             shims: true,

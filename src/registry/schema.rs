@@ -61,8 +61,6 @@ pub struct Sandbox {
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Deserialize)]
 #[serde(rename_all = "kebab-case")]
 pub enum Weakening {
-    /// Sandboxes use the machine's own /tmp.
-    SharedTmp,
     /// The shell uses the machine's own loopback.
     SharedLoopback,
 }

@@ -1,12 +1,16 @@
 //! Descriptors that cross a process boundary.
 
+use std::fs::File;
 use std::io::{self, IoSlice, IoSliceMut};
 use std::mem::MaybeUninit;
-use std::os::fd::{BorrowedFd, OwnedFd, RawFd};
+use std::os::fd::{AsFd, AsRawFd, BorrowedFd, OwnedFd, RawFd};
+use std::os::unix::fs::FileExt;
 
+use rustix::event::{PollFd, PollFlags, poll};
+use rustix::fs::{MemfdFlags, Mode, OFlags, memfd_create};
 use rustix::net::{
-    self, RecvAncillaryBuffer, RecvAncillaryMessage, RecvFlags, SendAncillaryBuffer,
-    SendAncillaryMessage, SendFlags,
+    self, AddressFamily, RecvAncillaryBuffer, RecvAncillaryMessage, RecvFlags, SendAncillaryBuffer,
+    SendAncillaryMessage, SendFlags, SocketFlags, SocketType,
 };
 
 use tokio::io::Interest;
@@ -50,6 +54,37 @@ pub fn receive(socket: BorrowedFd, data: &mut [u8]) -> io::Result<(usize, Vec<Ow
 pub fn awaitable(fd: OwnedFd) -> io::Result<AsyncFd<OwnedFd>> {
     // SAFETY: an `OwnedFd` stays open, under one number, for as long as the `AsyncFd` holds it.
     Ok(unsafe { AsyncFd::register_with_interest(fd, Interest::READABLE) }?)
+}
+
+/// Whether it is a pipe with no name.
+pub fn is_pipe(fd: &OwnedFd) -> bool {
+    const PIPEFS: i64 = 0x5049_5045;
+    rustix::fs::fstatfs(fd).is_ok_and(|filesystem| filesystem.f_type == PIPEFS)
+}
+
+/// A path that leads to the very file that `fd` has open, and no further even if that is a link.
+pub fn path_of(fd: &OwnedFd) -> String {
+    format!("/proc/self/fd/{}", fd.as_raw_fd())
+}
+
+pub fn reopen(fd: &OwnedFd, flags: OFlags) -> rustix::io::Result<OwnedFd> {
+    rustix::fs::open(path_of(fd), flags | OFlags::NOCTTY | OFlags::CLOEXEC, Mode::empty())
+}
+
+pub fn in_memory(content: &[u8]) -> io::Result<File> {
+    let file = File::from(memfd_create("wardsh", MemfdFlags::CLOEXEC)?);
+    file.write_all_at(content, 0).map(|()| file)
+}
+
+/// Two joined sockets that keep messages apart.
+pub fn pair() -> io::Result<(OwnedFd, OwnedFd)> {
+    Ok(net::socketpair(AddressFamily::UNIX, SocketType::SEQPACKET, SocketFlags::CLOEXEC, None)?)
+}
+
+/// Like `receive`, but waits.
+pub fn wait_for(socket: &OwnedFd, data: &mut [u8]) -> io::Result<(usize, Vec<OwnedFd>)> {
+    rustix::io::retry_on_intr(|| poll(&mut [PollFd::new(socket, PollFlags::IN)], None))?;
+    receive(socket.as_fd(), data)
 }
 
 /// A copy of this process's descriptor `number`, if that is open.

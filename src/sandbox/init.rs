@@ -16,6 +16,7 @@ use super::mount::Roots;
 use super::recipe::Recipe;
 use super::step::Step;
 use super::{descriptors, renewal, sys};
+use crate::failure::Failure;
 
 /// A report is its kind and two numbers.
 pub type Report = [[u8; 4]; 3];
@@ -31,6 +32,20 @@ pub const SECCOMP_FAILED: i32 = 5;
 pub const EXEC_FAILED: i32 = 6;
 /// Carries one of the gateway's sockets, or the sandbox's root.
 pub const DESCRIPTOR: i32 = 7;
+
+/// Explains a report that came in place of READY.
+pub fn failure([kind, errno, index]: [i32; 3], build: &[Step], confine: &[Step]) -> Failure {
+    let cause = std::io::Error::from_raw_os_error(errno);
+    Failure::error(match kind {
+        BUILD_FAILED => format!("cannot {}: {cause}", build[index as usize]),
+        CONFINE_FAILED => format!("cannot {}: {cause}", confine[index as usize]),
+        SECCOMP_FAILED => format!(
+            "cannot install the system call filter: {cause}. wardsh does not run inside another \
+             sandbox that listens on seccomp"
+        ),
+        _ => format!("cannot start the sandbox's processes: {cause}"),
+    })
+}
 
 /// How long the program's children may go on after it, so that `cmd > >(tee log)` can finish.
 const GRACE: libc::timespec = libc::timespec { tv_sec: 0, tv_nsec: 250_000_000 };
@@ -79,8 +94,14 @@ impl Init<'_> {
         sys::exit(0)
     }
 
-    fn become_program(&self) -> ! {
+    pub fn become_program(&self) -> ! {
         self.or_fail(PROCESS_FAILED, 0, process::setsid());
+        // The sandbox's own /dev/null, because root could change the mode of the host's.
+        let null = self.or_fail(
+            PROCESS_FAILED,
+            0,
+            fs::open(c"/dev/null", OFlags::RDWR | OFlags::CLOEXEC, Mode::empty()),
+        );
         self.steps(CONFINE_FAILED, &self.recipe.confine);
         let listener = self.or_fail(SECCOMP_FAILED, 0, sys::seccomp_enforce(self.filter));
         // The supervisor adds the rules for programs meanwhile, and says when they are complete.
@@ -90,12 +111,6 @@ impl Init<'_> {
         self.or_fail(PROCESS_FAILED, 0, self.report(READY, 0, 0, Some(listener.as_fd())));
         drop(listener);
         self.or_fail(PROCESS_FAILED, 0, sys::close_all_on_exec());
-        // The sandbox's own /dev/null, because root could change the mode of the host's.
-        let null = self.or_fail(
-            PROCESS_FAILED,
-            0,
-            fs::open(c"/dev/null", OFlags::RDWR | OFlags::CLOEXEC, Mode::empty()),
-        );
         for (number, fd) in [(0, &null), (1, &null), (2, &null)]
             .into_iter()
             .chain(self.descriptors.iter().map(|(n, fd)| (*n, fd)))

@@ -16,14 +16,13 @@ use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::{Arc, Mutex, PoisonError};
 
 use rustix::event::{PollFd, PollFlags, poll};
-use rustix::fs::{MemfdFlags, memfd_create};
 use rustix::io::retry_on_intr;
-use rustix::net::{self, AddressFamily, SocketFlags, SocketType};
 use rustix::process::{self, Pid, PidfdFlags, Signal, WaitOptions};
 use tokio::io::Interest;
 use tokio::io::unix::AsyncFd;
 
-use super::{descriptors, sys, tree};
+use super::descriptors::{self, in_memory};
+use super::{sys, tree};
 
 /// wardsh is the keeper when it is started under this name, with the path of bash.
 pub const NAME: &str = "wardsh-session";
@@ -36,18 +35,13 @@ pub struct Command {
     has_ended: AtomicBool,
 }
 
-/// The supervisor's end of a keeper's stdin, and the keeper's.
-pub fn sockets() -> io::Result<(OwnedFd, OwnedFd)> {
-    Ok(net::socketpair(AddressFamily::UNIX, SocketType::SEQPACKET, SocketFlags::CLOEXEC, None)?)
-}
-
 impl Command {
     pub fn start(
         keeper: &OwnedFd,
         text: &[u8],
         [stdout, stderr]: [OwnedFd; 2],
     ) -> io::Result<Self> {
-        let ((ours, theirs), text) = (sockets()?, in_memory(text)?);
+        let ((ours, theirs), text) = (descriptors::pair()?, in_memory(text)?);
         descriptors::send(
             keeper.as_fd(),
             &[0],
@@ -77,11 +71,6 @@ impl Command {
             OsString::from_vec(cwd.to_vec()).into(),
         ))
     }
-}
-
-fn in_memory(content: &[u8]) -> io::Result<File> {
-    let file = File::from(memfd_create("command", MemfdFlags::CLOEXEC)?);
-    file.write_all_at(content, 0).map(|()| file)
 }
 
 /// What one command leaves to the next.
@@ -115,8 +104,7 @@ pub fn run(bash: OsString) -> io::Result<()> {
     let requests = io::stdin().as_fd().try_clone_to_owned()?;
     rustix::stdio::dup2_stdin(File::open("/dev/null")?)?;
     loop {
-        retry_on_intr(|| poll(&mut [PollFd::new(&requests, PollFlags::IN)], None))?;
-        let (1.., fds) = descriptors::receive(requests.as_fd(), &mut [0])? else { return Ok(()) };
+        let (1.., fds) = descriptors::wait_for(&requests, &mut [0])? else { return Ok(()) };
         let Ok([socket, text, stdout, stderr]) = <[OwnedFd; 4]>::try_from(fds) else { continue };
         let keeper = keeper.clone();
         // Without a thread the socket closes, and the supervisor hears of it.
@@ -210,7 +198,7 @@ impl Keeper {
         streams: [std::os::fd::BorrowedFd; 2],
     ) -> io::Result<Pid> {
         let list = |strings: &[Vec<u8>]| {
-            super::CStrings::new(strings.iter().map(|string| [&string[..], b"", b""]))
+            super::program::CStrings::new(strings.iter().map(|string| [&string[..], b"", b""]))
         };
         let (argv, env) = list(&argv)
             .and_then(|argv| Ok((argv, list(&env)?)))

@@ -7,11 +7,13 @@ use std::os::fd::{AsFd, OwnedFd};
 
 use rustix::fs::{Mode, OFlags, openat};
 
-use super::{Executable, Network, sys};
+use super::{Executable, sys};
 use crate::failure::{Cannot, Failure, Result};
 
 pub const EXECUTE: u64 = 1 << 0;
 const WRITE_FILE: u64 = 1 << 1;
+const READ_FILE: u64 = 1 << 2;
+pub const READ: u64 = READ_FILE | 1 << 3;
 /// Removing and making entries of every kind, and moving them between folders.
 const CHANGE_FOLDER: u64 = 0b11_1111_1111 << 4;
 const TRUNCATE: u64 = 1 << 14;
@@ -28,6 +30,11 @@ pub fn guards_sockets() -> bool {
     sys::landlock_abi() >= 9
 }
 
+/// Whether it keeps a sandbox from the host's abstract sockets.
+pub fn has_scopes() -> bool {
+    sys::landlock_abi() >= 6
+}
+
 pub struct Ruleset {
     pub fd: OwnedFd,
     /// The rights that this kernel knows. A rule must name no other.
@@ -35,18 +42,44 @@ pub struct Ruleset {
 }
 
 impl Ruleset {
-    pub fn new(network: &Network) -> Result<Self> {
+    /// `more` are further rights to withhold.
+    pub fn new(more: u64) -> Result<Self> {
         let abi = sys::landlock_abi();
-        check(abi, network)?;
+        if abi < 2 {
+            return Err(Failure::error(
+                "this kernel cannot limit which programs start. Use Linux 5.19 or later, with \
+                 `landlock` in its lsm= list",
+            ));
+        }
         let since = |version: u32, bits: u64| if abi >= version { bits } else { 0 };
-        let known = EXECUTE | WRITE_FILE | CHANGE_FOLDER | since(3, TRUNCATE) | since(9, CONNECT);
+        let known =
+            more | EXECUTE | WRITE_FILE | CHANGE_FOLDER | since(3, TRUNCATE) | since(9, CONNECT);
         let fd = sys::landlock_ruleset(known, since(6, SCOPES)).cannot("set up Landlock")?;
         Ok(Self { fd, known })
     }
 
+    /// For a file or folder of the host. A missing one needs no rule.
+    pub fn allow(&self, path: &std::path::Path, mut rights: u64) -> Result<()> {
+        let Ok(file) = rustix::fs::open(path, OFlags::PATH | OFlags::CLOEXEC, Mode::empty()) else {
+            return Ok(());
+        };
+        if !path.is_dir() {
+            rights &= EXECUTE | READ_FILE | WRITE_ONE_FILE | CONNECT;
+        }
+        match rights & self.known {
+            0 => Ok(()),
+            rights => sys::landlock_allow(self.fd.as_fd(), file.as_fd(), rights)
+                .cannot("add a Landlock rule"),
+        }
+    }
+
     /// Lets the program open an inherited stream again, as `/dev/stderr`. A pipe needs no rule.
     pub fn allow_stream(&self, stream: &OwnedFd) {
-        let _ = sys::landlock_allow(self.fd.as_fd(), stream.as_fd(), WRITE_ONE_FILE & self.known);
+        let _ = sys::landlock_allow(
+            self.fd.as_fd(),
+            stream.as_fd(),
+            (READ_FILE | WRITE_ONE_FILE) & self.known,
+        );
     }
 
     /// A rule holds for a file, not a path, so these can be added from outside the sandbox.
@@ -58,34 +91,5 @@ impl Ruleset {
             }
         });
         added.cannot("add a Landlock rule")
-    }
-}
-
-fn check(abi: u32, network: &Network) -> Result<()> {
-    if abi < 2 {
-        return Err(Failure::error(
-            "this kernel cannot limit which programs start. Use Linux 5.19 or later, with \
-             `landlock` in its lsm= list",
-        ));
-    }
-    if abi < 6 && *network == Network::Any {
-        return Err(Failure::error(
-            "with network = \"any\" this kernel cannot shut out the host's abstract sockets. \
-             Use Linux 6.12 or later, or another setting for `network`",
-        ));
-    }
-    Ok(())
-}
-
-#[cfg(test)]
-mod tests {
-    use super::*;
-
-    #[test]
-    fn a_kernel_that_cannot_keep_a_promise_is_refused() {
-        assert!(check(1, &Network::None).unwrap_err().message.contains("5.19"));
-        assert!(check(2, &Network::None).is_ok());
-        assert!(check(5, &Network::Any).unwrap_err().message.contains("6.12"));
-        assert!(check(6, &Network::Any).is_ok());
     }
 }

@@ -13,6 +13,8 @@ use super::Executable;
 pub const INSIDE: &str = "/.wardsh";
 /// Where a shim finds its supervisor.
 pub const SOCKET: &str = "/.wardsh/socket";
+/// The folder of shims, first on the shell's PATH.
+pub const SHIMS: &str = "/.wardsh/bin";
 /// Where a credential that is injected as a file appears.
 pub const CREDENTIAL_FILE: &str = "/.wardsh/credential";
 
@@ -33,6 +35,8 @@ pub struct Plan {
     pub shims: bool,
     /// Whether it outlives one call, and so takes new guards while it runs.
     pub lasts: bool,
+    /// Whether it may use the host's loopback, where it cannot have its own.
+    pub shares_loopback: bool,
     pub max_processes: u32,
     pub max_open_files: u32,
 }
@@ -48,7 +52,7 @@ pub enum Network {
     Any,
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Access {
     pub write: bool,
     /// Without it the mount is `noexec`, so that not even the loader maps code from it.

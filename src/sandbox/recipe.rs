@@ -16,8 +16,8 @@ use super::step::Step;
 use super::{Access, CREDENTIAL_FILE, Mount, Network, Plan, SOCKET, What};
 use crate::failure::{Cannot, Result};
 
-const DEVICES: [&str; 6] = ["null", "zero", "full", "random", "urandom", "tty"];
-const DEVICE_LINKS: [(&str, &str); 5] = [
+pub const DEVICES: [&str; 6] = ["null", "zero", "full", "random", "urandom", "tty"];
+pub const DEVICE_LINKS: [(&str, &str); 5] = [
     ("fd", "/proc/self/fd"),
     ("stdin", "/proc/self/fd/0"),
     ("stdout", "/proc/self/fd/1"),
@@ -79,16 +79,23 @@ pub fn write<'a>(
         tree.allow(path, rights)?;
     }
 
-    let confine = vec![
-        // 1, not 0: the kernel takes 1 to mean no core dump through a pipe either.
-        Step::Limit { resource: Resource::Core, most: 1 },
+    let mut confine = vec![
         Step::Limit { resource: Resource::Nproc, most: plan.max_processes.into() },
         Step::DropCapabilities,
-        Step::ChangeFolder(c_path(&plan.cwd)?),
-        Step::Limit { resource: Resource::Nofile, most: plan.max_open_files.max(16).into() },
     ];
+    confine.extend(settle(&plan.cwd, plan.max_open_files)?);
     tree.steps.append(&mut tree.last);
     Ok(Recipe { build: tree.steps, confine, ruleset: ruleset.fd.as_fd() })
+}
+
+/// The last steps before any sandbox's program.
+pub fn settle<'a>(cwd: &Path, max_open_files: u32) -> Result<[Step<'a>; 3]> {
+    Ok([
+        // 1, not 0: the kernel takes 1 to mean no core dump through a pipe either.
+        Step::Limit { resource: Resource::Core, most: 1 },
+        Step::ChangeFolder(c_path(cwd)?),
+        Step::Limit { resource: Resource::Nofile, most: max_open_files.max(16).into() },
+    ])
 }
 
 /// The caller keeps its user and group. Only a dumpable process may write its own maps.

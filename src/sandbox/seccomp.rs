@@ -34,51 +34,77 @@ const NOT_IMPLEMENTED: &[libc::c_long] = &[libc::SYS_clone3, libc::SYS_io_uring_
 /// These type into a terminal.
 const FORBIDDEN_IOCTLS: [u32; 2] = [libc::TIOCSTI as u32, libc::TIOCLINUX as u32];
 
-/// Offsets in `seccomp_data`. An argument's offset is that of its low half.
+/// Offsets in `seccomp_data`.
 const NUMBER: u32 = 0;
 const ARCHITECTURE: u32 = 4;
-const FIRST_ARGUMENT: u32 = 16;
-const SECOND_ARGUMENT: u32 = 24;
 
-pub fn filter(unix_sockets: bool, report_connections: bool) -> Vec<sock_filter> {
-    let allow = answer(libc::SECCOMP_RET_ALLOW);
-    let mut code = vec![load(ARCHITECTURE), jump(libc::BPF_JEQ, ARCH, 1, 0), fail(libc::ENOSYS)];
-    code.extend([load(NUMBER), jump(libc::BPF_JGE, X32, 0, 1), fail(libc::ENOSYS)]);
+pub const ALLOW: sock_filter = answer(libc::SECCOMP_RET_ALLOW);
+pub const REPORT: sock_filter = answer(libc::SECCOMP_RET_USER_NOTIF);
 
-    let mut on = |call: libc::c_long, body: &[sock_filter]| {
-        code.push(jump(libc::BPF_JEQ, call as u32, 0, body.len() as u8));
-        code.extend(body);
-    };
-    NOT_PERMITTED.iter().for_each(|&call| on(call, &[fail(libc::EPERM)]));
-    NOT_IMPLEMENTED.iter().for_each(|&call| on(call, &[fail(libc::ENOSYS)]));
-    on(libc::SYS_execve, &[answer(libc::SECCOMP_RET_USER_NOTIF)]);
+/// The first rule for a call decides.
+pub struct Filter(Vec<sock_filter>);
 
-    if report_connections {
-        on(libc::SYS_connect, &[answer(libc::SECCOMP_RET_USER_NOTIF)]);
+impl Filter {
+    /// What every sandbox has. Calls from `first_unknown` up do not exist.
+    pub fn new(first_unknown: u32) -> Self {
+        let mut code =
+            vec![load(ARCHITECTURE), jump(libc::BPF_JEQ, ARCH, 1, 0), fail(libc::ENOSYS)];
+        code.extend([load(NUMBER), jump(libc::BPF_JGE, first_unknown, 0, 1), fail(libc::ENOSYS)]);
+        let mut filter = Self(code);
+        filter.on(NOT_PERMITTED, &[fail(libc::EPERM)]);
+        filter.on(NOT_IMPLEMENTED, &[fail(libc::ENOSYS)]);
+        filter.on(&[libc::SYS_execve], &[REPORT]);
+        filter.on(&[libc::SYS_clone], &with_flag(0, libc::CLONE_NEWUSER, fail(libc::EPERM), ALLOW));
+        filter.on(&[libc::SYS_ioctl], &choose(1, &FORBIDDEN_IOCTLS, fail(libc::EPERM), ALLOW));
+        filter
     }
 
-    let new_user = jump(libc::BPF_JSET, libc::CLONE_NEWUSER as u32, 0, 1);
-    on(libc::SYS_clone, &[load(FIRST_ARGUMENT), new_user, fail(libc::EPERM), allow]);
-    on(libc::SYS_ioctl, &choose(SECOND_ARGUMENT, &FORBIDDEN_IOCTLS, fail(libc::EPERM), allow));
+    /// Every way through `body` ends in an answer.
+    pub fn on(&mut self, calls: &[libc::c_long], body: &[sock_filter]) {
+        for &call in calls {
+            self.0.push(jump(libc::BPF_JEQ, call as u32, 0, body.len() as u8));
+            self.0.extend(body);
+        }
+    }
 
+    pub fn finish(mut self) -> Vec<sock_filter> {
+        self.0.push(ALLOW);
+        self.0
+    }
+}
+
+/// For a sandbox with namespaces.
+pub fn filter(unix_sockets: bool, report_connections: bool) -> Vec<sock_filter> {
+    let mut filter = Filter::new(X32);
+    if report_connections {
+        filter.on(&[libc::SYS_connect], &[REPORT]);
+    }
     // Other families, such as vsock, are not confined by a network namespace.
     let mut families = [libc::AF_INET, libc::AF_INET6, libc::AF_NETLINK].map(|f| f as u32).to_vec();
     families.extend(unix_sockets.then_some(libc::AF_UNIX as u32));
-    on(libc::SYS_socket, &choose(FIRST_ARGUMENT, &families, allow, fail(libc::EAFNOSUPPORT)));
+    filter.on(&[libc::SYS_socket], &choose(0, &families, ALLOW, fail(libc::EAFNOSUPPORT)));
+    filter.finish()
+}
 
-    code.push(allow);
-    code
+/// Answers `set` when the argument has `flag`, else `other`.
+pub fn with_flag(index: u32, flag: i32, set: sock_filter, other: sock_filter) -> [sock_filter; 4] {
+    [argument(index), jump(libc::BPF_JSET, flag as u32, 0, 1), set, other]
+}
+
+/// Loads its low half.
+fn argument(index: u32) -> sock_filter {
+    load(16 + 8 * index)
 }
 
 /// Answers `listed` when the argument is one of `values`, else `other`.
-fn choose(
-    argument: u32,
+pub fn choose(
+    index: u32,
     values: &[u32],
     listed: sock_filter,
     other: sock_filter,
 ) -> Vec<sock_filter> {
     let tests = values.iter().flat_map(|&value| [jump(libc::BPF_JEQ, value, 0, 1), listed]);
-    [load(argument)].into_iter().chain(tests).chain([other]).collect()
+    [argument(index)].into_iter().chain(tests).chain([other]).collect()
 }
 
 fn load(offset: u32) -> sock_filter {
@@ -94,10 +120,10 @@ fn jump(test: u32, k: u32, jt: u8, jf: u8) -> sock_filter {
     sock_filter { code: (libc::BPF_JMP | test | libc::BPF_K) as u16, jt, jf, k }
 }
 
-fn answer(k: u32) -> sock_filter {
+const fn answer(k: u32) -> sock_filter {
     sock_filter { code: (libc::BPF_RET | libc::BPF_K) as u16, jt: 0, jf: 0, k }
 }
 
-fn fail(errno: i32) -> sock_filter {
+pub fn fail(errno: i32) -> sock_filter {
     answer(libc::SECCOMP_RET_ERRNO | errno as u32)
 }

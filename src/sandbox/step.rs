@@ -95,6 +95,12 @@ pub enum Step<'a> {
 }
 
 impl Step<'_> {
+    /// Whether only the machine's rules for namespaces, and no file of the agent's, can make it fail.
+    pub fn is_privileged(&self) -> bool {
+        matches!(self, Self::Set { .. } | Self::OwnNetwork | Self::NewRoot | Self::Enter)
+            || matches!(self, Self::Filesystem { kind, .. } if *kind != c"tmpfs")
+    }
+
     pub fn run(
         &self,
         roots: &mut Option<Roots>,

@@ -162,9 +162,11 @@ pub fn add_address(socket: BorrowedFd, label: &str, address: std::net::Ipv4Addr)
 
 /// The kernel's Landlock version; 0 without Landlock.
 pub fn landlock_abi() -> u32 {
-    // SAFETY: with the version flag, the kernel reads no memory.
-    let abi = unsafe { libc::syscall(libc::SYS_landlock_create_ruleset, 0usize, 0usize, 1u32) };
-    abi.max(0) as u32
+    static ABI: std::sync::LazyLock<c_long> = std::sync::LazyLock::new(|| {
+        // SAFETY: with the version flag, the kernel reads no memory.
+        unsafe { libc::syscall(libc::SYS_landlock_create_ruleset, 0usize, 0usize, 1u32) }
+    });
+    (*ABI).max(0) as u32
 }
 
 pub fn landlock_ruleset(file_rights: u64, scopes: u64) -> Result<OwnedFd> {
@@ -194,7 +196,10 @@ pub fn landlock_enforce(ruleset: BorrowedFd) -> Result<()> {
 /// Installs `filter`, and returns the descriptor on which its notifications arrive.
 pub fn seccomp_enforce(filter: &[libc::sock_filter]) -> Result<OwnedFd> {
     let program = libc::sock_fprog { len: filter.len() as u16, filter: filter.as_ptr().cast_mut() };
-    let (mode, flags) = (libc::SECCOMP_SET_MODE_FILTER, libc::SECCOMP_FILTER_FLAG_NEW_LISTENER);
+    // Once we have taken a call up, a signal must not make the process repeat it.
+    let flags =
+        libc::SECCOMP_FILTER_FLAG_NEW_LISTENER | libc::SECCOMP_FILTER_FLAG_WAIT_KILLABLE_RECV;
+    let mode = libc::SECCOMP_SET_MODE_FILTER;
     // SAFETY: the kernel only reads `filter`, and returns a descriptor that nobody owns.
     unsafe {
         let fd = checked(libc::syscall(libc::SYS_seccomp, mode, flags, &program))?;
@@ -202,15 +207,64 @@ pub fn seccomp_enforce(filter: &[libc::sock_filter]) -> Result<OwnedFd> {
     }
 }
 
-pub fn seccomp_receive(listener: BorrowedFd) -> Result<libc::seccomp_notif> {
-    // SAFETY: all zeroes is a valid `seccomp_notif`, and this ioctl writes exactly one.
+/// From a listener, or if `is_relayed` from the socket that `seccomp_relay` writes to.
+pub fn seccomp_receive(source: BorrowedFd, is_relayed: bool) -> Result<libc::seccomp_notif> {
+    // SAFETY: any bytes are a valid `seccomp_notif`, and either call writes at most one.
     unsafe {
-        let mut call: libc::seccomp_notif = mem::zeroed();
-        checked(
-            libc::ioctl(listener.as_raw_fd(), libc::SECCOMP_IOCTL_NOTIF_RECV, &mut call).into(),
-        )?;
+        let (fd, mut call) = (source.as_raw_fd(), mem::zeroed::<libc::seccomp_notif>());
+        checked(match is_relayed {
+            true => libc::read(fd, (&raw mut call).cast(), size_of_val(&call)) as c_long,
+            false => libc::ioctl(fd, libc::SECCOMP_IOCTL_NOTIF_RECV, &mut call).into(),
+        })?;
         Ok(call)
     }
+}
+
+pub fn seccomp_relay(socket: BorrowedFd, call: &libc::seccomp_notif) -> Result<()> {
+    let (bytes, size) = (ptr::from_ref(call).cast(), size_of_val(call));
+    // SAFETY: the kernel reads just that one value.
+    checked(unsafe { libc::send(socket.as_raw_fd(), bytes, size, libc::MSG_NOSIGNAL) } as c_long)
+        .map(drop)
+}
+
+pub fn seccomp_add(listener: BorrowedFd, order: libc::seccomp_notif_addfd) -> Result<()> {
+    // SAFETY: this ioctl reads one `seccomp_notif_addfd`.
+    checked(
+        unsafe { libc::ioctl(listener.as_raw_fd(), libc::SECCOMP_IOCTL_NOTIF_ADDFD, &order) }
+            .into(),
+    )
+    .map(drop)
+}
+
+/// Has a call and its answer stay on one processor, which is several times faster. From Linux 6.6.
+pub fn seccomp_hurry(listener: BorrowedFd) {
+    // SAFETY: this ioctl takes a number.
+    unsafe { libc::ioctl(listener.as_raw_fd(), libc::SECCOMP_IOCTL_NOTIF_SET_FLAGS, 1usize) };
+}
+
+/// The kernel's own `struct statx`, or without a mask its `struct stat`.
+pub fn raw_stat(file: BorrowedFd, mask: Option<u32>, into: &mut [u8; 256]) -> Result<usize> {
+    let (fd, empty, how, into) =
+        (file.as_raw_fd(), c"".as_ptr(), libc::AT_EMPTY_PATH, into.as_mut_ptr());
+    // SAFETY: neither structure has more than 256 bytes.
+    unsafe {
+        match mask {
+            Some(mask) => {
+                checked(libc::syscall(libc::SYS_statx, fd, empty, how, mask, into)).map(|_| 256)
+            }
+            None => {
+                checked(libc::syscall(libc::SYS_fstat, fd, into)).map(|_| size_of::<libc::stat>())
+            }
+        }
+    }
+}
+
+/// Without a capability this cannot be undone.
+pub fn bind_to_interface(socket: BorrowedFd, index: i32) -> Result<()> {
+    let (level, name, value) =
+        (libc::SOL_SOCKET, libc::SO_BINDTOIFINDEX, (&raw const index).cast());
+    // SAFETY: the kernel reads the four bytes of `index`.
+    checked(unsafe { libc::setsockopt(socket.as_raw_fd(), level, name, value, 4) }.into()).map(drop)
 }
 
 pub fn seccomp_answer(listener: BorrowedFd, mut answer: libc::seccomp_notif_resp) -> Result<()> {

@@ -11,6 +11,15 @@ fn children(parent: Pid) -> Vec<Pid> {
     lists.split_whitespace().filter_map(|id| Pid::from_raw(id.parse().ok()?)).collect()
 }
 
+pub fn descendants(top: Pid) -> Vec<Pid> {
+    let (mut all, mut ahead) = (Vec::new(), children(top));
+    while let Some(process) = ahead.pop() {
+        all.push(process);
+        ahead.extend(children(process));
+    }
+    all
+}
+
 /// Stops every descendant of `top`, so that none can fork away, and returns them. `top` is a
 /// subreaper, which keeps orphans in its tree.
 pub fn stop_descendants(top: Pid) -> Vec<Pid> {

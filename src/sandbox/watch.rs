@@ -5,55 +5,63 @@
 //! a process can change its arguments after they were read. Landlock and the mounts are.
 
 use std::ffi::OsString;
-use std::fs::File;
-use std::io::{IoSliceMut, Write};
-use std::net::{IpAddr, SocketAddr};
+use std::io;
+use std::net::{SocketAddr, TcpStream};
 use std::os::fd::{AsFd, OwnedFd};
-use std::os::unix::ffi::OsStringExt;
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use nix::libc;
-use nix::sys::uio::{RemoteIoVec, process_vm_readv};
 use rustix::event::{PollFd, PollFlags, Timespec, poll};
-use rustix::process::{Pid, PidfdFlags, PidfdGetfdFlags, pidfd_getfd, pidfd_open};
+use rustix::io::Errno;
 use tokio::io::unix::AsyncFd;
 
+use super::call::{Answer, Call};
 use super::{descriptors, sys};
 
 /// Longer argument lists are judged by their start.
-const MAX_ARGUMENTS: usize = 512;
-const PAGE: usize = 4096;
+const MAX_ARGUMENTS: u64 = 512;
 
-pub struct Watch(Arc<AsyncFd<OwnedFd>>);
+pub struct Watch {
+    listener: Arc<OwnedFd>,
+    /// The listener again, or the socket on which a warden passes calls on.
+    source: AsyncFd<OwnedFd>,
+    /// Under a warden, the folder that stands for the sandbox's root.
+    root: Option<PathBuf>,
+}
 
-/// A process that waits in `execve` until this is dropped.
+/// A process that waits in `execve` or `connect` until this is dropped.
 pub struct Start {
-    listener: Arc<AsyncFd<OwnedFd>>,
-    call: libc::seccomp_notif,
-    refused: bool,
+    call: Call,
+    root: Option<PathBuf>,
+    answer: rustix::io::Result<Answer>,
 }
 
 impl Watch {
-    pub(super) fn new(listener: OwnedFd) -> std::io::Result<Self> {
-        Ok(Self(Arc::new(descriptors::awaitable(listener)?)))
+    pub(super) fn new(listener: OwnedFd, warden: Option<(OwnedFd, PathBuf)>) -> io::Result<Self> {
+        let (relay, root) = warden.unzip();
+        let source = descriptors::awaitable(relay.map_or_else(|| listener.try_clone(), Ok)?)?;
+        Ok(Self { listener: Arc::new(listener), source, root })
     }
 
     /// `None` once the sandbox is empty.
     pub async fn next(&self) -> Option<Start> {
         loop {
-            let mut ready = self.0.readable().await.ok()?;
+            let mut ready = self.source.readable().await.ok()?;
             // Receiving blocks whatever the descriptor's flags are, so look first.
-            let mut state = [PollFd::new(self.0.get_ref(), PollFlags::IN)];
+            let mut state = [PollFd::new(self.source.get_ref(), PollFlags::IN)];
             poll(&mut state, Some(&Timespec::default())).ok()?;
-            if state[0].revents().contains(PollFlags::IN) {
-                if let Ok(call) = sys::seccomp_receive(self.0.as_fd()) {
-                    return Some(Start { listener: self.0.clone(), call, refused: false });
-                }
-            } else if state[0].revents().contains(PollFlags::HUP) {
+            if state[0].revents().contains(PollFlags::HUP) {
                 return None;
-            } else {
+            } else if !state[0].revents().contains(PollFlags::IN) {
                 ready.clear_ready();
+            } else if let Ok(raw) = sys::seccomp_receive(self.source.as_fd(), self.root.is_some()) {
+                let call = Call { listener: self.listener.clone(), raw };
+                // Under a warden, the network that the kernel would use is the host's.
+                let must_be_joined = self.root.is_some() && call.number() == libc::SYS_connect;
+                let answer =
+                    if must_be_joined { Err(Errno::CONNREFUSED) } else { Ok(Answer::Proceed) };
+                return Some(Start { call, root: self.root.clone(), answer });
             }
         }
     }
@@ -61,90 +69,73 @@ impl Watch {
 
 impl Start {
     pub fn process(&self) -> u32 {
-        self.call.pid
+        self.call.raw.pid
     }
 
     /// The program's absolute path in the sandbox.
     pub fn program(&self) -> Option<PathBuf> {
-        if libc::c_long::from(self.call.data.nr) != libc::SYS_execve {
-            return None;
+        let path = (self.call.number() == libc::SYS_execve)
+            .then(|| self.call.string(self.call.raw.data.args[0]))?;
+        let path = PathBuf::from(path.ok()?);
+        match self.root.as_ref().and_then(|root| path.strip_prefix(root).ok()) {
+            Some(inside) => Some(Path::new("/").join(inside)),
+            None if path.is_absolute() => Some(path),
+            None => Some(std::fs::read_link(self.call.proc("cwd")).ok()?.join(path)),
         }
-        let path = PathBuf::from(self.string(self.call.data.args[0] as usize)?);
-        if path.is_absolute() {
-            return Some(path);
-        }
-        Some(std::fs::read_link(format!("/proc/{}/cwd", self.call.pid)).ok()?.join(path))
     }
 
     /// Where it connects to, if it is connecting.
     pub fn destination(&self) -> Option<SocketAddr> {
-        let mut raw = [0; 24];
-        self.read(self.call.data.args[1] as usize, &mut raw)
-            .filter(|_| libc::c_long::from(self.call.data.nr) == libc::SYS_connect)?;
-        let ip = match i32::from(u16::from_ne_bytes([raw[0], raw[1]])) {
-            libc::AF_INET => IpAddr::from(*raw[4..].first_chunk::<4>()?),
-            libc::AF_INET6 => IpAddr::from(*raw[8..].first_chunk::<16>()?).to_canonical(),
-            _ => return None,
-        };
-        Some(SocketAddr::new(ip, u16::from_be_bytes([raw[2], raw[3]])))
+        self.call
+            .destination()
+            .map(|address| SocketAddr::new(address.ip().to_canonical(), address.port()))
+    }
+
+    /// If the sandbox has no network of its own, connects it to the stream that is returned.
+    pub fn join(&mut self) -> Option<TcpStream> {
+        self.root.as_ref()?;
+        let listener = std::net::TcpListener::bind("127.0.0.1:0").ok()?;
+        let theirs = TcpStream::connect(listener.local_addr().ok()?).ok()?;
+        // Any other process of the machine could have connected first.
+        let is_theirs = |ours: &TcpStream| ours.peer_addr().ok() == theirs.local_addr().ok();
+        let ours = listener.incoming().map_while(Result::ok).find(is_theirs)?;
+        theirs.set_nodelay(true).and(ours.set_nonblocking(true)).ok()?;
+        self.answer = self.call.replace(theirs.as_fd()).map(|()| Answer::Value(0));
+        Some(ours)
     }
 
     /// Whether a server of the sandbox's own is at `address`. Reading each table takes milliseconds.
     pub fn has_server(&self, address: SocketAddr) -> bool {
         // A socket that only listens has no remote address.
         let is_listed = |table: &&str| {
-            let table = std::fs::read_to_string(format!("/proc/{}/net/{table}", self.call.pid));
+            let table = std::fs::read_to_string(self.call.proc(format_args!("net/{table}")));
             table.is_ok_and(|table| table.contains(&format!(":{:04X} 00000000", address.port())))
         };
-        (address.ip().is_loopback() || address.ip().is_unspecified())
+        self.root.is_none()
+            && (address.ip().is_loopback() || address.ip().is_unspecified())
             && ["tcp", "tcp6", "udp"].iter().any(is_listed)
     }
 
     /// The arguments after the program's name.
     pub fn arguments(&self) -> Vec<OsString> {
-        let list = self.call.data.args[1] as usize;
-        let argument = |index: usize| {
-            let mut pointer = [0; size_of::<usize>()];
-            self.read(list.wrapping_add(index * pointer.len()), &mut pointer)?;
-            self.string(usize::from_ne_bytes(pointer))
+        let list = self.call.raw.data.args[1];
+        let argument = |index: u64| {
+            let mut pointer = [0; 8];
+            self.call.read(list.wrapping_add(index * 8), &mut pointer).ok()?;
+            self.call.string(u64::from_ne_bytes(pointer)).ok()
         };
         (1..=MAX_ARGUMENTS).map_while(argument).collect()
     }
 
-    /// Fails the start with "permission denied", after `line` on the process's own stderr, so that
-    /// it follows the agent's redirections. Blocks while that stream is full.
+    /// Fails the start with "permission denied", after `line` on the process's stderr. It may block.
     pub fn refuse(mut self, line: &[u8]) {
-        self.refused = true;
-        let stderr = Pid::from_raw(self.call.pid as i32)
-            .and_then(|pid| pidfd_open(pid, PidfdFlags::empty()).ok())
-            .and_then(|process| pidfd_getfd(process, 2, PidfdGetfdFlags::empty()).ok());
-        if let Some(stderr) = stderr {
-            let _ = File::from(stderr).write_all(line);
-        }
-    }
-
-    /// The first page's worth of a C string.
-    fn string(&self, address: usize) -> Option<OsString> {
-        let mut bytes = [0; PAGE];
-        let length = self.read(address, &mut bytes)?;
-        let end = memchr::memchr(0, &bytes[..length]).unwrap_or(length);
-        Some(OsString::from_vec(bytes[..end].to_vec()))
-    }
-
-    fn read(&self, base: usize, into: &mut [u8]) -> Option<usize> {
-        let (pid, len) = (nix::unistd::Pid::from_raw(self.call.pid as i32), into.len());
-        process_vm_readv(pid, &mut [IoSliceMut::new(into)], &[RemoteIoVec { base, len }]).ok()
+        self.answer = Err(Errno::ACCESS);
+        self.call.say(line);
     }
 }
 
 impl Drop for Start {
     fn drop(&mut self) {
-        let (error, flags) = match self.refused {
-            true => (-libc::EACCES, 0),
-            false => (0, libc::SECCOMP_USER_NOTIF_FLAG_CONTINUE as u32),
-        };
-        let answer = libc::seccomp_notif_resp { id: self.call.id, val: 0, error, flags };
-        // It fails only when the process is gone.
-        let _ = sys::seccomp_answer(self.listener.as_fd(), answer);
+        self.call.answer(std::mem::replace(&mut self.answer, Err(Errno::SRCH)));
     }
 }

@@ -5,7 +5,7 @@
 //! tool in a `while read` loop would swallow the loop's input.
 
 use std::io;
-use std::os::fd::{AsRawFd, OwnedFd};
+use std::os::fd::OwnedFd;
 
 use rustix::event::{PollFd, PollFlags, Timespec, poll};
 use rustix::fs::{self, FileType, Mode, OFlags, SeekFrom};
@@ -30,8 +30,7 @@ pub fn connect(source: OwnedFd, tasks: &mut JoinSet<()>) -> io::Result<Option<Ow
     }
     if rustix::termios::isatty(&source) {
         // Programs ask whether this is a terminal. Landlock keeps them from reopening it to write.
-        let path = format!("/proc/self/fd/{}", source.as_raw_fd());
-        return Ok(fs::open(path, OFlags::NOCTTY | OFlags::CLOEXEC, Mode::empty()).ok());
+        return Ok(descriptors::reopen(&source, OFlags::RDONLY).ok());
     }
     let (sink, reader) = pipe::pipe()?;
     let reader = reader.into_blocking_fd()?;

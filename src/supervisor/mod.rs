@@ -219,9 +219,10 @@ impl Supervisor {
 }
 
 fn pipe_number(fd: &OwnedFd) -> Option<u64> {
-    const PIPEFS: i64 = 0x5049_5045;
-    let is_pipe = rustix::fs::fstatfs(fd).ok()?.f_type == PIPEFS;
-    rustix::fs::fstat(fd).ok().filter(|_| is_pipe).map(|pipe| pipe.st_ino)
+    rustix::fs::fstat(fd)
+        .ok()
+        .filter(|_| crate::sandbox::descriptors::is_pipe(fd))
+        .map(|pipe| pipe.st_ino)
 }
 
 const WRITTEN_BACK: &str = "warning: this command has a placeholder of wardsh's in it. That stands for a secret which was \

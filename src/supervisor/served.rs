@@ -78,10 +78,14 @@ impl Supervisor {
         seen: Arc<Seen>,
         scribe: Scribe,
     ) {
-        let mut last_refused = 0;
-        while let Some(start) = watch.next().await {
+        let (mut last_refused, mut connections) = (0, JoinSet::new());
+        while let Some(mut start) = watch.next().await {
             if let Some(address) = start.destination() {
                 seen.gateway.foresee(address, || start.has_server(address));
+                if let Some(stream) = seen.gateway.takes(address).then(|| start.join()).flatten() {
+                    while connections.try_join_next().is_some() {}
+                    connections.spawn(seen.gateway.clone().take(stream, address));
+                }
             }
             let Some((starts, program)) = starts.as_ref().zip(start.program()) else { continue };
             seen.used_git.fetch_or(program.ends_with("git"), Ordering::Relaxed);

@@ -12,7 +12,7 @@ use super::{Caller, End, Job, Outcome, Supervisor};
 use crate::credential::Injection;
 use crate::failure::{Cannot, Failure, Result};
 use crate::policy::{Call, Launch, Request};
-use crate::sandbox::keeper;
+use crate::sandbox::{descriptors, keeper};
 
 /// Dropping it ends every process of its shell.
 pub struct Session {
@@ -109,7 +109,7 @@ impl Session {
         }
         let (cwd, is_inside) = self.cwd().clone();
         let launch = supervisor.policy.session(&cwd, is_inside)?;
-        let (keeper, its_stdin) = keeper::sockets().cannot("open a socket")?;
+        let (keeper, its_stdin) = descriptors::pair().cannot("open a socket")?;
         let descriptors = vec![(0, its_stdin)];
         let served =
             supervisor.open(&launch, Injection::default(), descriptors, &job.record.scribe).await?;

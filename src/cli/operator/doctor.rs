@@ -27,6 +27,9 @@ struct Finding {
     detail: Option<String>,
 }
 
+const NO_NAMESPACES: &str = "they are not, so a warden stands in: files are slower, and the shell has no loopback of its own. \
+    On Ubuntu load wardsh's AppArmor profile; elsewhere see user.max_user_namespaces, or the container's seccomp profile";
+
 /// `status` is for when there is a `fault`.
 fn finding(check: impl Into<String>, fault: Option<String>, status: Status) -> Finding {
     Finding {
@@ -39,11 +42,20 @@ fn finding(check: impl Into<String>, fault: Option<String>, status: Status) -> F
 /// Ends with 1 if anything failed.
 pub fn run(format: Format, options: &Options) -> Result<u8> {
     let setting = Setting::read(options)?;
-    let proofs = proofs::run(&setting.places.wardsh).cannot("make a workspace for the canary")?;
+    let (proofs, has_namespaces) =
+        proofs::run(&setting.places.wardsh).cannot("make a workspace for the canary")?;
     let mut findings: Vec<_> = proofs
         .into_iter()
         .map(|(promise, fault)| finding(promise, fault, Status::Failed))
         .collect();
+
+    let (fault, version) =
+        ((!has_namespaces).then(|| NO_NAMESPACES.into()), crate::sandbox::landlock_abi());
+    findings.push(finding(
+        format!("user namespaces are allowed (Landlock is at version {version})"),
+        fault,
+        Status::Warning,
+    ));
 
     let supervisor = setting.supervisor(None);
     let fault = supervisor.as_ref().err().map(|failure| failure.message.clone());

@@ -52,8 +52,14 @@ const PROOFS: [(&str, &str); 8] = [
     ("no process is left behind", "( exec -a \"$PWD/left\" sleep 30 ) & echo yes"),
 ];
 
-/// Each promise, with what went wrong if anything did.
-pub fn run(wardsh: &Path) -> io::Result<Vec<(&'static str, Option<String>)>> {
+/// Only a sandbox with namespaces counts its own processes.
+const NAMESPACES: &str = "[ $$ = 2 ] && echo yes";
+
+/// A promise, and what went wrong if anything did.
+type Proof = (&'static str, Option<String>);
+
+/// Each promise, and whether the sandboxes had namespaces.
+pub fn run(wardsh: &Path) -> io::Result<(Vec<Proof>, bool)> {
     let folder = tempfile::Builder::new().prefix("wardsh-doctor-").tempdir()?;
     let (base, mut random) = (folder.path().canonicalize()?, [0; 32]);
     rustix::rand::getrandom(&mut random, rustix::rand::GetRandomFlags::empty())?;
@@ -106,7 +112,9 @@ pub fn run(wardsh: &Path) -> io::Result<Vec<(&'static str, Option<String>)>> {
             )
         })
     };
-    PROOFS.iter().map(|(promise, string)| prove(string).map(|fault| (*promise, fault))).collect()
+    let proofs =
+        PROOFS.iter().map(|(promise, string)| prove(string).map(|fault| (*promise, fault)));
+    Ok((proofs.collect::<io::Result<_>>()?, prove(NAMESPACES)?.is_none()))
 }
 
 fn is_running(name: &Path) -> bool {
