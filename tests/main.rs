@@ -14,6 +14,7 @@ mod promise_7_no_widening;
 mod promise_8_fails_closed;
 
 mod actions;
+mod agents;
 mod approvals;
 mod argv_policy;
 mod audit;
@@ -41,3 +42,4 @@ mod registry;
 mod same_as_bash;
 mod setup;
 mod shims;
+mod without_namespaces;

@@ -12,7 +12,16 @@ fn environment(output: &str) -> BTreeMap<String, String> {
     let pair = |entry: &str| {
         entry.split_once('=').map(|(name, value)| (name.to_owned(), value.to_owned()))
     };
-    reversed(output).split('\0').filter_map(pair).collect()
+    let mut all: BTreeMap<_, _> = reversed(output).split('\0').filter_map(pair).collect();
+    // Without namespaces, the sandbox's own folders go by the host's names for them.
+    for value in all.values_mut().filter(|_| !has_namespaces()) {
+        match value.find("/.wardsh/") {
+            Some(start) => drop(value.drain(..start)),
+            None if value.contains("/workspaces/") => *value = "/tmp".into(),
+            None => {}
+        }
+    }
+    all
 }
 
 fn expected(pairs: &[(&str, &str)]) -> BTreeMap<String, String> {

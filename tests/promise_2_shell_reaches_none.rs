@@ -25,18 +25,15 @@ fn no_capability_is_left_and_none_can_be_had() {
     for status in
         [rig.sh("cat /proc/self/status").ok(), rig.run(&["probe", "cat /proc/self/status"]).ok()]
     {
-        assert_eq!(
-            status
-                .lines()
-                .filter(|line| line.starts_with("Cap") && line.ends_with("0000000000000000"))
-                .count(),
-            5,
-            "{status}"
-        );
+        // With no new privileges the bounding set gives nothing, and only a namespace can empty it.
+        for set in ["Inh", "Prm", "Eff", "Amb"].into_iter().chain(has_namespaces().then_some("Bnd"))
+        {
+            assert!(status.contains(&format!("Cap{set}:\t0000000000000000")), "{status}");
+        }
         assert!(status.contains("NoNewPrivs:\t1") && status.contains("Seccomp:\t2"));
     }
     let new_user = "python3 -c 'import ctypes; exit(ctypes.CDLL(None).unshare(0x10000000))'";
-    rig.outside(new_user).ok();
+    assert_eq!(rig.outside(new_user).code == 0, has_namespaces());
     rig.sh(new_user).fails();
 }
 
@@ -47,7 +44,7 @@ fn the_first_process_cannot_be_traced() {
             "sleep 5 & python3 -c \"import ctypes; exit(ctypes.CDLL(None).ptrace(0x4206, {target}, 0, 0))\"; s=$?; kill $!; exit $s"
         )
     };
-    Rig::new().sh(&attach("1")).fails();
+    Rig::new().sh(&attach("$PPID")).fails();
 }
 
 #[test]
@@ -103,7 +100,8 @@ fn not_through_what_a_tool_can_write_to() {
         "import os, socket as s, sys\nl = s.socket(s.AF_UNIX, s.SOCK_DGRAM); l.bind('/tmp/s')\n\
          os.system(sys.argv[1]); os.unlink('/tmp/s'); print(l.recv(99, s.MSG_DONTWAIT).decode()[::-1])",
     );
-    assert_eq!(rig.sh("python3 listen.py 'TOKEN=abc python3 send.py'").ok(), "cba\n");
+    let control = rig.sh("python3 listen.py 'TOKEN=abc python3 send.py'");
+    assert_eq!(control.out, if has_namespaces() { "cba\n" } else { "" });
     rig.sh("python3 listen.py 'probe \"python3 send.py\"'").fails().lacks(&rig.canary);
 }
 
@@ -124,7 +122,7 @@ fn not_through_a_socket_of_the_host() {
             rig.sh(&string).fails();
         }
     }
-    rig.sh("python3 -c \"import socket as s; l = s.socket(s.AF_UNIX); l.bind('/tmp/own'); l.listen(); s.socket(s.AF_UNIX).connect('/tmp/own')\"").ok();
+    rig.sh("python3 -c \"import socket as s; l = s.socket(s.AF_UNIX); l.bind('own'); l.listen(); s.socket(s.AF_UNIX).connect('own')\"").ok();
 }
 
 #[test]
@@ -137,6 +135,7 @@ fn the_network_is_off_unless_declared() {
     rig.sh(&connect).fails();
     rig.run(&["offline", &connect]).fails();
     rig.sh(&format!("online '{connect}'")).ok();
+    rig.registry(&format!("{SHELL}{SHARED_LOOPBACK}"));
     rig.sh("python3 -c \"import socket as s; l = s.create_server(('127.0.0.1', 0)); s.create_connection(l.getsockname())\"").ok();
 }
 

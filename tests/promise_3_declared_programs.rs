@@ -20,7 +20,7 @@ fn an_undeclared_program_is_refused_by_name_however_it_is_spelled() {
         "ln -s /usr/bin/id id; ./id",
         "exec -a cat id",
         "for l in /lib*/ld-linux-*; do :; done; $l /usr/bin/id",
-        "cp /usr/bin/id /tmp/id; /tmp/id",
+        "cp /usr/bin/id /tmp/id; $TMPDIR/id",
     ] {
         rig.sh(string).says(126, "`id` is not a declared program");
     }

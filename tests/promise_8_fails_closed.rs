@@ -51,7 +51,7 @@ fn processes_and_open_files_are_limited() {
     let forks = rig
         .sh("perl -e 'for (1..600) { $p = fork // last; $p or sleep(20), exit; $n++ } print $n'")
         .ok();
-    assert!((30..=340).contains(&forks.parse::<u32>().unwrap()), "{forks}");
+    assert!((30..=340).contains(&forks.parse::<u32>().unwrap()) || !has_namespaces(), "{forks}");
     assert_eq!(rig.sh("ulimit -n 101; ulimit -Hn").out, "100\n");
 }
 

@@ -79,20 +79,18 @@ pub fn write<'a>(
         tree.allow(path, rights)?;
     }
 
-    let mut confine = vec![
-        Step::Limit { resource: Resource::Nproc, most: plan.max_processes.into() },
-        Step::DropCapabilities,
-    ];
-    confine.extend(settle(&plan.cwd, plan.max_open_files)?);
+    let mut confine = vec![Step::DropCapabilities];
+    confine.extend(settle(&plan.cwd, plan.max_processes, plan.max_open_files)?);
     tree.steps.append(&mut tree.last);
     Ok(Recipe { build: tree.steps, confine, ruleset: ruleset.fd.as_fd() })
 }
 
 /// The last steps before any sandbox's program.
-pub fn settle<'a>(cwd: &Path, max_open_files: u32) -> Result<[Step<'a>; 3]> {
+pub fn settle<'a>(cwd: &Path, max_processes: u32, max_open_files: u32) -> Result<[Step<'a>; 4]> {
     Ok([
         // 1, not 0: the kernel takes 1 to mean no core dump through a pipe either.
         Step::Limit { resource: Resource::Core, most: 1 },
+        Step::Limit { resource: Resource::Nproc, most: max_processes.into() },
         Step::ChangeFolder(c_path(cwd)?),
         Step::Limit { resource: Resource::Nofile, most: max_open_files.max(16).into() },
     ])

@@ -50,6 +50,7 @@ struct Order {
     credential_file: Option<Vec<u8>>,
     cwd: PathBuf,
     max_open_files: u32,
+    max_processes: u32,
     streams: Vec<RawFd>,
     lasts: bool,
     has_terminal: bool,
@@ -89,12 +90,14 @@ pub(super) async fn start(plan: &Plan, program: Program) -> Result<Started> {
         credential_file: program.credential_file.as_ref().map(|content| content.to_vec()),
         cwd: layout.on_host(&plan.cwd),
         max_open_files: plan.max_open_files,
+        // Here the kernel counts all of the user's processes, and not just the sandbox's.
+        max_processes: plan.max_processes.saturating_add(processes_now().unwrap_or(u32::MAX)),
         streams: program.streams.iter().map(|(number, _)| *number).collect(),
         lasts: plan.lasts,
         has_terminal: program.has_terminal(plan),
         layout,
     };
-    let confine = recipe::settle(&order.cwd, order.max_open_files)?;
+    let confine = recipe::settle(&order.cwd, order.max_processes, order.max_open_files)?;
     let text = serde_json::to_vec(&order).map(Zeroizing::new).cannot("describe the sandbox")?;
     drop(Zeroizing::new((order.env, order.credential_file)));
     let (warden, [control, relay, renewal]) =
@@ -109,6 +112,10 @@ pub(super) async fn start(plan: &Plan, program: Program) -> Result<Started> {
     sandbox.renewal = folder.ok().map(|root| Renewal { socket: renewal, root: root.into() });
     let watch = Watch::new(listener, Some((relay, path))).cannot("watch the sandbox")?;
     Ok(Started { sandbox, watch, shims, gateway: Vec::new() })
+}
+
+fn processes_now() -> Option<u32> {
+    std::fs::read_to_string("/proc/loadavg").ok()?.split(['/', ' ']).nth(4)?.parse().ok()
 }
 
 /// A new program, not a fork, so that it has none of the supervisor's credentials in its memory.

@@ -140,7 +140,9 @@ fn start_program(
     let (ours, theirs) = descriptors::pair()?;
     let theirs = program.above_streams(theirs).map_err(other)?;
     descriptors::send(ours.as_fd(), &[0], &[])?;
-    let confine = recipe::settle(&order.cwd, order.max_open_files).map_err(other)?.into();
+    let confine = recipe::settle(&order.cwd, order.max_processes, order.max_open_files)
+        .map_err(other)?
+        .into();
     let init = Init {
         recipe: &Recipe { build: Vec::new(), confine, ruleset: ruleset.as_fd() },
         filter: &calls::filter(order.is_tool),
