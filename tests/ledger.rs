@@ -1,12 +1,14 @@
 //! The ledger: the operator's commands, and what happens when it is damaged.
 
 use crate::rig::*;
+use crate::servers::postgres::{Store, on_both_stores};
+
+on_both_stores!(the_operator_lists_shows_resolves_and_forgets, a_running_write_cannot_be_settled,);
 
 const FILE: &str = "~/.local/state/wardsh/ledger.sqlite";
 
-#[test]
-fn the_operator_lists_shows_resolves_and_forgets() {
-    let rig = Rig::with_post("");
+fn the_operator_lists_shows_resolves_and_forgets(store: &Store) {
+    let rig = store.with_post("");
     rig.write("then", "echo partial; exit 75");
     rig.run(&["post", "\x1b[2J", "--password=Tangerine42", "--confirm"]);
     rig.write("then", "");
@@ -32,9 +34,8 @@ fn the_operator_lists_shows_resolves_and_forgets() {
     rig.call(&["ledger", "forget", ""]).says(125, "more of the key");
 }
 
-#[test]
-fn a_running_write_cannot_be_settled() {
-    let rig = Rig::with_post("");
+fn a_running_write_cannot_be_settled(store: &Store) {
+    let rig = store.with_post("");
     rig.write("then", "echo up; sleep 60");
     let mut call = rig.start(&["run", "post", "--confirm"]);
     let write = || rig.call(&["ledger", "list", "--format", "json"]).json()[0].clone();
@@ -42,12 +43,12 @@ fn a_running_write_cannot_be_settled() {
     rig.call(&["ledger", "forget", write()["key"].as_str().unwrap()]).says(126, "running");
     call.kill().unwrap();
     call.wait().unwrap();
-    assert_eq!(write()["state"], "unknown");
+    eventually("its turn ends", || write()["state"] == "unknown");
 }
 
 #[test]
 fn a_damaged_ledger_refuses_writes_is_left_as_it_is_and_spares_reads() {
-    let newer = "printf '\\2' | dd of=F bs=1 seek=63 conv=notrunc";
+    let newer = "printf '\\77' | dd of=F bs=1 seek=63 conv=notrunc";
     let pages = "head -c 16384 /dev/urandom | dd of=F bs=4096 seek=1 conv=notrunc";
     for damage in [": > F", "echo not a database > F", "truncate -s 5000 F", pages, newer] {
         let rig = Rig::with_post("");
@@ -77,4 +78,46 @@ fn a_full_disk_refuses_writes_loses_no_record_and_spares_reads() {
         .says(0, "full");
     assert_eq!(ran.out, "125\nread\n{\"status\":\"skipped-duplicate\",\n");
     assert_eq!(rig.effects(), ["a", "b"]);
+}
+
+#[test]
+fn a_tools_own_patterns_hold_in_the_ledger_in_requests_and_in_messages() {
+    let rig = Rig::with_post("approval = true\nredact.patterns.ticket = 'TCK-[0-9]+'");
+    let write = ["run", "post", "TCK-4711", "--confirm"];
+    let id = rig.call(&write).lacks("TCK-4711").json()["id"].as_str().unwrap().to_owned();
+    rig.call(&["approve", &id, "--yes"]).lacks("TCK-4711").ok();
+    rig.call(&write).ok();
+    assert!(rig.call(&["ledger", "list"]).ok().contains("[REDACTED:ticket]"));
+    assert_eq!(rig.outside("grep -rl TCK-4711 ~/.local").out, "");
+    rig.run(&["--format", "transcript", "post", "TCK-4711/.env"])
+        .says(126, "secret")
+        .lacks("TCK-4711");
+}
+
+#[test]
+fn a_ledger_of_the_first_format_opens_whole() {
+    let rig = Rig::with(
+        r#"[tools.note]
+        program = 'sh'
+        args = ['-c', 'echo "{\"added\": \"$0\"}"; exit $1']
+        actions.add = { description = '', effect = 'write', args = ['{text}', '{exit}'], params = { text = {}, exit = {} } }"#,
+    );
+    let database =
+        rusqlite::Connection::open(rig.write(&FILE.replace('~', "../home"), "")).unwrap();
+    database.execute_batch(include_str!("ledger-format-1.sql")).unwrap();
+    let rows = || {
+        let query = "SELECT group_concat(concat_ws('|', key, call, key_after, command, state, started, result)) FROM writes";
+        database.query_row(query, [], |row| row.get::<_, String>(0)).unwrap()
+    };
+    let before = rows();
+
+    // Several calls find the old format at once.
+    let calls = [(); 8].map(|()| rig.command(&["ledger", "list"]).spawn().unwrap());
+    assert_eq!(calls.map(|call| Ran::wait(call).ok().lines().count()), [3; 8]);
+    assert_eq!(rows(), before);
+    let add = |args: &str| rig.sh(&format!("note add {args} --confirm")).json();
+    assert_eq!(add("--text première --exit 0")["previousResult"]["added"], "première");
+    assert_eq!(add("--text second --exit 75")["status"], "unknown-outcome");
+    assert_eq!(add("--text third --exit 1")["added"], "third");
+    rig.call(&["approve"]).ok();
 }

@@ -1,8 +1,7 @@
 //! Each preset with its real program, and every known way to talk that program out of its credential.
 
-use std::net::TcpListener;
-
 use crate::rig::*;
+use crate::servers::postgres::Postgres;
 use crate::servers::web::Web;
 
 struct Preset {
@@ -187,16 +186,8 @@ fn npm_signs_in_and_runs_no_scripts() {
 
 #[test]
 fn psql_queries_a_real_postgresql_and_a_read_cannot_write() {
-    let rig = Rig::new();
-    let port = TcpListener::bind("127.0.0.1:0").unwrap().local_addr().unwrap().port();
-    // PostgreSQL refuses to be root, so it gets another id in a namespace of its own.
-    let server = format!(
-        "bin=$(ls -d /usr/lib/postgresql/*/bin | tail -1); as='unshare --map-user=1 --map-group=1'
-         $as $bin/initdb -N -D ../data -U app -A scram-sha-256 --pwfile <(printenv MAIN_TOKEN) > /dev/null
-         exec $as setpriv --pdeathsig QUIT $bin/postgres -D ../data -p {port} -h 127.0.0.1 -k '' -F &> ../log"
-    );
-    let mut server = rig.program("bash").args(["-c", &server]).spawn().unwrap();
-    eventually("it starts", || rig.outside("grep 'ready to accept' ../log").code == 0);
+    let server = Postgres::start();
+    let (rig, port) = (&server.rig, server.address.port());
     let tool = format!(
         "[tools.psql]\npreset = 'psql'\ncredential = 'main'\nnetwork = ['localhost:{port}']\nenv = {{ PGUSER = 'app', PGDATABASE = 'postgres' }}"
     );
@@ -227,6 +218,4 @@ fn psql_queries_a_real_postgresql_and_a_read_cannot_write() {
     rig.sh("psql -c 'table u'").fails();
     rig.sh("psql < script").lacks(&rig.canary);
     assert_eq!(rig.sh("psql -Atc 'select n from t;'").ok(), "42\n");
-    signal(&server, rustix::process::Signal::QUIT);
-    server.wait().unwrap();
 }

@@ -8,10 +8,20 @@ use rustix::process::Signal;
 use serde_json::json;
 
 use crate::rig::*;
+use crate::servers::postgres::{Store, on_both_stores};
 
-#[test]
-fn it_is_a_dry_run_then_runs_then_is_skipped() {
-    let rig = Rig::with_post("");
+on_both_stores!(
+    it_is_a_dry_run_then_runs_then_is_skipped,
+    two_different_writes_never_share_a_key,
+    a_write_that_changes_the_file_it_names_is_still_the_same_write,
+    a_plain_failure_may_be_retried_but_an_unknown_outcome_may_not,
+    a_tool_can_let_a_write_repeat,
+    fifty_identical_calls_at_once_have_one_effect,
+    a_kill_at_any_moment_and_a_retry_never_give_two,
+);
+
+fn it_is_a_dry_run_then_runs_then_is_skipped(store: &Store) {
+    let rig = store.with_post("");
     rig.write("then", r#"echo "{\"id\": 7, \"debug\": \"$TOKEN\"}""#);
     // A dry run reads no credential.
     let dry = Ran::fed(rig.command(&["run", "post", "a b", "c"]).env_remove("MAIN_TOKEN"), b"text");
@@ -65,9 +75,8 @@ fn confirm_counts_only_as_an_argument_of_its_own() {
     assert_eq!(rig.effects(), ["--body --confirm"]);
 }
 
-#[test]
-fn two_different_writes_never_share_a_key() {
-    let rig = Rig::with_post("pass_env = ['STAGE']");
+fn two_different_writes_never_share_a_key(store: &Store) {
+    let rig = store.with_post("pass_env = ['STAGE']");
     let writes = [
         "post ab c",
         "post a bc",
@@ -101,9 +110,8 @@ fn two_different_writes_never_share_a_key() {
     }
 }
 
-#[test]
-fn a_write_that_changes_the_file_it_names_is_still_the_same_write() {
-    let rig = Rig::with_post("");
+fn a_write_that_changes_the_file_it_names_is_still_the_same_write(store: &Store) {
+    let rig = store.with_post("");
     rig.sh("for i in 1 2 3; do post effects --confirm & done; wait; post effects --confirm").ok();
     rig.write("then", "exit 75");
     rig.sh("post ./effects --confirm; post ./effects --confirm").says(126, "unknown");
@@ -113,12 +121,11 @@ fn a_write_that_changes_the_file_it_names_is_still_the_same_write() {
     assert_eq!(rig.effects(), ["effects", "./effects"]);
 }
 
-#[test]
-fn a_plain_failure_may_be_retried_but_an_unknown_outcome_may_not() {
+fn a_plain_failure_may_be_retried_but_an_unknown_outcome_may_not(store: &Store) {
     for (then, code, runs) in
         [("exit 1", 1, 2), ("exit 75", 75, 1), ("kill -9 $$", 137, 1), ("sleep 30", 124, 1)]
     {
-        let rig = Rig::with_post("timeout = '1s'");
+        let rig = store.with_post("timeout = '1s'");
         rig.write("then", then);
         assert_eq!(rig.run(&["post", "--confirm"]).code, code);
         rig.write("then", "");
@@ -131,17 +138,16 @@ fn a_plain_failure_may_be_retried_but_an_unknown_outcome_may_not() {
             );
         }
     }
-    let rig = Rig::with_post("");
+    let rig = store.with_post("");
     Ran::of(rig.command(&["run", "post", "--confirm"]).env_remove("MAIN_TOKEN"))
         .says(125, "MAIN_TOKEN");
     rig.run(&["post", "--confirm"]).ok();
     assert_eq!(rig.effects().len(), 1);
 }
 
-#[test]
-fn a_tool_can_let_a_write_repeat() {
+fn a_tool_can_let_a_write_repeat(store: &Store) {
     for (repeat, runs) in [("never", 1), ("1h", 1), ("1ms", 2), ("always", 2)] {
-        let rig = Rig::with_post(&format!("repeat = '{repeat}'"));
+        let rig = store.with_post(&format!("repeat = '{repeat}'"));
         rig.sh("post --confirm; post --confirm; post > /dev/null");
         assert_eq!(rig.effects().len(), runs, "{repeat}");
     }
@@ -170,9 +176,8 @@ fn a_long_dry_run_is_still_valid_json_within_the_bound() {
     assert_eq!(rig.call(&["output", &id]).json()["argv"][1], body);
 }
 
-#[test]
-fn fifty_identical_calls_at_once_have_one_effect() {
-    let rig = Rig::with_post("");
+fn fifty_identical_calls_at_once_have_one_effect(store: &Store) {
+    let rig = store.with_post("");
     rig.write("then", "sleep 0.2");
     let calls: Vec<_> =
         (0..50).map(|_| rig.command(&["run", "post", "--confirm"]).spawn().unwrap()).collect();
@@ -183,9 +188,8 @@ fn fifty_identical_calls_at_once_have_one_effect() {
     assert_eq!((skipped.count(), rig.effects().len()), (49, 1));
 }
 
-#[test]
-fn a_kill_at_any_moment_and_a_retry_never_give_two() {
-    let rig = Rig::with_post("");
+fn a_kill_at_any_moment_and_a_retry_never_give_two(store: &Store) {
+    let rig = store.with_post("");
     let (mut seed, mut retries) = (1u32, BTreeSet::new());
     let mut span = Duration::ZERO;
     for n in 0..200 {
@@ -210,4 +214,11 @@ fn a_kill_at_any_moment_and_a_retry_never_give_two() {
         retries.insert(status);
     }
     assert_eq!(Vec::from_iter(retries), ["ok", "skipped-duplicate", "unknown-outcome"]);
+}
+
+#[test]
+fn an_input_that_never_ends_is_refused_at_the_limit() {
+    let rig = Rig::with_post("");
+    rig.sh("yes | post --confirm").says(126, "over 64 MiB");
+    assert!(rig.effects().is_empty());
 }

@@ -39,15 +39,22 @@ fn an_invalid_one_gives_the_file_the_line_and_the_fix() {
     }
     rig.call(&["--registry", "absent.toml", "run", "true"]).says(125, "absent.toml");
     rig.call(&["--registry", "/dev/zero", "run", "true"]).says(125, "4 MiB");
-    rig.write("utf16.toml", b"\xff\xfev\0");
-    rig.call(&["--registry", "utf16.toml", "run", "true"]).says(125, "UTF-8");
+    for text in [&b"version = 1\n# caf\xe9"[..], b"\n\0v\0"] {
+        rig.write("r.toml", text);
+        rig.call(&["--registry", "r.toml", "run", "true"]).says(125, "r.toml:2: this is not UTF-8");
+    }
 }
 
 #[test]
 fn one_saved_on_windows_or_in_another_script_reads_the_same() {
     let rig = Rig::new();
-    rig.write("../w.toml", "\u{feff}version = 1\r\n# заметка\r\n[tools.'привет']\r\nprogram = 'echo'\r\nreads = ['世界']\r\n");
-    assert_eq!(rig.call(&["--registry", "../w.toml", "-c", "привет 世界"]).ok(), "世界\n");
+    let text = "\u{feff}version = 1\r\n# заметка\r\n[tools.'नमस्ते']\r\nprogram = 'echo'\r\n\
+        args = ['''a\r\nb''']\r\nreads = ['世界']\r\n";
+    let utf16 = |bytes: fn(u16) -> [u8; 2]| text.encode_utf16().flat_map(bytes).collect();
+    for saved in [Vec::from(text), utf16(u16::to_le_bytes), utf16(u16::to_be_bytes)] {
+        rig.write("../w.toml", saved);
+        assert_eq!(rig.call(&["--registry", "../w.toml", "-c", "नमस्ते 世界"]).ok(), "a\nb 世界\n");
+    }
 }
 
 #[test]

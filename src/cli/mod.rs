@@ -28,7 +28,12 @@ use crate::supervisor::{Outcome, client};
 #[command(
     version,
     override_usage = "wardsh [OPTIONS] -c STRING\n       wardsh [OPTIONS] SCRIPT [ARG]...\n       wardsh [OPTIONS] <COMMAND>",
-    after_help = "Exit status: the program's own; 124 timed out; 125 wardsh failed; 126 refused; 127 not found."
+    after_help = "Examples:
+  wardsh init                     declare what is installed here
+  wardsh run gh pr list           one tool, with its credential
+  wardsh -c 'make test | tail'    bash, with none
+
+Exit status: the program's own; 124 timed out; 125 wardsh failed; 126 refused; 127 not found."
 )]
 struct Cli {
     #[command(flatten)]

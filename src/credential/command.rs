@@ -1,4 +1,4 @@
-//! Runs a credential's command. It runs outside any sandbox, as the operator.
+//! Runs a credential's command, or the notifier. It runs outside any sandbox, as the operator.
 
 use std::ffi::OsStr;
 use std::path::Path;
@@ -18,6 +18,7 @@ pub async fn output(
     args: &[String],
     path: &OsStr,
     timeout: Option<Duration>,
+    prepare: impl FnOnce(&mut Command),
 ) -> Result<Value, String> {
     let name = program.display();
     let failed = |cause: std::io::Error| format!("cannot run {name}: {cause}");
@@ -34,12 +35,8 @@ pub async fn output(
 
     let mut command = Command::new(program);
     command.args(args).env("PATH", path).current_dir("/").process_group(group);
-    let mut child = command
-        .stdin(Stdio::null())
-        .stdout(Stdio::piped())
-        .stderr(Stdio::null())
-        .spawn()
-        .map_err(failed)?;
+    prepare(command.stdin(Stdio::null()).stdout(Stdio::piped()).stderr(Stdio::null()));
+    let mut child = command.spawn().map_err(failed)?;
     let mut stdout = child.stdout.take().ok_or("it has no output")?.take(MAX_BYTES as u64 + 1);
     let mut text = Value::new(Vec::with_capacity(16 << 10));
     let finish = async {

@@ -2,7 +2,7 @@
 //!
 //! No error from here quotes anything that was read.
 
-mod command;
+pub mod command;
 pub mod fields;
 mod injection;
 
@@ -77,6 +77,11 @@ impl Vault {
         })
     }
 
+    /// The value alone, for wardsh's own use.
+    pub async fn value(&self, grant: &Grant) -> Result<Value> {
+        Ok(self.load(grant).await?.secrets.into_iter().next().unwrap_or(Value::new(Vec::new())))
+    }
+
     async fn text(&self, grant: &Grant) -> std::result::Result<Value, String> {
         let Some(period) = grant.cache else { return read(grant).await };
         // Locked throughout, so that concurrent calls ask a slow vault once.
@@ -109,7 +114,7 @@ async fn read(grant: &Grant) -> std::result::Result<Value, String> {
             read_file(path).map_err(|cause| format!("cannot read {}: {cause}", path.display()))?
         }
         Source::Command { program, args, path } => {
-            command::output(program, args, path, grant.timeout).await?
+            command::output(program, args, path, grant.timeout, |_| {}).await?
         }
     };
     match text.expose() {

@@ -55,6 +55,9 @@ pub struct Changes {
     pub in_doubt: usize,
     /// Turned down by the host; and requests of any kind that were never sent.
     pub stopped: usize,
+    /// How many there were, and how many of the other requests were sent.
+    pub tried: usize,
+    pub looks: usize,
 }
 
 /// A host that may be reached.

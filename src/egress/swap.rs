@@ -166,6 +166,7 @@ impl Connection {
             }
             verdict => (Either::Left(body), verdict == Verdict::Refused),
         };
+        self.gateway.state().changes.tried += usize::from(is_change);
         if is_change && swap.read_only.is_enforced {
             let (method, path) = (&head.method, head.uri.path());
             return Err(format!(
@@ -193,6 +194,7 @@ impl Connection {
             ));
         }
         self.gateway.state().changes.in_doubt += usize::from(is_change);
+        self.gateway.state().changes.looks += usize::from(!is_change);
         let reply = upstream.sender.send_request(Request::from_parts(head, body)).await;
         let reply = reply.map_err(|cause| format!("no reply from {host}: {cause}"))?;
         if is_change && !reply.status().is_server_error() {

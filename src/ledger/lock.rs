@@ -16,11 +16,8 @@ pub struct Lock {
 
 impl Lock {
     /// `None` if another holds it and `wait` is false.
-    pub fn take(state_folder: &Path, call: &str, wait: bool) -> io::Result<Option<Self>> {
-        let file =
-            File::options().create(true).append(true).open(state_folder.join("ledger.lock"))?;
-        let l_start =
-            call.get(..15).and_then(|start| i64::from_str_radix(start, 16).ok()).unwrap_or(0);
+    pub fn take(file: &Path, l_start: i64, wait: bool) -> io::Result<Option<Self>> {
+        let file = File::options().create(true).append(true).open(file)?;
         let range = libc::flock {
             l_type: libc::F_WRLCK as i16,
             l_whence: libc::SEEK_SET as i16,

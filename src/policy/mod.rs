@@ -31,6 +31,7 @@ use std::sync::Arc;
 use self::guards::Guards;
 pub use self::mounts::{OUTPUTS, SHIMS};
 pub use self::network::trust;
+pub use self::operator::{Machine, Notifier};
 use self::programs::{Declared, Resolver, SearchPath};
 use self::route::Route;
 use self::secret_paths::SecretPaths;

@@ -205,14 +205,25 @@ pub fn source(
             credential.env.iter().flat_map(|names| names.iter()).map(ToString::to_string).collect(),
         ));
     };
+    let (program, path) = command(program, args, &owner, search, workspace)?;
+    Ok(Source::Command { program, args: args.to_vec(), path })
+}
+
+/// The program and the PATH for a command that runs outside any sandbox.
+pub fn command(
+    program: &str,
+    args: &[String],
+    owner: &str,
+    search: &SearchPath,
+    workspace: &Workspace,
+) -> Result<(PathBuf, OsString)> {
     paths_in(args, workspace)
-        .try_for_each(|(word, route)| trusted(&route, word, &owner, workspace))?;
-    let program = locate(program, &owner, search, workspace)
+        .try_for_each(|(word, route)| trusted(&route, word, owner, workspace))?;
+    let program = locate(program, owner, search, workspace)
         .map_err(|failure| Failure::error(failure.message))?;
     for interpreter in interpreters(&program).iter().filter(|interpreter| interpreter.contains('/'))
     {
-        trusted(&Route::of(interpreter.as_ref()), interpreter, &owner, workspace)?;
+        trusted(&Route::of(interpreter.as_ref()), interpreter, owner, workspace)?;
     }
-    let path: OsString = programs::join(search.trusted());
-    Ok(Source::Command { program, args: args.to_vec(), path })
+    Ok((program, programs::join(search.trusted())))
 }

@@ -111,6 +111,27 @@ impl Workspace {
         Ok(workspace)
     }
 
+    /// For the operator's commands: relative paths start at `folder`, and whatever has been a
+    /// workspace on this machine counts as writable. Nothing is made or recorded.
+    pub fn all_known(folder: &Path, paths: &Paths, places: &Places) -> Self {
+        let roots = records(places).filter_map(|record| fs::read_link(record.join("root")).ok());
+        let checkout = folder.ancestors().find(|folder| git::is_checkout(folder));
+        let mut all = Self {
+            root: Route::of(checkout.filter(|root| *root != places.home).unwrap_or(folder)).end,
+            outer: Vec::new(),
+            home: places.home.clone(),
+            writable: roots.collect(),
+            repository: None,
+            state: places.state.clone(),
+        };
+        // A relative one is in a workspace already.
+        let full = paths.writable.iter().filter(|path| path.starts_with(['/', '~', '$']));
+        let extra: Vec<_> =
+            full.filter_map(|path| all.route(path)).map(|route| route.end).collect();
+        all.writable.extend(extra);
+        all
+    }
+
     fn check(&self, places: &Places, inferred: bool) -> Result<()> {
         let root = &self.root;
         if !root.is_dir() || root.parent().is_none() || root == Path::new("/tmp") {

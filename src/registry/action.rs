@@ -2,6 +2,7 @@
 
 use std::collections::BTreeMap;
 
+use schemars::JsonSchema;
 use serde::Deserialize;
 use serde_json::Value;
 use toml::Spanned;
@@ -11,52 +12,71 @@ use super::values::{Name, Pattern, Repeat};
 /// The argument that confirms a write. It never reaches a program.
 pub const CONFIRM: &str = "--confirm";
 
-#[derive(Debug, Deserialize)]
+#[derive(Debug, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
+// A preset may bring the keys that are required.
+#[schemars(extend("required" = []))]
 pub struct Action {
+    /// What it does.
     pub description: String,
+    /// A write is a dry run until `--confirm`.
     pub effect: Effect,
     /// The program's arguments, with `{name}` for a parameter. By default the action's name.
     pub args: Option<Vec<String>>,
-    /// Likewise, to have the program print what the write would do.
+    /// Arguments that make the program print what the write would do.
     pub preview: Option<Vec<String>>,
-    /// Likewise, to have it find out whether the write happened.
+    /// Arguments that make it find out whether the write happened: exit 0 if so, 3 if not.
     pub check: Option<Vec<String>>,
+    /// Whether it gets its caller's input.
     #[serde(default)]
     pub stdin: bool,
+    /// By default the tool's.
     pub repeat: Option<Repeat>,
+    /// Whether a person must approve it. By default the tool's.
     pub approval: Option<bool>,
+    /// Each is given as `--name value`.
     #[serde(default)]
+    #[schemars(with = "BTreeMap<Name, Param>")]
     pub params: BTreeMap<Name, Spanned<Param>>,
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Deserialize, serde::Serialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Deserialize, serde::Serialize, JsonSchema)]
 #[serde(rename_all = "lowercase")]
 pub enum Effect {
     Read,
     Write,
 }
 
-#[derive(Debug, Deserialize)]
+#[derive(Debug, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub struct Param {
+    /// By default a string.
     #[serde(rename = "type", default)]
     pub kind: Type,
+    /// What it is for.
     #[serde(default)]
     pub description: String,
+    /// Whether a call must give it.
     #[serde(default)]
     pub required: bool,
+    /// The value if a call does not.
     pub default: Option<Value>,
+    /// A regular expression that all of a string or path must match.
     pub pattern: Option<String>,
+    /// In characters.
     pub min_length: Option<usize>,
+    /// In characters.
     pub max_length: Option<usize>,
+    /// For an integer.
     pub min: Option<i64>,
+    /// For an integer.
     pub max: Option<i64>,
+    /// For a choice.
     #[serde(default)]
     pub choices: Vec<String>,
 }
 
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Deserialize)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Deserialize, JsonSchema)]
 #[serde(rename_all = "lowercase")]
 pub enum Type {
     #[default]
@@ -128,10 +148,13 @@ impl Param {
                 name == "confirm" || name == "help" || name == "stdin",
                 "that name is taken; choose another",
             ),
-            (has_text_limits && !is_text, "`pattern` and the lengths go with a string or a path"),
+            (
+                has_text_limits && !is_text,
+                "`pattern` and the lengths go with type = \"string\" or \"path\"",
+            ),
             (
                 self.min.or(self.max).is_some() && self.kind != Type::Integer,
-                "`min` and `max` go with an integer",
+                "`min` and `max` go with type = \"integer\"",
             ),
             (
                 self.choices.is_empty() == (self.kind == Type::Choice),
@@ -154,11 +177,11 @@ impl Param {
 
 impl Action {
     pub(super) fn check(&self) -> Result<(), String> {
-        if self.effect == Effect::Read
-            && (self.preview.is_some() || self.check.is_some() || self.repeat.is_some())
+        let gates = self.repeat.is_some() || self.approval == Some(true);
+        if self.effect == Effect::Read && (self.preview.is_some() || self.check.is_some() || gates)
         {
             return Err(
-                "`preview`, `check` and `repeat` go with effect = \"write\"; remove them".into()
+                "`preview`, `check`, `repeat` and `approval` go with effect = \"write\"; remove them".into()
             );
         }
         if [&self.preview, &self.check].iter().any(|other| other.is_some() && **other == self.args)

@@ -3,95 +3,96 @@
 use toml::Spanned;
 
 use super::catalogue::Catalogue;
-use super::{Credential, Location, Registry, Tool, Variable};
+use super::{Credential, Fault, Location, Name, Registry, Tool, Variable};
 
-/// What is wrong, with the fix, and the byte of the file where it is.
-pub struct Fault {
-    pub at: usize,
-    pub message: String,
-}
-
-fn fault<T>(place: &Spanned<T>, message: String) -> Result<(), Fault> {
-    Err(Fault { at: place.span().start, message })
-}
-
-pub fn check(registry: &Registry, text: &str) -> Result<(), Fault> {
-    match &registry.version {
-        None => return Err(Fault { at: 0, message: "add `version = 1` as the first line".into() }),
-        Some(version) if *version.as_ref() != 1 => {
-            return fault(
-                version,
-                "this wardsh reads `version = 1`; write that, or upgrade wardsh".into(),
-            );
-        }
-        Some(_) => {}
+pub fn check(registry: &Registry, text: &str) -> Vec<Fault> {
+    let Registry { shell, ledger, .. } = registry;
+    let mut faults = Vec::from_iter(version(registry));
+    faults.extend(groups(&shell.commands, text, 0));
+    faults.extend(passed(registry, &shell.pass_env));
+    for harness in registry.harnesses.values() {
+        faults.extend(passed(registry, &harness.pass_env));
     }
-    groups(&registry.shell.commands, text)?;
-    passed(registry, &registry.shell.pass_env)?;
     for (name, credential) in &registry.credentials {
-        source(credential.as_ref())
-            .or_else(|fix| fault(credential, format!("credential `{name}`: {fix}")))?;
+        faults.extend(within("credential", name, credential, source(credential.as_ref())));
     }
-    for (name, tool) in &registry.tools {
-        if let Some(credential) = &tool.as_ref().credential
-            && !registry.credentials.contains_key(credential.as_ref())
-        {
-            return fault(
-                credential,
-                format!("there is no such credential: add [credentials.{credential}]"),
-            );
+    faults.extend(ledger.credential.as_ref().and_then(|name| undeclared(registry, name)));
+    if let (Some(ca_file), None) = (&ledger.ca_file, &ledger.credential) {
+        let fix = "without a `credential` that holds a URL the ledger is local; add one, or remove `ca_file`";
+        faults.push(Fault::new(ca_file.span(), fix));
+    }
+    for (name, declared) in &registry.tools {
+        let tool = declared.as_ref();
+        if let Some(credential) = &tool.credential {
+            faults.extend(undeclared(registry, credential));
+            if ledger.credential.as_ref() == Some(credential) {
+                let fix = "with the ledger's credential the agent could approve its own writes; give the tool another";
+                faults.push(Fault::new(credential.span(), fix));
+            }
         }
-        declaration(name, tool.as_ref())
-            .or_else(|fix| fault(tool, format!("tool `{name}`: {fix}")))?;
-        groups(&tool.as_ref().runs, text)?;
-        passed(registry, &tool.as_ref().pass_env)?;
-        passed(registry, &tool.as_ref().inherit_env)?;
-        for (name, action) in &tool.as_ref().actions {
-            action
-                .as_ref()
-                .check()
-                .or_else(|fix| fault(action, format!("action `{name}`: {fix}")))?;
+        faults.extend(within("tool", name, declared, declaration(name, tool)));
+        faults.extend(groups(&tool.runs, text, declared.span().start));
+        faults.extend(passed(registry, &tool.pass_env).chain(passed(registry, &tool.inherit_env)));
+        for (name, action) in &tool.actions {
+            faults.extend(within("action", name, action, action.as_ref().check()));
             for (name, param) in &action.as_ref().params {
-                param
-                    .as_ref()
-                    .check(name)
-                    .or_else(|fix| fault(param, format!("parameter `{name}`: {fix}")))?;
+                faults.extend(within("parameter", name, param, param.as_ref().check(name)));
             }
         }
     }
-    Ok(())
+    faults
 }
 
-fn groups(programs: &[Location], text: &str) -> Result<(), Fault> {
-    let groups = &Catalogue::get().groups;
-    let unknown =
-        |entry: &&Location| entry.strip_prefix('@').is_some_and(|name| !groups.contains_key(name));
-    programs.iter().find(unknown).map_or(Ok(()), |entry| {
-        let known: Vec<_> = groups.keys().map(|name| format!("@{name}")).collect();
-        Err(Fault {
-            at: ['"', '\'']
-                .iter()
-                .find_map(|quote| text.find(&format!("{quote}{entry}{quote}")))
-                .unwrap_or(0),
-            message: format!("there is no group {entry}: use one of {}", known.join(", ")),
-        })
+fn within<T>(
+    kind: &str,
+    name: &str,
+    table: &Spanned<T>,
+    checked: Result<(), impl std::fmt::Display>,
+) -> Option<Fault> {
+    checked.err().map(|fix| Fault::new(table.span(), format!("{kind} `{name}`: {fix}")))
+}
+
+fn version(registry: &Registry) -> Option<Fault> {
+    let Some(version) = &registry.version else {
+        return Some(Fault::new(0..0, "add `version = 1` as the first line"));
+    };
+    let fix = "this wardsh reads `version = 1`; write that, or upgrade wardsh";
+    (*version.as_ref() != 1).then(|| Fault::new(version.span(), fix))
+}
+
+fn undeclared(registry: &Registry, name: &Spanned<Name>) -> Option<Fault> {
+    (!registry.credentials.contains_key(name.as_ref())).then(|| {
+        Fault::new(name.span(), format!("there is no such credential: add [credentials.{name}]"))
+            .suggest(name.as_ref(), registry.credentials.keys())
     })
 }
 
+/// `programs` are written in `text`, somewhere after the byte `from`.
+fn groups(programs: &[Location], text: &str, from: usize) -> Vec<Fault> {
+    let groups = &Catalogue::get().groups;
+    let is_unknown =
+        |entry: &&Location| entry.strip_prefix('@').is_some_and(|name| !groups.contains_key(name));
+    let fault = |entry: &Location| {
+        let known: Vec<_> = groups.keys().map(|name| format!("@{name}")).collect();
+        let find = |quote| text.get(from..)?.find(&format!("{quote}{entry}{quote}"));
+        let at = ['"', '\''].into_iter().find_map(find);
+        let span = at.map_or(from..from, |at| from + at..from + at + entry.len() + 2);
+        Fault::new(span, format!("there is no group {entry}: use one of {}", known.join(", ")))
+            .suggest(entry, known)
+    };
+    programs.iter().filter(is_unknown).take(100).map(fault).collect()
+}
+
 /// Passing a credential's variable would put its value in a sandbox that was not given it.
-fn passed(registry: &Registry, variables: &[Spanned<Variable>]) -> Result<(), Fault> {
-    for variable in variables {
+fn passed(registry: &Registry, variables: &[Spanned<Variable>]) -> impl Iterator<Item = Fault> {
+    variables.iter().filter_map(|variable| {
         let holds = |credential: &Credential| {
             credential.env.iter().any(|env| env.contains(variable.as_ref()))
         };
-        if let Some((name, _)) = registry.credentials.iter().find(|(_, c)| holds(c.as_ref())) {
-            return fault(
-                variable,
-                format!("{variable} holds the credential `{name}`: take it out of this list"),
-            );
-        }
-    }
-    Ok(())
+        let (name, _) = registry.credentials.iter().find(|(_, held)| holds(held.as_ref()))?;
+        let fix = format!("{variable} holds the credential `{name}`: take it out of this list");
+        Some(Fault::new(variable.span(), fix))
+    })
 }
 
 fn source(credential: &Credential) -> Result<(), &'static str> {

@@ -5,8 +5,9 @@ use std::net::IpAddr;
 
 use super::OneOrList;
 
-#[derive(Clone, Debug, Default, PartialEq, Eq, serde::Deserialize)]
+#[derive(Clone, Debug, Default, PartialEq, Eq, serde::Deserialize, schemars::JsonSchema)]
 #[serde(try_from = "OneOrList<String>")]
+#[schemars(with = "OneOrList<String>", extend("pattern" = "^(none|any)$", "examples" = ["none", "any", ["api.example.com"]]))]
 pub enum Network {
     #[default]
     None,

@@ -3,22 +3,23 @@
 mod action;
 pub mod catalogue;
 mod check;
+mod fault;
 mod hosts;
 pub mod listing;
+mod parse;
 mod preset;
 mod schema;
+pub mod starter;
 mod values;
 
 use std::fs::File;
 use std::io::Read;
 use std::path::{Path, PathBuf};
 
-use serde::Deserialize;
-use toml::de::{DeTable, Deserializer};
-
 pub use self::action::*;
-use self::check::Fault;
+pub use self::fault::{Fault, line_at};
 pub use self::hosts::*;
+pub use self::parse::{Parsed, parse, without_pasted_values};
 pub use self::schema::*;
 pub use self::values::*;
 use crate::failure::{Cannot, Failure, Result};
@@ -39,38 +40,41 @@ pub fn find(named: Option<PathBuf>, config_folders: &[PathBuf]) -> Option<PathBu
 }
 
 pub fn load(file: Option<&Path>) -> Result<Registry> {
-    let Some(file) = file else { return parse("the built-in registry", BUILT_IN) };
-    let mut text = String::new();
-    File::open(file)
-        .and_then(|opened| opened.take(MAX_BYTES + 1).read_to_string(&mut text))
-        .cannot(format_args!("read the registry {}", file.display()))?;
-    if text.len() as u64 > MAX_BYTES {
-        return Err(Failure::error(format!(
-            "the registry {} is over 4 MiB; shorten it",
-            file.display()
-        )));
+    let text = read(file)?;
+    match parse(&text, 1) {
+        Parsed { registry: Some(registry), faults } if faults.is_empty() => Ok(registry),
+        // Not the line itself, where a token may be pasted.
+        Parsed { faults, .. } => Err(Failure::error(format!(
+            "{}:{}: {}. `wardsh check` shows every error",
+            origin(file),
+            line_at(&text, faults[0].span.start),
+            faults[0].sentence(),
+        ))),
     }
-    parse(&file.display().to_string(), &text)
 }
 
-fn parse(origin: &str, text: &str) -> Result<Registry> {
-    // Only the message: toml's own rendering quotes the line, where a token may be pasted.
-    let fault = |error: toml::de::Error| Fault {
-        at: error.span().map_or(0, |span| span.start),
-        message: error
-            .message()
-            .replace("unknown field", "unknown key")
-            .replace("missing field", "add the key")
-            .replace("expected i64", "expected a number without quotes"),
-    };
-    let read = || {
-        let mut table = DeTable::parse(text).map_err(fault)?;
-        preset::apply(table.get_mut())?;
-        let registry = Registry::deserialize(Deserializer::from(table)).map_err(fault)?;
-        check::check(&registry, text).map(|()| registry)
-    };
-    read().map_err(|Fault { at, message }| {
-        let line = text.bytes().take(at).filter(|&byte| byte == b'\n').count() + 1;
-        Failure::error(format!("{origin}:{line}: {message}"))
-    })
+/// What messages call it.
+pub fn origin(file: Option<&Path>) -> String {
+    file.map_or("the built-in registry".into(), |file| file.display().to_string())
+}
+
+/// The text that spans count in: UTF-8, with no byte order mark and no CRLF.
+pub fn read(file: Option<&Path>) -> Result<String> {
+    let Some(file) = file else { return Ok(BUILT_IN.into()) };
+    let (name, mut bytes) = (file.display(), Vec::new());
+    File::open(file)
+        .and_then(|opened| opened.take(MAX_BYTES + 1).read_to_end(&mut bytes))
+        .cannot(format_args!("read the registry {name}"))?;
+    if bytes.len() as u64 > MAX_BYTES {
+        return Err(Failure::error(format!("the registry {name} is over 4 MiB; shorten it")));
+    }
+    // A byte order mark makes this read UTF-16, which Windows PowerShell writes.
+    let (text, _, is_malformed) = encoding_rs::UTF_8.decode(&bytes);
+    match text.find(|c| c == '\0' || is_malformed && c == char::REPLACEMENT_CHARACTER) {
+        None => Ok(text.replace("\r\n", "\n")),
+        Some(at) => Err(Failure::error(format!(
+            "{name}:{}: this is not UTF-8 text; save the registry as UTF-8",
+            line_at(&text, at)
+        ))),
+    }
 }

@@ -1,11 +1,13 @@
 //! Fills a tool's table in from the built-in declaration that it names.
 
+use std::ops::Range;
+
 use toml::Spanned;
 use toml::de::{DeTable, DeValue};
 
-use super::check::Fault;
+use super::Fault;
 
-const PRESETS: [(&str, &str); 9] = [
+pub const PRESETS: [(&str, &str); 9] = [
     ("calendar", include_str!("presets/calendar.toml")),
     ("github", include_str!("presets/github.toml")),
     ("aws", include_str!("presets/aws.toml")),
@@ -17,42 +19,43 @@ const PRESETS: [(&str, &str); 9] = [
     ("psql", include_str!("presets/psql.toml")),
 ];
 
-pub fn apply(registry: &mut DeTable) -> Result<(), Fault> {
+pub fn apply(registry: &mut DeTable) -> Vec<Fault> {
+    let mut faults = Vec::new();
     let Some(DeValue::Table(tools)) = registry.get_mut("tools").map(Spanned::get_mut) else {
-        return Ok(());
+        return faults;
     };
-    for (_, tool) in tools.iter_mut() {
-        let DeValue::Table(tool) = tool.get_mut() else { continue };
-        let Some(named) = tool.remove("preset") else { continue };
-        let Some((_, text)) =
-            PRESETS.iter().find(|(name, _)| named.get_ref().as_str() == Some(name))
-        else {
-            let names: Vec<_> = PRESETS.iter().map(|(name, _)| format!("{name:?}")).collect();
-            return Err(Fault {
-                at: named.span().start,
-                message: format!("there is no such preset: use one of {}", names.join(", ")),
-            });
-        };
-        let preset = DeTable::parse(text).expect("the built-in presets are valid").into_inner();
-        // An empty list in a preset means that only the operator knows the hosts.
-        if preset
-            .get("network")
-            .is_some_and(|hosts| hosts.get_ref().as_array().is_some_and(|hosts| hosts.is_empty()))
-            && !tool.contains_key("network")
-        {
-            return Err(Fault {
-                at: named.span().start,
-                message: "this preset needs its hosts: add network = [\"HOST\"]".into(),
-            });
+    for (name, mut tool) in std::mem::take(tools) {
+        // Without its preset, a tool would seem to have further faults.
+        match fill(tool.get_mut()) {
+            Ok(()) => drop(tools.insert(name, tool)),
+            Err(fault) => faults.push(fault),
         }
-        merge(tool, preset, &named.span());
     }
+    faults
+}
+
+fn fill(tool: &mut DeValue) -> Result<(), Fault> {
+    let DeValue::Table(tool) = tool else { return Ok(()) };
+    let Some(named) = tool.get("preset") else { return Ok(()) };
+    let (place, named) = (named.span(), named.get_ref().as_str().unwrap_or_default());
+    let Some((_, text)) = PRESETS.iter().find(|(name, _)| *name == named) else {
+        let names = PRESETS.map(|(name, _)| name);
+        let fix = format!("there is no such preset: use one of \"{}\"", names.join("\", \""));
+        return Err(Fault::new(place, fix).suggest(named, names));
+    };
+    let preset = DeTable::parse(text).expect("the built-in presets are valid").into_inner();
+    // An empty list in a preset means that only the operator knows the hosts.
+    let hosts = preset.get("network").and_then(|hosts| hosts.get_ref().as_array());
+    if hosts.is_some_and(|hosts| hosts.is_empty()) && !tool.contains_key("network") {
+        return Err(Fault::new(place, "this preset needs its hosts: add network = [\"HOST\"]"));
+    }
+    merge(tool, preset, &place);
     Ok(())
 }
 
 /// The operator's keys win. Tables are merged key by key, but for `inject`, whose keys are
-/// alternatives. A fault in what the preset brings is reported at `place`, the line that names it.
-fn merge<'a>(own: &mut DeTable<'a>, preset: DeTable<'a>, place: &std::ops::Range<usize>) {
+/// alternatives.
+fn merge<'a>(own: &mut DeTable<'a>, preset: DeTable<'a>, place: &Range<usize>) {
     for (key, value) in preset {
         let key = Spanned::new(place.clone(), key.into_inner());
         match (own.get_mut(&key).map(Spanned::get_mut), value.into_inner()) {
@@ -60,12 +63,23 @@ fn merge<'a>(own: &mut DeTable<'a>, preset: DeTable<'a>, place: &std::ops::Range
                 merge(own, preset, place)
             }
             (Some(_), _) => {}
-            (None, DeValue::Table(preset)) => {
-                let mut table = DeTable::new();
-                merge(&mut table, preset, place);
-                own.insert(key, Spanned::new(place.clone(), DeValue::Table(table)));
-            }
-            (None, value) => drop(own.insert(key, Spanned::new(place.clone(), value))),
+            (None, value) => drop(own.insert(key, moved(value, place))),
         }
     }
+}
+
+/// A fault in what the preset brings is reported at `place`, the line that names it.
+fn moved<'a>(value: DeValue<'a>, place: &Range<usize>) -> Spanned<DeValue<'a>> {
+    let value = match value {
+        DeValue::Table(preset) => {
+            let mut table = DeTable::new();
+            merge(&mut table, preset, place);
+            DeValue::Table(table)
+        }
+        DeValue::Array(items) => {
+            DeValue::Array(items.into_iter().map(|item| moved(item.into_inner(), place)).collect())
+        }
+        value => value,
+    };
+    Spanned::new(place.clone(), value)
 }

@@ -1,9 +1,10 @@
-//! The keys of `tools.toml`. `docs/registry.md` explains them.
+//! The keys of `tools.toml`. `docs/registry.md` explains them, and editors show these comments.
 
 use std::collections::BTreeMap;
 use std::num::NonZeroU32;
 use std::time::Duration;
 
+use schemars::JsonSchema;
 use serde::Deserialize;
 use toml::Spanned;
 
@@ -15,50 +16,85 @@ use super::values::{
 
 const DEFAULT_MAX_OUTPUT: NonZeroU32 = NonZeroU32::new(4000).unwrap();
 
-#[derive(Debug, Deserialize)]
+#[derive(Debug, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
+#[schemars(title = "wardsh's registry", extend("required" = ["version"]))]
 pub struct Registry {
+    /// Of this format.
+    #[schemars(extend("const" = 1))]
+    #[schemars(with = "Option<i64>")]
     pub version: Option<Spanned<i64>>,
+    /// The sandbox that runs the agent's commands. It holds no credential.
     #[serde(default)]
     pub shell: Shell,
+    /// What is visible, writable and secret, beyond the defaults.
     #[serde(default)]
     pub paths: Paths,
+    /// What is masked in output.
     #[serde(default)]
     pub redact: Redact,
+    /// Where each credential comes from.
     #[serde(default)]
+    #[schemars(with = "BTreeMap<Name, Credential>")]
     pub credentials: BTreeMap<Name, Spanned<Credential>>,
+    /// Programs that get a credential or a host, each in a sandbox of its own.
     #[serde(default)]
+    #[schemars(with = "BTreeMap<Name, Tool>")]
     pub tools: BTreeMap<Name, Spanned<Tool>>,
+    /// For `wardsh launch`.
     #[serde(default)]
     pub harnesses: BTreeMap<Name, Harness>,
+    /// For machines that lack something.
     #[serde(default)]
     pub sandbox: Sandbox,
+    /// Where writes and approvals are recorded.
     #[serde(default)]
     pub ledger: Ledger,
+    /// For writes that need a person.
     #[serde(default)]
     pub approval: Approval,
 }
 
+impl Registry {
+    /// The settings for what one program prints. wardsh's own text, in a message or a record, may
+    /// quote any tool's call, so it gets the patterns of them all.
+    pub fn redaction(&self, program: Option<&Redact>) -> Vec<Redact> {
+        let patterns =
+            |tool: &Spanned<Tool>| Redact { off: Vec::new(), ..tool.as_ref().redact.clone() };
+        let mut settings = vec![self.redact.clone()];
+        match program {
+            Some(own) => settings.push(own.clone()),
+            None => settings.extend(self.tools.values().map(patterns)),
+        }
+        settings
+    }
+}
+
 /// What `wardsh launch` gives the program of this name, beside what is built in for it.
-#[derive(Debug, Default, Deserialize)]
+#[derive(Debug, Default, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields, default)]
 pub struct Harness {
+    /// Variables with fixed values.
     pub env: BTreeMap<Variable, String>,
+    /// Variables copied from the caller.
+    #[schemars(with = "Vec<Variable>")]
     pub pass_env: Vec<Spanned<Variable>>,
+    /// More to see.
     pub readable: Vec<Location>,
+    /// More to write to.
     pub writable: Vec<Location>,
     /// By default "any".
     pub network: Option<Network>,
 }
 
-#[derive(Debug, Default, Deserialize)]
+#[derive(Debug, Default, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields, default)]
 pub struct Sandbox {
     /// What a machine without user namespaces may give up.
     pub accept: Vec<Weakening>,
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Deserialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Deserialize, JsonSchema)]
 #[serde(rename_all = "kebab-case")]
 pub enum Weakening {
     /// Sandboxes use the machine's own /tmp.
@@ -67,34 +103,49 @@ pub enum Weakening {
     SharedLoopback,
 }
 
-#[derive(Debug, Default, Deserialize)]
+#[derive(Debug, Default, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields, default)]
 pub struct Ledger {
     /// The credential that holds a PostgreSQL URL. Without it the ledger is a local SQLite file.
+    #[schemars(with = "Option<Name>")]
     pub credential: Option<Spanned<Name>>,
-    pub ca_file: Option<Location>,
+    /// The authority of the server's certificate, in place of the system's.
+    #[schemars(with = "Option<Location>")]
+    pub ca_file: Option<Spanned<Location>>,
 }
 
-#[derive(Debug, Default, Deserialize)]
+#[derive(Debug, Default, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields, default)]
 pub struct Approval {
     /// A command that tells a person of each new request.
     pub notify: Vec<String>,
+    /// How long a request holds, and then a decision. By default an hour.
     pub expires: Option<Period>,
 }
 
-#[derive(Debug, Deserialize)]
+#[derive(Debug, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields, default)]
 pub struct Shell {
+    /// What may start: names, @groups, paths, folders ("./" is the workspace), or "*".
     pub commands: OneOrList<Location>,
+    /// Calls to refuse, such as "git reset --hard".
     pub deny: OneOrList<Rule>,
+    /// Programs whose built-in refusals are lifted.
     pub not_denied: OneOrList<Name>,
+    /// Variables with fixed values.
     pub env: BTreeMap<Variable, String>,
+    /// Variables copied from the caller.
+    #[schemars(with = "Vec<Variable>")]
     pub pass_env: Vec<Spanned<Variable>>,
+    /// "none", "any" or a list of hosts.
     pub network: Network,
+    /// Characters that a stream may show.
     pub max_output: NonZeroU32,
+    /// For one call.
     pub timeout: Period,
+    /// Processes and threads, in each sandbox.
     pub max_processes: NonZeroU32,
+    /// For each process.
     pub max_open_files: NonZeroU32,
 }
 
@@ -115,25 +166,30 @@ impl Default for Shell {
     }
 }
 
-#[derive(Debug, Default, Deserialize)]
+#[derive(Debug, Default, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields, default)]
 pub struct Paths {
+    /// More to see.
     pub readable: Vec<Location>,
+    /// More to write to.
     pub writable: Vec<Location>,
+    /// Added to the built-in list of secret paths.
     pub secret: Vec<PathPattern>,
+    /// Exceptions to both.
     pub not_secret: Vec<PathPattern>,
 }
 
-#[derive(Clone, Debug, Default, Deserialize)]
+#[derive(Clone, Debug, Default, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields, default)]
 pub struct Redact {
+    /// Classes that are not masked.
     pub off: Vec<Class>,
     /// Each under the name for its placeholder.
     pub patterns: BTreeMap<Name, Pattern>,
 }
 
 /// The kinds of secret that are recognised by their look. Held values cannot be switched off.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Deserialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Deserialize, JsonSchema)]
 #[serde(rename_all = "kebab-case")]
 pub enum Class {
     Vendor,
@@ -145,65 +201,95 @@ pub enum Class {
     Email,
 }
 
-#[derive(Debug, Deserialize)]
+#[derive(Debug, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub struct Credential {
-    /// Several variables make one credential with a field for each.
+    /// A variable of wardsh's environment. Several make one credential with a field for each.
     pub env: Option<OneOrList<Variable>>,
+    /// A file that holds it. It becomes a secret path.
     pub file: Option<Location>,
+    /// A program that prints it, and its arguments.
     pub command: Option<Vec<String>>,
     /// One key of dotenv or JSON text.
     pub key: Option<String>,
+    /// How long to keep the command's result in memory.
     pub cache: Option<Period>,
+    /// How long to wait for the command. By default 30 seconds.
     pub timeout: Option<Period>,
 }
 
-#[derive(Debug, Deserialize)]
+#[derive(Debug, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub struct Tool {
+    /// A built-in declaration, which the other keys override.
+    #[schemars(extend("enum" = super::preset::PRESETS.map(|(name, _)| name)))]
+    #[expect(dead_code, reason = "it has been merged in by now")]
+    pub preset: Option<String>,
+    /// A name or a path outside the workspace. By default the tool's name.
     pub program: Option<Location>,
+    /// Arguments that always come first.
     #[serde(default)]
     pub args: Vec<String>,
+    /// What it is for.
     #[serde(default)]
     pub description: String,
+    /// The name of its one credential.
+    #[schemars(with = "Option<Name>")]
     pub credential: Option<Spanned<Name>>,
+    /// How it takes that credential.
     pub inject: Option<Inject>,
+    /// Variables with fixed values.
     #[serde(default)]
     pub env: BTreeMap<Variable, String>,
+    /// Variables copied from the calling shell. The agent chooses their values.
     #[serde(default)]
+    #[schemars(with = "Vec<Variable>")]
     pub pass_env: Vec<Spanned<Variable>>,
+    /// "none", "any" or a list of hosts.
     #[serde(default)]
     pub network: Network,
+    /// The authority of its hosts' certificates, in place of the system's.
     pub ca_file: Option<Location>,
     /// For `{basic}` in the template.
     #[serde(default)]
     pub user: String,
-    /// With a placeholder: the paths that a read may POST to, and those that take GraphQL.
+    /// With a placeholder: the paths that a read may POST to.
     #[serde(default)]
     pub read_posts: Vec<String>,
+    /// With a placeholder: the paths that take GraphQL.
     #[serde(default)]
     pub graphql: Vec<String>,
-    /// What each argument of a read must match, and what a read gets beside `env`.
+    /// A regular expression that each argument of a read must match.
     pub read_arguments: Option<String>,
     /// Arguments that end every read.
     #[serde(default)]
     pub read_args: Vec<String>,
+    /// Variables that all but a write get.
     #[serde(default)]
     pub read_env: BTreeMap<Variable, String>,
+    /// Other programs that it may start.
     #[serde(default)]
     pub runs: OneOrList<Location>,
+    /// Paths that its program needs.
     #[serde(default)]
     pub readable: Vec<Location>,
+    /// What it may do in the workspace.
     #[serde(default)]
     pub workspace: WorkspaceAccess,
+    /// Calls that run unattended: leading words, or "*".
     #[serde(default)]
     pub reads: OneOrList<Rule>,
+    /// Calls that are a dry run until `--confirm`. They win over `reads`.
     #[serde(default)]
     pub writes: OneOrList<Rule>,
+    /// Calls and options to refuse. They win over both.
     #[serde(default)]
     pub deny: OneOrList<Rule>,
+    /// Named calls with typed parameters.
     #[serde(default)]
+    #[schemars(with = "BTreeMap<Name, Action>")]
     pub actions: BTreeMap<Name, Spanned<Action>>,
+    /// When the same write may run again.
     #[serde(default)]
     pub repeat: Repeat,
     /// Whether its writes need a person's approval as well as `--confirm`.
@@ -212,19 +298,26 @@ pub struct Tool {
     /// The exit statuses after which a write may or may not have happened.
     #[serde(default = "default_unknown_exits")]
     pub unknown_exits: Vec<u8>,
+    /// Whether it gets its caller's input.
     #[serde(default = "yes")]
     pub stdin: bool,
     /// Copied from wardsh's own environment, never from the shell's.
     #[serde(default)]
+    #[schemars(with = "Vec<Variable>")]
     pub inherit_env: Vec<Spanned<Variable>>,
+    /// Options that take the next argument.
     #[serde(default)]
     pub value_flags: Vec<String>,
+    /// Options that do not.
     #[serde(default)]
     pub plain_flags: Vec<String>,
+    /// Beside the settings in `[redact]`.
     #[serde(default)]
     pub redact: Redact,
+    /// Characters that a stream may show, for `wardsh run`.
     #[serde(default = "default_max_output")]
     pub max_output: NonZeroU32,
+    /// By default the shell's.
     pub timeout: Option<Period>,
 }
 
@@ -241,7 +334,7 @@ fn default_max_output() -> NonZeroU32 {
     DEFAULT_MAX_OUTPUT
 }
 
-#[derive(Clone, Debug, Deserialize)]
+#[derive(Clone, Debug, Default, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub struct Inject {
     /// The variables that hold the value.
@@ -261,7 +354,7 @@ pub struct Inject {
     pub header: Option<Name>,
 }
 
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Deserialize)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Deserialize, JsonSchema)]
 #[serde(rename_all = "lowercase")]
 pub enum WorkspaceAccess {
     None,

@@ -3,13 +3,14 @@
 use std::fmt;
 use std::ops::Deref;
 
+use schemars::JsonSchema;
 use serde::de::{self, Deserialize, Deserializer};
 
 /// Defines a string that `$check` accepts. The check's error says how to write it instead.
 macro_rules! checked_string {
     ($(#[$doc:meta])* $name:ident, $check:expr) => {
         $(#[$doc])*
-        #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, serde::Deserialize)]
+        #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, serde::Deserialize, JsonSchema)]
         #[serde(try_from = "String")]
         pub struct $name(String);
 
@@ -55,7 +56,7 @@ checked_string!(
     |text| ensure(
         text.starts_with(char::is_alphanumeric)
             && text.len() <= 64
-            && text.chars().all(|c| c.is_alphanumeric() || "-_.+".contains(c)),
+            && text.chars().all(|c| c.is_alphanumeric() || unicode_ident::is_xid_continue(c) || "-_.+".contains(c)),
         "a name starts with a letter or digit, goes on with those or - _ . +, and has at most 64 bytes"
     )
 );
@@ -109,8 +110,9 @@ fn glob(text: &str) -> Result<(), String> {
 }
 
 /// A length of time, such as `"90s"` or `"10m"`.
-#[derive(Clone, Copy, Debug, serde::Deserialize)]
+#[derive(Clone, Copy, Debug, serde::Deserialize, JsonSchema)]
 #[serde(try_from = "String")]
+#[schemars(with = "String")]
 pub struct Period(pub std::time::Duration);
 
 impl TryFrom<String> for Period {
@@ -126,8 +128,9 @@ impl TryFrom<String> for Period {
 }
 
 /// When the same write may run again.
-#[derive(Clone, Copy, Debug, Default, PartialEq, serde::Deserialize)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, serde::Deserialize, JsonSchema)]
 #[serde(try_from = "String")]
+#[schemars(with = "String", extend("examples" = ["never", "always", "1h"]))]
 pub enum Repeat {
     #[default]
     Never,
@@ -149,8 +152,9 @@ impl TryFrom<String> for Repeat {
 }
 
 /// A regular expression.
-#[derive(Clone, Debug, serde::Deserialize)]
+#[derive(Clone, Debug, serde::Deserialize, JsonSchema)]
 #[serde(try_from = "String")]
+#[schemars(with = "String")]
 pub struct Pattern(pub regex::bytes::Regex);
 
 impl Pattern {
@@ -177,7 +181,8 @@ impl TryFrom<String> for Pattern {
 }
 
 /// A key that takes one string or a list of them.
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, JsonSchema)]
+#[schemars(untagged, inline)]
 pub enum OneOrList<T> {
     One(T),
     List(Vec<T>),

@@ -1,7 +1,8 @@
 //! Promise 6: a write is a dry run until it is confirmed, and then happens at most once.
 
-use std::sync::{Arc, Mutex, PoisonError};
-use std::time::SystemTime;
+use std::path::PathBuf;
+use std::sync::Arc;
+use std::time::{Duration, SystemTime};
 
 use serde_json::{Value, json};
 
@@ -10,7 +11,7 @@ use super::write_input::{self, Captured};
 use super::{End, Gated, Job, Supervisor};
 use crate::egress::Changes;
 use crate::failure::{Cannot, Failure, Kind, Result};
-use crate::ledger::{Key, Ledger, Lock, Record, State};
+use crate::ledger::{Key, Ledger, Record, State};
 use crate::policy::{Launch, Write};
 use crate::registry::{CONFIRM, Repeat};
 
@@ -18,22 +19,22 @@ use crate::registry::{CONFIRM, Repeat};
 const DID_NOT_HAPPEN: End = End::Exited(3);
 /// The most of a command, and of a result, that the ledger keeps.
 const KEPT_CHARACTERS: usize = 16_000;
+/// Beside a write's time limit: for building its sandbox, and for ending it.
+const LEEWAY: Duration = Duration::from_secs(30);
 
 /// One write, from when it has its turn.
-struct Turn {
-    key: Key,
-    input: Captured,
-    ledger: Arc<Mutex<Ledger>>,
-    _lock: Option<Lock>,
+pub(super) struct Turn {
+    pub key: Key,
+    pub input: Captured,
+    pub ledger: Ledger,
 }
 
 impl Supervisor {
     pub(super) async fn gate(self: &Arc<Self>, mut write: Write, job: &mut Job) -> Result<End> {
         let inputs = std::mem::take(&mut job.caller.inputs);
         let turn = job.unless_signalled(self.take_turn(&write, inputs)).await?;
-        let mut earlier =
-            turn.ledger(move |ledger, key| ledger.find(key, write.changes_files)).await?;
-        earlier = earlier.filter(|record| stands(record, write.repeat));
+        let mut earlier = turn.ledger.find(&turn.key, write.changes_files).await?;
+        earlier = earlier.filter(|record| record.stands(write.repeat));
         if let Some((record, check)) =
             earlier.as_mut().filter(|record| record.state == State::Unknown).zip(write.check.take())
         {
@@ -46,8 +47,13 @@ impl Supervisor {
             Some(record) if record.state == State::Unknown => {
                 self.unknown(&write, &record, job).await
             }
-            _ if write.confirmed => self.run_once(write, &turn, job).await,
-            _ => self.dry_run(write, &turn, job).await,
+            _ if !write.confirmed => self.dry_run(write, &turn, job).await,
+            _ => {
+                if write.needs_approval {
+                    self.require_approval(&mut write, &turn, job).await?;
+                }
+                self.run_once(write, &turn, job).await
+            }
         }
     }
 
@@ -57,23 +63,38 @@ impl Supervisor {
         mut inputs: Vec<(i32, std::os::fd::OwnedFd)>,
     ) -> Result<Turn> {
         inputs.retain(|_| write.launch.takes_input);
-        let (supervisor, identity, files) =
-            (self.clone(), write.identity.clone(), write.files.clone());
+        let (supervisor, identity) = (self.clone(), write.identity.clone());
         let names_stdin = write.names_stdin;
-        blocking(move || {
+        let (call, input) = blocking(move || {
             let input = write_input::capture(inputs, |source| {
                 names_stdin || supervisor.has_producer(source)
             })?;
-            let (call, state) = (Key::call(&identity, &input), supervisor.policy.state());
-            let ledger = Arc::new(Mutex::new(Ledger::open(state)?));
-            // The files are read in turn too: the write before this one may be changing them.
-            let _lock = Lock::take(state, &call, true).cannot("lock the ledger")?;
-            Ok(Turn {
-                key: Key::with_files(&call, &files).cannot("read a file that the write names")?,
-                input,
-                ledger,
-                _lock,
-            })
+            Ok((Key::call(&identity, &input), input))
+        })
+        .await?;
+        let mut ledger = self.ledger().await?;
+        ledger.take_turn(&call, true).await?;
+        // The files are read in turn too: the write before this one may be changing them.
+        let key = self.key(&ledger, call, write.files.clone()).await?;
+        Ok(Turn { key, input, ledger })
+    }
+
+    async fn ledger(&self) -> Result<Ledger> {
+        let Some(server) = self.policy.ledger_server()? else {
+            return Ledger::open(self.policy.state(), None).await;
+        };
+        let url = self.vault.value(&server.url).await?;
+        self.known.learn(&server.url.name, [&url].into_iter());
+        Ledger::open(self.policy.state(), Some((server, url))).await
+    }
+
+    async fn key(&self, ledger: &Ledger, call: String, files: Vec<PathBuf>) -> Result<Key> {
+        // A file in the sandbox's /tmp lies in the state folder, which no two machines share.
+        let private =
+            matches!(ledger, Ledger::Shared(_)).then(|| self.policy.workspace_state().to_owned());
+        blocking(move || {
+            Key::with_files(&call, &files, private.as_deref())
+                .cannot("read a file that the write names")
         })
         .await
     }
@@ -84,29 +105,32 @@ impl Supervisor {
         turn: &Turn,
         job: &mut Job,
     ) -> Result<End> {
+        let Turn { key, input, ledger } = turn;
         // Whatever can fail without an effect comes before the intent.
         let credential = self.credential(&write.launch, job).await?;
-        job.caller.inputs = write_input::replay(&turn.input)?;
+        job.caller.inputs = write_input::replay(input)?;
         if write.action.is_some() {
-            write.launch.plan.env.insert("WARDSH_WRITE_KEY".into(), turn.key.whole.clone().into());
+            write.launch.plan.env.insert("WARDSH_WRITE_KEY".into(), key.whole.clone().into());
+        }
+        if write.needs_approval {
+            ledger.spend_approval(key).await?;
         }
         let command = self.for_ledger(write.command.as_bytes());
-        turn.ledger(move |ledger, key| ledger.begin(key, &command)).await?;
+        ledger
+            .begin(key, &command, write.repeat, write.launch.timeout.saturating_add(LEEWAY))
+            .await?;
 
         let ran = self.launch(&write.launch, credential, Keep::AndShow, job).await;
         // An error means that the sandbox was never built.
         let state =
             ran.as_ref().map_or(State::Failed, |ran| state_after(ran, &write.unknown_exits));
         let result = ran.as_ref().map_or(String::new(), |ran| self.for_ledger(&ran.kept[0]));
-        let files =
-            if write.changes_files && state == State::Done { write.files } else { Vec::new() };
-        let settled = turn.ledger(move |ledger, key| {
-            let after = Key::with_files(&key.call, &files)
-                .ok()
-                .filter(|after| !files.is_empty() && after.whole != key.whole);
-            ledger.settle(&key.whole, state, &result, after.as_ref().map(|after| &*after.whole))
-        });
-        match settled.await {
+        let mut after = None;
+        if write.changes_files && state == State::Done && !write.files.is_empty() {
+            let now = self.key(ledger, key.call.clone(), write.files).await;
+            after = now.ok().map(|now| now.whole).filter(|now| *now != key.whole);
+        }
+        match ledger.settle(&key.whole, state, &result, after.as_deref()).await {
             Err(failure) => job.outcome.messages.push(format!(
                 "the write was launched, but its outcome stays unknown, because {}",
                 failure.message
@@ -137,14 +161,12 @@ impl Supervisor {
         record.result = self.for_ledger(&ran.kept[0]);
         record.state = match ran.end {
             Ok(End::Exited(0)) => State::Done,
-            Ok(DID_NOT_HAPPEN) => State::Failed,
+            // "Not yet" is no "never".
+            Ok(DID_NOT_HAPPEN) if !record.may_be_running => State::Failed,
             _ => return Ok(()),
         };
-        let (key, state, result) = (record.key.clone(), record.state, record.result.clone());
-        turn.ledger(move |ledger, now| {
-            ledger.settle(&key, state, &result, Some(&*now.whole).filter(|now| *now != key))
-        })
-        .await
+        let now = Some(&*turn.key.whole).filter(|now| *now != record.key);
+        turn.ledger.settle(&record.key, record.state, &record.result, now).await
     }
 
     /// Runs a preview or a check, whose output is for us.
@@ -160,6 +182,23 @@ impl Supervisor {
         turn: &Turn,
         job: &mut Job,
     ) -> Result<End> {
+        let mut report = self.preview(&mut write, turn, job).await?;
+        let then = if write.needs_approval { ". A person must then approve it" } else { "" };
+        report["confirm"] = json!(format!(
+            "Nothing was written. To do it, repeat this call with {CONFIRM} as an argument of its own{then}"
+        ));
+        self.report(Gated::DryRun, report, &write.launch, job).await;
+        // Inside a shell string, `&&` must not go on as if the write had happened.
+        Ok(if job.is_last_exit { End::Exited(0) } else { End::Failed(Kind::Refused) })
+    }
+
+    /// What the write would do. It has not been redacted yet.
+    pub(super) async fn preview(
+        self: &Arc<Self>,
+        write: &mut Write,
+        turn: &Turn,
+        job: &mut Job,
+    ) -> Result<Value> {
         let plan = &write.launch.plan;
         let stdin = turn
             .input
@@ -174,7 +213,7 @@ impl Supervisor {
             "directory": plan.cwd.to_string_lossy(),
             "stdin": stdin.map(|bytes| String::from_utf8_lossy(bytes)),
             "key": turn.key.whole,
-            "confirm": format!("Nothing was written. To do it, repeat this call with {CONFIRM} as an argument of its own"),
+            "confirm": null,
         });
         if let Some(mut preview) = write.preview.take() {
             preview.plan.env.insert("WARDSH_WRITE_KEY".into(), turn.key.whole.clone().into());
@@ -192,9 +231,7 @@ impl Supervisor {
                 other => report["preview"] = other,
             }
         }
-        self.report(Gated::DryRun, report, &write.launch, job).await;
-        // Inside a shell string, `&&` must not go on as if the write had happened.
-        Ok(if job.is_last_exit { End::Exited(0) } else { End::Failed(Kind::Refused) })
+        Ok(report)
     }
 
     async fn duplicate(&self, write: &Write, record: &Record, job: &mut Job) -> Result<End> {
@@ -216,57 +253,42 @@ impl Supervisor {
             "key": record.key,
         });
         self.report(Gated::UnknownOutcome, report, &write.launch, job).await;
+        let elsewhere = if record.may_be_running {
+            ", and may still be running on another machine"
+        } else {
+            ""
+        };
         Err(Failure::refused(format_args!(
-            "the outcome of an earlier try at this write is unknown, so it was not run again. Ask the operator to look, and to \
+            "an earlier try at this write has an unknown outcome{elsewhere}, so it was not run again. Ask the operator to look, and to \
              settle it with: wardsh ledger resolve {:.12} done|failed",
             record.key
         )))
     }
 
-    fn for_ledger(&self, text: &[u8]) -> String {
+    pub(super) fn for_ledger(&self, text: &[u8]) -> String {
         let redacted = self.redactor(self.rules(None)).finish(text);
         String::from_utf8_lossy(redacted.bytes()).chars().take(KEPT_CHARACTERS).collect()
-    }
-}
-
-impl Turn {
-    async fn ledger<T: Send + 'static>(
-        &self,
-        work: impl FnOnce(&Ledger, &Key) -> Result<T> + Send + 'static,
-    ) -> Result<T> {
-        let (ledger, key) = (self.ledger.clone(), self.key.clone());
-        blocking(move || work(&ledger.lock().unwrap_or_else(PoisonError::into_inner), &key)).await
     }
 }
 
 async fn blocking<T: Send + 'static>(
     work: impl FnOnce() -> Result<T> + Send + 'static,
 ) -> Result<T> {
-    tokio::task::spawn_blocking(work).await.cannot("use the ledger")?
+    tokio::task::spawn_blocking(work).await.cannot("read the write's input")?
 }
 
 fn state_after(ran: &Ran, unknown_exits: &[u8]) -> State {
-    let Changes { accepted, in_doubt, stopped } = ran.changes;
+    let Changes { accepted, in_doubt, stopped, tried, looks } = ran.changes;
     match ran.end {
         _ if in_doubt > 0 => State::Unknown,
         Ok(End::Exited(0)) if accepted > 0 || stopped == 0 => State::Done,
         _ if accepted > 0 => State::Unknown,
+        // It is content, and all that it sent were GETs. Then one of those may be the write.
+        Ok(End::Exited(0)) if tried == 0 && looks > 0 => State::Unknown,
         Ok(End::Exited(code)) if !unknown_exits.contains(&code) => State::Failed,
         // The program did not start.
         Err(Failure { kind: Kind::Refused | Kind::NotFound, .. }) => State::Failed,
         _ => State::Unknown,
-    }
-}
-
-/// Whether an earlier record still keeps the same write from running.
-fn stands(record: &Record, repeat: Repeat) -> bool {
-    match repeat {
-        Repeat::Never => true,
-        Repeat::After(period) => {
-            record.state == State::Unknown
-                || !record.started.elapsed().is_ok_and(|age| age >= period)
-        }
-        Repeat::Always => false,
     }
 }
 

@@ -1,5 +1,6 @@
 //! The one pipeline that every call takes, whichever way it came in.
 
+mod approval;
 pub mod client;
 mod gate;
 mod input;
@@ -218,9 +219,7 @@ impl Supervisor {
     }
 
     fn rules(&self, launch: Option<&Launch>) -> Rules {
-        Rules::new(
-            [&self.policy.registry.redact].into_iter().chain(launch.map(|launch| &launch.redact)),
-        )
+        Rules::new(&self.policy.registry.redaction(launch.map(|launch| &launch.redact)))
     }
 
     fn redactor(&self, rules: Rules) -> Redactor {

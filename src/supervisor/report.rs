@@ -5,7 +5,7 @@ use serde_json::{Value, json};
 use super::{Gated, Job, Supervisor};
 use crate::output::Saved;
 use crate::policy::Launch;
-use crate::redact::Redacted;
+use crate::redact::{Redacted, Rules};
 
 /// Keys and the gate's own sentences are no longer than this, and stay whole.
 const SHORTEST_CUT: usize = 100;
@@ -18,13 +18,7 @@ impl Supervisor {
         launch: &Launch,
         job: &mut Job,
     ) {
-        let rules = self.exit_rules(launch, job);
-        strings(&mut report, &mut |text| {
-            *text = String::from_utf8_lossy(
-                self.redactor(rules.clone()).finish(text.as_bytes()).bytes(),
-            )
-            .into_owned()
-        });
+        self.redact_strings(&mut report, &self.exit_rules(launch, job));
         let fits = |report: &Value| {
             !job.is_last_exit || report.to_string().chars().count() < launch.max_output
         };
@@ -42,6 +36,13 @@ impl Supervisor {
         }
         job.outcome.gated = Some(gated);
         let _ = job.caller.stdout.send(Redacted::relayed(format!("{report}\n").into())).await;
+    }
+
+    pub(super) fn redact_strings(&self, value: &mut Value, rules: &Rules) {
+        strings(value, &mut |text| {
+            let redacted = self.redactor(rules.clone()).finish(text.as_bytes());
+            *text = String::from_utf8_lossy(redacted.bytes()).into_owned();
+        });
     }
 }
 

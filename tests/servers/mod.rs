@@ -1,6 +1,7 @@
 //! Services on loopback for the helpers to talk to, and the small HTTP server under the fake ones.
 
 pub mod github;
+pub mod postgres;
 pub mod radicale;
 pub mod web;
 

@@ -3,11 +3,14 @@
 use clap::Subcommand;
 use serde_json::{Value, json};
 
-use super::Format;
-use crate::failure::{Cannot, Failure, Result};
-use crate::ledger::{Ledger, Lock, Record, State};
-use crate::places::Places;
-use crate::supervisor::printable;
+use super::{Format, show};
+use crate::failure::{Failure, Result};
+use crate::ledger::{Ledger, Record, State};
+
+pub const EXAMPLES: &str = "Examples:
+  wardsh ledger list --state unknown
+  wardsh ledger show 3f9c1a7e
+  wardsh ledger resolve 3f9c1a7e done";
 
 #[derive(Subcommand)]
 pub enum Command {
@@ -31,61 +34,70 @@ pub enum Command {
 }
 
 /// Returns the text to print.
-pub fn run(command: Command, format: Format) -> Result<String> {
-    let folder = Places::find()?.state;
-    let ledger = Ledger::open(&folder)?;
-    let lock = |record: &Record| Lock::take(&folder, &record.call, false).cannot("lock the ledger");
-    let describe = |record: &Record| {
-        let is_running =
-            record.state == State::Unknown && lock(record).is_ok_and(|lock| lock.is_none());
-        json!({
-            "key": record.key,
-            "state": if is_running { "running" } else { record.state.name() },
-            "started": humantime::format_rfc3339_seconds(record.started).to_string(),
-            "command": record.command,
-            "result": record.result,
-        })
+pub async fn run(command: Command, format: Format, mut ledger: Ledger) -> Result<String> {
+    let (key, state) = match command {
+        Command::List { state, limit } => {
+            let mut writes = Vec::new();
+            for record in ledger.list(state, limit).await? {
+                writes.push(describe(&mut ledger, record).await?);
+            }
+            return Ok(match format {
+                Format::Json => show::json(&writes.into()),
+                Format::Text => writes.iter().map(summary).collect(),
+            });
+        }
+        Command::Show { key } => {
+            let record = ledger.get(&key).await?;
+            let write = describe(&mut ledger, record).await?;
+            let line = |name| format!("{name:8} {}\n", field(&write, name));
+            return Ok(match format {
+                Format::Json => show::json(&write),
+                Format::Text => ["key", "state", "started", "command", "result"].map(line).concat(),
+            });
+        }
+        Command::Resolve { key, state } => (key, Some(state)),
+        Command::Forget { key } => (key, None),
     };
-    let change = |key: &str, change: &dyn Fn(&Record) -> Result<()>| {
-        let record = ledger.get(key)?;
-        let _lock = lock(&record)?
-            .ok_or_else(|| Failure::refused("that write is running now. Wait for it to end"))?;
-        change(&record).map(|()| String::new())
-    };
-    // The agent wrote the command, and must not drive the operator's terminal with it.
-    let field =
-        |write: &Value, name: &str| printable(write[name].as_str().unwrap_or_default(), usize::MAX);
-    match (command, format) {
-        (Command::List { state, limit }, Format::Json) => {
-            Ok(format!("{:#}\n", Value::from_iter(ledger.list(state, limit)?.iter().map(describe))))
-        }
-        (Command::List { state, limit }, Format::Text) => {
-            let line = |write: Value| {
-                format!(
-                    "{:.12}  {:7}  {}  {:.120}\n",
-                    field(&write, "key"),
-                    field(&write, "state"),
-                    field(&write, "started"),
-                    field(&write, "command")
-                )
-            };
-            Ok(ledger.list(state, limit)?.iter().map(describe).map(line).collect())
-        }
-        (Command::Show { key }, Format::Json) => {
-            Ok(format!("{:#}\n", describe(&ledger.get(&key)?)))
-        }
-        (Command::Show { key }, Format::Text) => {
-            let write = describe(&ledger.get(&key)?);
-            Ok(["key", "state", "started", "command", "result"]
-                .map(|name| format!("{name:8} {}\n", field(&write, name)))
-                .concat())
-        }
-        (Command::Resolve { key, state }, _) => {
-            change(&key, &|record| {
-                // Nobody saw what the write left in the files that it names, so any contents count.
-                ledger.settle(&record.key, state, &record.result, Some(&record.call))
-            })
-        }
-        (Command::Forget { key }, _) => change(&key, &|record| ledger.forget(&record.key)),
+    let Record { key, call, result, .. } = ledger.get(&key).await?;
+    if !ledger.take_turn(&call, false).await? {
+        return Err(Failure::refused("that write is running now. Wait for it to end"));
     }
+    match state {
+        // Nobody saw what the write left in the files that it names, so any contents count.
+        Some(state) => ledger.settle(&key, state, &result, Some(&call)).await?,
+        None => ledger.forget(&key).await?,
+    }
+    Ok(match format {
+        Format::Json => {
+            show::json(&json!({ "key": key, "state": state.map_or("forgotten", State::name) }))
+        }
+        Format::Text => String::new(),
+    })
+}
+
+async fn describe(ledger: &mut Ledger, record: Record) -> Result<Value> {
+    let mut state = record.state.name();
+    if record.state == State::Unknown {
+        match ledger.take_turn(&record.call, false).await? {
+            true => ledger.end_turn().await?,
+            false => state = "running",
+        }
+    }
+    Ok(json!({
+        "key": record.key,
+        "state": state,
+        "started": show::time(record.started),
+        "command": record.command,
+        "result": record.result,
+    }))
+}
+
+fn summary(write: &Value) -> String {
+    let [key, state, started, command] =
+        ["key", "state", "started", "command"].map(|name| field(write, name));
+    format!("{key:.12}  {state:7}  {started}  {command:.120}\n")
+}
+
+fn field(write: &Value, name: &str) -> String {
+    show::line(write[name].as_str().unwrap_or_default())
 }

@@ -1,0 +1,63 @@
+//! `wardsh init`: a first registry. It looks for programs and variables by name, and starts nothing.
+
+use std::io::Write;
+
+use serde_json::json;
+
+use super::{Format, Options, show};
+use crate::failure::{Cannot, Failure, Result};
+use crate::places::{Places, private_folder};
+use crate::policy::Machine;
+use crate::registry::starter::Starter;
+use crate::registry::{self, Paths};
+
+pub const EXAMPLES: &str = "Examples:
+  wardsh init                          writes ~/.config/wardsh/tools.toml
+  wardsh init --registry fleet.toml
+  wardsh init --print";
+
+/// Returns the text to print.
+pub fn run(print: bool, format: Format, options: &Options) -> Result<String> {
+    let places = Places::find()?;
+    let machine = Machine::new(options.workspace(), &Paths::default(), &places)?;
+    let is_set = |name: &str| std::env::var_os(name).is_some_and(|value| !value.is_empty());
+    let Starter { text, commands, tools, examples, first_call } =
+        Starter::new(&|name| machine.has_program(name), &is_set);
+    let mut report =
+        json!({ "commands": commands, "tools": tools, "examples": examples, "text": text });
+    if print {
+        return Ok(if format == Format::Json { show::json(&report) } else { text });
+    }
+
+    // A new one in the user's folder would take the place of the system's.
+    let file = registry::find(options.registry(), &places.config);
+    let file = file.unwrap_or_else(|| places.config[0].join("tools.toml"));
+    let name = show::line(&file.display().to_string());
+    if file.symlink_metadata().is_ok() {
+        return Err(Failure::error(format!(
+            "{name} is there already, and was left as it is. To compare: wardsh init --print"
+        )));
+    }
+    let folder = file.parent().unwrap_or(&file);
+    private_folder(folder)
+        .map_err(|_| Failure::error(format!("cannot make the folder for {name}")))?;
+    std::fs::File::create_new(&file)
+        .and_then(|mut new| new.write_all(text.as_bytes()))
+        .cannot(format_args!("write {name}"))?;
+    if format == Format::Json {
+        report["registry"] = json!(file.to_string_lossy());
+        return Ok(show::json(&report));
+    }
+    let row = |label: &str, words: &[String]| match words {
+        [] => String::new(),
+        _ => format!("  {label}: {}\n", words.join(", ")),
+    };
+    let named =
+        if options.registry.is_some() { format!(" --registry {name}") } else { String::new() };
+    Ok(format!(
+        "Wrote {name}\n{}{}{}Try it, in a project's folder:\n  wardsh{named} {first_call}\n",
+        row("the shell runs", &commands),
+        row("tools with a credential", &tools),
+        row("commented out, for you to fill in", &examples),
+    ))
+}

@@ -1,0 +1,141 @@
+//! Requests for a person's approval, and the decisions on them. One that has expired is not there.
+
+use std::time::{Duration, SystemTime};
+
+use super::sql::{Cell, Row};
+use super::{Key, Ledger};
+use crate::failure::{Cannot, Failure, Result};
+
+/// So that an agent cannot fill the disk with requests.
+const MAX_PENDING: i64 = 1000;
+
+#[derive(Clone, Copy, PartialEq)]
+pub enum Decision {
+    Pending,
+    Approved,
+    Denied,
+}
+
+impl Decision {
+    pub fn name(self) -> &'static str {
+        match self {
+            Self::Pending => "pending",
+            Self::Approved => "approved",
+            Self::Denied => "denied",
+        }
+    }
+}
+
+/// Its text has been redacted.
+pub struct Approval {
+    pub id: String,
+    pub key: String,
+    pub command: String,
+    pub decision: Decision,
+    pub requested: SystemTime,
+    pub expires: SystemTime,
+}
+
+const COLUMNS: &str = "id, key, command, state, requested, expires";
+
+impl From<Row> for Approval {
+    fn from(row: Row) -> Self {
+        Self {
+            id: row.text(0),
+            key: row.text(1),
+            command: row.text(2),
+            decision: [Decision::Approved, Decision::Denied]
+                .into_iter()
+                .find(|decision| decision.name() == row.text(3))
+                .unwrap_or(Decision::Pending),
+            requested: row.time(4),
+            expires: row.time(5),
+        }
+    }
+}
+
+impl Ledger {
+    pub async fn approval_of(&self, key: &Key) -> Result<Option<Approval>> {
+        Ok(self
+            .current(COLUMNS, "key = $1", vec![(&key.whole).into()])
+            .await?
+            .pop()
+            .map(Into::into))
+    }
+
+    /// The oldest first.
+    pub async fn pending(&self) -> Result<Vec<Approval>> {
+        let rows =
+            self.current(COLUMNS, "state = 'pending' ORDER BY requested", Vec::new()).await?;
+        Ok(rows.into_iter().map(Into::into).collect())
+    }
+
+    /// The request of that id, and its preview.
+    pub async fn approval(&self, id: &str) -> Result<(Approval, String)> {
+        let columns = format!("{COLUMNS}, preview");
+        let row = self.current(&columns, "id = $1", vec![id.into()]).await?.pop();
+        let row = row.ok_or_else(|| {
+            Failure::not_found(format!(
+                "no request has the id {id}. It may have expired or been used; `wardsh approve` lists those that wait"
+            ))
+        })?;
+        let preview = row.text(6);
+        Ok((row.into(), preview))
+    }
+
+    pub async fn request_approval(
+        &self,
+        key: &Key,
+        command: &str,
+        preview: &str,
+        lasts: Duration,
+    ) -> Result<Approval> {
+        let mut id = [0; 6];
+        rustix::rand::getrandom(&mut id, rustix::rand::GetRandomFlags::empty())
+            .cannot("make an id for the request")?;
+        self.query("DELETE FROM approvals WHERE expires <= {now}", Vec::new()).await?;
+        let statement = format!(
+            "INSERT INTO approvals (key, id, command, preview, state, requested, lasts, expires)
+             SELECT $1, $2, $3, $4, 'pending', {{now}}, $5, {{now}} + $5
+             WHERE (SELECT count(*) FROM approvals WHERE state = 'pending') < {MAX_PENDING}
+             RETURNING {COLUMNS}"
+        );
+        let texts = [&*key.whole, &hex::encode(id), command, preview].map(Cell::from);
+        let values = texts.into_iter().chain([lasts.into()]).collect();
+        self.query(&statement, values).await?.pop().map(Into::into).ok_or_else(|| {
+            Failure::refused(format_args!(
+                "{MAX_PENDING} writes are waiting for approval already. Ask the operator to run `wardsh approve`"
+            ))
+        })
+    }
+
+    /// A person may change their mind, until the approval is used.
+    pub async fn decide(&self, id: &str, decision: Decision) -> Result<Approval> {
+        let statement = format!(
+            "UPDATE approvals SET state = $2, expires = {{now}} + lasts
+             WHERE id = $1 AND expires > {{now}} RETURNING {COLUMNS}"
+        );
+        let row = self.query(&statement, vec![id.into(), decision.name().into()]).await?.pop();
+        row.map(Into::into).ok_or_else(|| {
+            Failure::not_found(format!("the request {id} has expired or been used meanwhile"))
+        })
+    }
+
+    /// Uses up this write's approval. Only one caller can succeed.
+    pub async fn spend_approval(&self, key: &Key) -> Result<()> {
+        let statement = "DELETE FROM approvals WHERE key = $1 AND state = 'approved'
+            AND expires > {now} RETURNING id";
+        match self.query(statement, vec![(&key.whole).into()]).await?.is_empty() {
+            true => Err(Failure::refused(
+                "the approval has just expired or been withdrawn. Repeat the call",
+            )),
+            false => Ok(()),
+        }
+    }
+
+    async fn current(&self, columns: &str, condition: &str, values: Vec<Cell>) -> Result<Vec<Row>> {
+        let statement =
+            format!("SELECT {columns} FROM approvals WHERE expires > {{now}} AND {condition}");
+        self.query(&statement, values).await
+    }
+}
