@@ -94,10 +94,10 @@ fn a_denial_holds_until_the_person_changes_their_mind(store: &Store) {
 }
 
 fn requests_and_approvals_expire(store: &Store) {
-    let rig = store.with_post(&format!("{NEEDED}[approval]\nexpires = '5s'"));
+    let rig = store.with_post(&format!("{NEEDED}[approval]\nexpires = '8s'"));
     let (left, approved) = (request(&rig, "post a --confirm"), request(&rig, "post b --confirm"));
     rig.call(&["approve", &approved, "--yes"]).ok();
-    std::thread::sleep(Duration::from_millis(5100));
+    std::thread::sleep(Duration::from_millis(8100));
     rig.call(&["approve", &left, "--yes"]).says(127, "expired");
     assert_ne!(request(&rig, "post b --confirm"), approved);
     assert!(rig.effects().is_empty());

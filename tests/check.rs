@@ -202,7 +202,7 @@ jsonschema.validate(tomllib.load(open('r.toml', 'rb')), json.load(open('schema.j
     };
     for (text, is_valid) in [
         (include_str!("../tools.toml").into(), true),
-        (tool(include_str!("../src/registry/presets/aws.toml")), true),
+        (tool(include_str!("../src/registry/presets/gh.toml")), true),
         (
             tool(
                 "preset = 'github'\nrepeat = '1h'\nnetwork = 'any'\nactions.comment.approval = true",

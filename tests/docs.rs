@@ -46,6 +46,7 @@ fn every_registry_in_the_manual_is_valid() {
         include_str!("../docs/registry.md"),
         include_str!("../docs/presets.md"),
         include_str!("../docs/helpers.md"),
+        include_str!("../docs/writes.md"),
     ];
     let built_in =
         include_str!("../tools.toml").split_once("# [credentials").unwrap().1.replace("\n#", "\n");

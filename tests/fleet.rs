@@ -201,7 +201,7 @@ fn tables_that_are_damaged_or_newer_refuse_writes() {
 }
 
 #[test]
-fn a_role_needs_only_its_schema() {
+fn a_role_logs_in_with_scram_and_needs_only_its_schema() {
     let server = Postgres::start();
     let (rig, password) = (server.with_post(""), &server.rig.canary);
     server.sql(&format!("CREATE ROLE agents LOGIN PASSWORD '{password}'"));

@@ -52,7 +52,7 @@ fn it_declares_only_what_is_installed_and_its_examples_are_valid() {
     };
     let has_rust =
         |path: &str| draft(path)["commands"].as_array().unwrap().contains(&json!("@rust"));
-    rig.script("../bin/rustup", "#!/bin/sh");
+    rig.script("../bin/rustc", "#!/bin/sh");
     assert!(has_rust(&format!("{}/bin", rig.base.display())));
     assert_eq!(has_rust(""), rig.outside("type cargo || type rustc").code == 0);
     assert!(!rig.workspace.join(FILE).exists());

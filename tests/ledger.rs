@@ -89,6 +89,7 @@ fn a_tools_own_patterns_hold_in_the_ledger_in_requests_and_in_messages() {
     rig.call(&write).ok();
     assert!(rig.call(&["ledger", "list"]).ok().contains("[REDACTED:ticket]"));
     assert_eq!(rig.outside("grep -rl TCK-4711 ~/.local").out, "");
+    rig.write("TCK-4711/.env", "");
     rig.run(&["--format", "transcript", "post", "TCK-4711/.env"])
         .says(126, "secret")
         .lacks("TCK-4711");

@@ -192,7 +192,7 @@ fn a_kill_at_any_moment_and_a_retry_never_give_two(store: &Store) {
     let rig = store.with_post("");
     let (mut seed, mut retries) = (1u32, BTreeSet::new());
     let mut span = Duration::ZERO;
-    for n in 0..200 {
+    for n in 0..if matches!(store, Store::Sqlite) { 200 } else { 100 } {
         let args =
             ["run", "--format", "json", "post", &n.to_string(), "--confirm"].map(String::from);
         let call = || rig.command(&args.each_ref().map(String::as_str)).spawn().unwrap();

@@ -215,6 +215,7 @@ fn cause(error: &Error) -> String {
             "TLS could not verify it. Its certificate must name the URL's host, and a private authority goes in `ca_file`".into()
         }
         Some(io) => format!("{error}: {}", io.kind()),
+        None if error.to_string().contains("TLS handshake") => "it does not support TLS".into(),
         None => error.to_string(),
     }
 }

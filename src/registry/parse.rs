@@ -131,7 +131,6 @@ fn mistyped(error: &Error) -> Fault {
         .replace("unknown variant", "unknown value")
         .replace("missing field", "add the key")
         .replace("expected i64", "expected a number without quotes")
-        .replace("expected struct", "expected a table for")
         .replace("expected a sequence", "expected a list in [ ]");
     // A string where none belongs may be a pasted token, and the agent reads this message.
     let message = match message.rsplit_once(", expected ") {
@@ -139,6 +138,10 @@ fn mistyped(error: &Error) -> Fault {
             format!("invalid type: string, expected {expected}")
         }
         _ => message,
+    };
+    let message = match message.split_once("expected struct") {
+        Some((found, _)) => format!("{found}expected a table, as in {{ key = \"value\" }}"),
+        None => message,
     };
     let fault = Fault::new(error.span().unwrap_or(0..0), &message);
     // As in "unknown key `a`, expected `b` or `c`".

@@ -6,7 +6,6 @@ use serde::Deserialize;
 use toml_edit::{DocumentMut, Item};
 
 use super::BUILT_IN;
-use super::catalogue::Catalogue;
 
 /// `starter.toml`, parsed.
 #[derive(Deserialize)]
@@ -14,6 +13,7 @@ struct Parts {
     head: String,
     github: String,
     gh: String,
+    toolchains: BTreeMap<String, Vec<String>>,
     examples: BTreeMap<String, String>,
 }
 
@@ -30,7 +30,10 @@ pub struct Starter {
 impl Starter {
     pub fn new(has_program: &dyn Fn(&str) -> bool, is_set: &dyn Fn(&str) -> bool) -> Self {
         let parts: Parts = toml::from_str(include_str!("starter.toml")).expect("it is valid");
-        let (shell, commands) = shell(has_program);
+        let (shell, commands) = shell(&|entry| match parts.toolchains.get(entry) {
+            Some(programs) => programs.iter().any(|program| has_program(program)),
+            None => entry.contains(['@', '/']) || has_program(entry),
+        });
         let mut text = parts.head + &shell;
 
         let variable = ["GH_TOKEN", "GITHUB_TOKEN"].into_iter().find(|name| is_set(name));
@@ -62,14 +65,10 @@ impl Starter {
 }
 
 /// The built-in registry without its opening and closing comments, and its `commands`.
-fn shell(has_program: &dyn Fn(&str) -> bool) -> (String, Vec<String>) {
+fn shell(is_here: &dyn Fn(&str) -> bool) -> (String, Vec<String>) {
     let start = BUILT_IN.find("\nversion").map_or(0, |at| at + 1);
     let mut registry: DocumentMut = BUILT_IN[start..].parse().expect("it is valid");
     registry.set_trailing("");
-    let is_here = |entry: &str| match entry.strip_prefix('@') {
-        Some(group) => Catalogue::get().groups[group].split_whitespace().any(has_program),
-        None => entry.contains('/') || has_program(entry),
-    };
     let mut kept = Vec::new();
     if let Some(commands) = Item::as_array_mut(&mut registry["shell"]["commands"]) {
         commands.retain(|entry| entry.as_str().is_some_and(is_here));

@@ -24,9 +24,11 @@ pub struct Postgres {
 impl Postgres {
     pub fn start() -> Self {
         let (rig, (_reservation, address)) = (Rig::new(), reserve_port());
+        // SCRAM is slow in a debug build, so only the role `agents` logs in with it.
         let make = format!(
             "{PROGRAMS}\n{}
-             $as $bin/initdb -N -D data -E UTF8 -U app -A scram-sha-256 --pwfile <(printenv MAIN_TOKEN)",
+             $as $bin/initdb -N -D data -E UTF8 -U app -A password --pwfile <(printenv MAIN_TOKEN)
+             sed -i '1i host all agents 127.0.0.1/32 scram-sha-256' data/pg_hba.conf",
             include_str!("certificates.sh")
         );
         rig.outside(&make).ok();
