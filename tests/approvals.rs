@@ -123,6 +123,7 @@ fn the_person_sees_all_that_the_agent_chose_and_it_stays_text(store: &Store) {
         "ada@example.com",
         "end of file",
         "piped",
+        "is masked",
         "\\u{1b}",
     ] {
         assert!(shown.contains(part), "{part}: {shown:.2000}");

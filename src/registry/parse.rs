@@ -131,6 +131,7 @@ fn mistyped(error: &Error) -> Fault {
         .replace("unknown variant", "unknown value")
         .replace("missing field", "add the key")
         .replace("expected i64", "expected a number without quotes")
+        .replace("expected a nonzero u32", "expected a nonzero number without quotes")
         .replace("expected a sequence", "expected a list in [ ]");
     // A string where none belongs may be a pasted token, and the agent reads this message.
     let message = match message.rsplit_once(", expected ") {

@@ -7,11 +7,15 @@ use serde_json::{Value, json};
 use super::{Format, filters, show};
 use crate::failure::{Cannot, Failure, Result};
 use crate::ledger::{Approval, Decision, Ledger};
+use crate::redact::PLACEHOLDER;
 
 pub const EXAMPLES: &str = "Examples:
   wardsh approve                       list the requests
   wardsh approve 3f9c1a7e02bd          show one, and ask
   wardsh approve 3f9c1a7e02bd --deny";
+
+const MASKED: &str =
+    "Part of this write looks like a secret, and is masked. The program would get it unmasked.\n";
 
 #[derive(clap::Args)]
 pub struct Arguments {
@@ -47,7 +51,8 @@ pub async fn run(
     }
     // The request comes last, where no preview is long enough to push it off the screen.
     let text = [preview, describe(&approval)].map(|part| show::fields("", &part)).join("\n");
-    filters::print(&text)?;
+    // The agent can dress any text up as a secret.
+    filters::print(&if text.contains(PLACEHOLDER) { text + MASKED } else { text })?;
     let approval = ledger.decide(&id, given.map_or_else(ask, Ok)?).await?;
     let until = show::time(approval.expires);
     Ok(match approval.decision {
