@@ -10,6 +10,9 @@ use toml::de::{DeTable, DeValue, Deserializer, Error};
 
 use super::{Fault, Registry, check, line_at, preset};
 
+/// The span of a fault in the registry as a whole.
+const ROOT: Range<usize> = 0..0;
+
 /// It has a registry, or a fault, or both.
 pub struct Parsed {
     /// With faults, it is only what could be read, and must not be used for a call.
@@ -56,14 +59,14 @@ pub fn parse(text: &str, most: usize) -> Parsed {
     let mut registry = None;
     for left in (0..most).rev() {
         let table = if left == 0 { std::mem::take(&mut root) } else { root.clone() };
-        let mut fault = match Registry::deserialize(Deserializer::from(Spanned::new(0..0, table))) {
+        let mut fault = match Registry::deserialize(Deserializer::from(Spanned::new(ROOT, table))) {
             Ok(read) => {
                 registry = Some(read);
                 break;
             }
             Err(error) => mistyped(&error),
         };
-        let gap = mend(&mut root, &mut fault, &[0..0]);
+        let gap = mend(&mut root, &mut fault, std::slice::from_ref(&ROOT));
         faults.extend(Some(fault).filter(|fault| is_new(fault, &gaps)));
         let Some(gap) = gap else { break };
         gaps.push(gap);
