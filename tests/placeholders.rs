@@ -177,13 +177,11 @@ fn what_went_over_the_wire_decides_whether_a_write_may_run_again() {
 #[test]
 fn a_write_that_sent_only_gets_is_not_taken_to_have_failed() {
     let rig = Rig::new();
-    let web = Web::plain(&rig);
-    swapping(&rig, &[&web], "", "");
-    // Its second request is stopped, as a check for updates would be.
-    let write = format!(
-        "t 'curl -s -u me:$T {}/deploy; curl -s other.localhost; true' write --confirm",
-        web.host()
-    );
+    let (web, down) = (Web::plain(&rig), Web::plain(&rig));
+    swapping(&rig, &[&web, &down], "", "");
+    let write =
+        format!("t 'curl -su me:$T {}/deploy {}; true' write --confirm", web.host(), down.host());
+    drop(down);
     rig.sh(&format!("{write}; {write}"));
     assert_eq!(web.requests().len(), 1);
 }
