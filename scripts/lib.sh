@@ -19,13 +19,20 @@ need() {
   fi
 }
 
-# python_tool PACKAGE  installs it in a virtualenv in the build folder, whose programs join the PATH.
+# python_tool PACKAGE [VERSION]  installs it in a virtualenv in the build folder, whose programs join the PATH.
 python_tool() {
   local home=$target/python
   /usr/bin/python3 -c 'import ensurepip' 2>/dev/null || need python3-venv
   [[ -x $home/bin/pip ]] || /usr/bin/python3 -m venv "$home"
-  "$home/bin/pip" show --quiet "$1" 2>/dev/null || "$home/bin/pip" install --quiet "$1"
+  "$home/bin/pip" show --quiet "$1" 2>/dev/null || "$home/bin/pip" install --quiet "$1${2:+==$2}"
   PATH=$PATH:$home/bin
+}
+
+# node_tool PACKAGE VERSION  does the same with npm.
+node_tool() {
+  local home=$target/node
+  [[ -d $home/node_modules/$1 ]] || npm install --silent --no-audit --no-fund --prefix "$home" "$1@$2"
+  PATH=$PATH:$home/node_modules/.bin
 }
 
 # Builds the release programs, and puts them first on the PATH.

@@ -33,6 +33,7 @@ use std::sync::{Arc, Mutex};
 pub use self::harness::HARNESS;
 pub use self::mounts::{OUTPUTS, SHIMS};
 pub use self::network::trust;
+pub use self::operator::{Machine, Notifier};
 use self::programs::{Declared, Resolver, SearchPath};
 use self::route::Route;
 use self::survey::Survey;

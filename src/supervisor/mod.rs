@@ -1,5 +1,6 @@
 //! The one pipeline that every call takes, whichever way it came in.
 
+mod approval;
 pub mod client;
 mod gate;
 mod harness;
@@ -7,6 +8,7 @@ mod input;
 mod known;
 mod launch;
 mod outcome;
+mod printable;
 mod pump;
 mod record;
 mod report;
@@ -29,6 +31,7 @@ use self::known::Known;
 use self::launch::Keep;
 pub use self::launch::LAST_WORDS;
 pub use self::outcome::{End, Gated, Outcome, ended};
+pub use self::printable::{is_unseen, printable};
 use self::record::Record;
 pub use self::session::Session;
 use crate::credential::{Injection, Vault};
@@ -204,9 +207,7 @@ impl Supervisor {
     }
 
     fn rules(&self, launch: Option<&Launch>) -> Rules {
-        Rules::new(
-            [&self.policy.registry.redact].into_iter().chain(launch.map(|launch| &launch.redact)),
-        )
+        Rules::new(&self.policy.registry.redaction(launch.map(|launch| &launch.redact)))
     }
 
     fn redactor(&self, rules: Rules) -> Redactor {
@@ -238,19 +239,4 @@ pub fn unmasked(name: &str) -> String {
 /// Our own text may quote the agent.
 fn line(text: &str, mut redactor: Redactor) -> String {
     printable(&String::from_utf8_lossy(redactor.finish(text.as_bytes()).bytes()), MAX_MESSAGE)
-}
-
-/// One line of at most `most` characters, which cannot drive a terminal or reorder what it shows.
-pub fn printable(text: &str, most: usize) -> String {
-    let mut line = String::new();
-    for (index, character) in text.chars().enumerate() {
-        match character {
-            _ if index == most => return line + "…",
-            '\0'..' ' | '\x7f'..'\u{a0}' | '\u{202a}'..='\u{202e}' | '\u{2066}'..='\u{2069}' => {
-                line.extend(character.escape_default())
-            }
-            _ => line.push(character),
-        }
-    }
-    line
 }

@@ -134,10 +134,7 @@ impl Scribe {
             entry.credential =
                 tool.as_ref().credential.as_ref().map(|name| name.as_ref().to_string());
         }
-        let settings = [&policy.registry.redact]
-            .into_iter()
-            .chain(tool.map(|(_, tool)| &tool.as_ref().redact));
-        let rules = crate::redact::Rules::new(settings);
+        let rules = self.supervisor.rules(None);
         let redact = |text: &[u8]| {
             String::from_utf8_lossy(self.supervisor.redactor(rules.clone()).finish(text).bytes())
                 .into_owned()

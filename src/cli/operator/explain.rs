@@ -5,8 +5,7 @@ use std::path::Path;
 
 use serde_json::{Map, Value, json};
 
-use super::Format;
-use super::log::harmless;
+use super::{Format, show};
 use crate::cli::setting::Setting;
 use crate::cli::{Options, filters};
 use crate::failure::{Ground, Result};
@@ -14,7 +13,6 @@ use crate::policy::{Call, Launch, Request, Verdict};
 use crate::redact::{Redactor, Rules};
 use crate::registry;
 use crate::sandbox::{Guard, Network, What};
-use crate::supervisor::printable;
 
 #[derive(clap::Args)]
 pub struct Args {
@@ -78,10 +76,10 @@ pub fn run(Args { format, mut argv }: Args, options: &Options) -> Result<u8> {
     report.extend(launch.map(plan).into_iter().flatten());
 
     let text = match format {
-        Format::Json => harmless(&report.into()) + "\n",
+        Format::Json => show::json(&report.into()),
         Format::Text => report.iter().map(|(name, value)| row(name, value)).collect(),
     };
-    let text = Redactor::new(Rules::new([&policy.registry.redact]), Default::default())
+    let text = Redactor::new(Rules::new(&policy.registry.redaction(None)), Default::default())
         .finish(text.as_bytes());
     filters::print(&String::from_utf8_lossy(text.bytes()))?;
     Ok(verdict.map_or_else(|failure| failure.kind as u8, |_| 0))
@@ -94,10 +92,7 @@ fn row(name: &str, value: &Value) -> String {
         }
         value => value.as_str().unwrap_or_default().to_owned(),
     };
-    format!(
-        "{name:11} {}\n",
-        if text.is_empty() { "none".into() } else { printable(&text, usize::MAX) }
-    )
+    format!("{name:11} {}\n", if text.is_empty() { "none".into() } else { show::line(&text) })
 }
 
 /// Names only: no value of a variable.
@@ -154,7 +149,7 @@ fn plan(launch: &Launch) -> Map<String, Value> {
 
 /// The file and the line that have `ground`, or that name the preset which has it.
 fn place(ground: &Ground, file: Option<&Path>) -> Result<String> {
-    let (origin, text) = registry::source(file)?;
+    let (origin, text) = (registry::origin(file), registry::read(file)?);
     let Ok(document) = toml_edit::Document::parse(&*text) else { return Ok(origin) };
     let line =
         |span: Option<std::ops::Range<usize>>| Some(text[..span?.start].matches('\n').count() + 1);

@@ -7,7 +7,7 @@ use std::time::{Duration, SystemTime};
 use rustix::fs::inotify::{self, CreateFlags, WatchFlags};
 use serde_json::{Value, json};
 
-use super::Format;
+use super::{Format, show};
 use crate::audit::{Entry, Event, Reader};
 use crate::cli::streams::Standard;
 use crate::cli::{Options, filters};
@@ -97,22 +97,13 @@ pub fn run(args: &Args, options: &Options) -> Result<u8> {
     status
 }
 
-/// JSON itself leaves some of the characters that drive a terminal as they are.
-pub fn harmless(value: &Value) -> String {
-    let escape = |c: char| match c {
-        '\x7f'.. if printable(&c.to_string(), 1) != c.to_string() => format!("\\u{:04x}", c as u32),
-        _ => c.to_string(),
-    };
-    value.to_string().chars().map(escape).collect()
-}
-
 fn command(entry: &Entry) -> String {
     shlex::try_join(entry.argv.iter().map(|word| &**word)).unwrap_or_else(|_| entry.argv.join(" "))
 }
 
 fn line(entry: &Entry, format: Format) -> String {
     if let Format::Json = format {
-        return harmless(&json!(entry));
+        return show::escaped(&json!(entry).to_string());
     }
     let masked: u64 = entry.redactions.values().sum();
     let details = [
@@ -164,7 +155,7 @@ impl Summary {
         if let Format::Json = format {
             let refusals = refusals.iter().map(|(count, latest)| json!({ "count": count, "remedy": latest.remedy, "latest": latest }));
             let all = json!({ "calls": self.verdicts, "launchesByCredential": self.credentials, "refusals": Value::from_iter(refusals) });
-            return writeln!(out, "{}", harmless(&all));
+            return write!(out, "{}", show::json(&all));
         }
         let list = |counts: &BTreeMap<String, u64>| {
             let items: Vec<_> =
