@@ -155,7 +155,7 @@ fn a_declared_host_is_reached_by_name_and_another_is_named() {
     let port = web.host().rsplit(':').next().unwrap().to_owned();
     rig.registry(&format!("{SHELL}network = ['*.api.localhost:{port}']"));
     let connect = |name: &str| {
-        format!("python3 -c \"import urllib.request as r; r.urlopen('http://{name}:{port}/')\"")
+        format!("python3 -c \"import urllib.request as r; r.urlopen('http://{name}:{port}/echo')\"")
     };
     each_version(&rig, |sh| {
         sh(&connect("other.localhost")).says(1, "other.localhost is not declared");
