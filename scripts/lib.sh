@@ -56,3 +56,28 @@ enter_scratch() {
 made_up_token() {
   head -c 24 /dev/urandom | base64 | tr '+/' 'xy'
 }
+
+# mcp_open COMMAND...  starts an MCP server, and greets it. Its id is $MCP_PID.
+mcp_open() {
+  coproc MCP { exec "$@"; }
+  mcp_ask initialize '{"protocolVersion":"2025-11-25","capabilities":{},"clientInfo":{"name":"script","version":"0"}}'
+  echo '{"jsonrpc":"2.0","method":"notifications/initialized"}' >&"${MCP[1]}"
+}
+
+# mcp_ask METHOD PARAMS  leaves the answer in $REPLY.
+mcp_ask() {
+  printf '{"jsonrpc":"2.0","id":%d,"method":"%s","params":%s}\n' $((++mcp_id)) "$1" "$2" >&"${MCP[1]}"
+  read -ru "${MCP[0]}"
+}
+
+# mcp_shell COMMAND  fails if that does. It has no quote or backslash in it.
+mcp_shell() {
+  mcp_ask tools/call '{"name":"shell","arguments":{"command":"'"$1"'"}}'
+  [[ $REPLY == *'"isError":false'* ]] || { echo "$REPLY" >&2 && false; }
+}
+
+mcp_close() {
+  local input=${MCP[1]} server=$MCP_PID
+  exec {input}>&-
+  wait "$server"
+}
