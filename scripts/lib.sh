@@ -35,11 +35,11 @@ node_tool() {
   PATH=$PATH:$home/node_modules/.bin
 }
 
-# Builds the release programs, and puts them first on the PATH.
+# Builds the release programs, unless $WARDSH_BIN names a folder with others, and puts them first on the PATH.
 build() {
   need cc:gcc
-  cargo build --release --locked
-  PATH=$target/release:$PATH
+  [[ -n ${WARDSH_BIN-} ]] || cargo build --release --locked
+  PATH=${WARDSH_BIN:-$target/release}:$PATH
 }
 
 # Makes $scratch with a home folder and a workspace in it, and enters the workspace.
@@ -60,6 +60,7 @@ made_up_token() {
 # mcp_open COMMAND...  starts an MCP server, and greets it. Its id is $MCP_PID.
 mcp_open() {
   coproc MCP { exec "$@"; }
+  mcp_id=0
   mcp_ask initialize '{"protocolVersion":"2025-11-25","capabilities":{},"clientInfo":{"name":"script","version":"0"}}'
   echo '{"jsonrpc":"2.0","method":"notifications/initialized"}' >&"${MCP[1]}"
 }

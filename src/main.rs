@@ -1,6 +1,6 @@
 //! wardsh: a shell for AI agents. They can use every declared credential, and read none.
 //!
-//! Each module uses only those listed after it.
+//! `ARCHITECTURE.md` is the map.
 
 mod cli;
 

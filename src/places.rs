@@ -43,10 +43,16 @@ impl Places {
 /// Makes a folder that only this user can enter.
 pub fn private_folder(path: &std::path::Path) -> Result<()> {
     use std::os::unix::fs::DirBuilderExt;
-    std::fs::DirBuilder::new().recursive(true).mode(0o700).create(path).map_err(|cause| {
-        Failure::error(format!(
-            "cannot make {}: {cause}. Point WARDSH_STATE at a folder that you can write to",
-            path.display()
-        ))
-    })
+    std::fs::DirBuilder::new()
+        .recursive(true)
+        .mode(0o700)
+        .create(path)
+        .map_err(|cause| unwritable(path, cause))
+}
+
+pub fn unwritable(path: &std::path::Path, cause: impl std::fmt::Display) -> Failure {
+    Failure::error(format!(
+        "cannot write to {}: {cause}. Point WARDSH_STATE at a folder that you can write to",
+        path.display()
+    ))
 }

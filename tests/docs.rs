@@ -9,6 +9,79 @@ fn blocks(page: &str) -> impl Iterator<Item = (&str, &str)> {
     page.split("```").skip(1).step_by(2).filter_map(|block| block.split_once('\n'))
 }
 
+const TOP: &str = env!("CARGO_MANIFEST_DIR");
+
+fn files(pattern: &str) -> Vec<(std::path::PathBuf, String)> {
+    let paths = glob::glob(&format!("{}/{pattern}", glob::Pattern::escape(TOP))).unwrap().flatten();
+    paths.map(|path| (path.clone(), std::fs::read_to_string(path).unwrap())).collect()
+}
+
+fn pages() -> Vec<(std::path::PathBuf, String)> {
+    [files("*.md"), files("docs/*.md")].concat()
+}
+
+#[test]
+fn the_readme_shows_what_the_demo_prints() {
+    let rig = Rig::new();
+    let demo = Ran::of(
+        rig.program(format!("{TOP}/scripts/demo"))
+            .env("WARDSH_BIN", Path::new(wardsh()).parent().unwrap()),
+    )
+    .ok();
+    let (_, shown) = blocks(include_str!("../README.md")).next().unwrap();
+    assert!(shown.lines().count() == 5 && shown.lines().all(|line| demo.contains(line)), "{demo}");
+}
+
+#[test]
+fn every_link_leads_to_a_file_and_every_command_parses() {
+    let (rig, mut commands) = (Rig::new(), 0);
+    for (file, page) in pages() {
+        for link in page.split("](").skip(1).filter_map(|rest| rest.split([')', '#']).next()) {
+            assert!(
+                link.contains("://") || file.with_file_name(link).exists(),
+                "{link} in {file:?}"
+            );
+        }
+        let lines = blocks(&page).flat_map(|(_, text)| text.lines());
+        for words in lines.filter_map(|line| shlex::split(line.strip_prefix("wardsh ")?)) {
+            // With a registry that is not there, a command line that parses goes no further.
+            let mut command = rig.program("timeout");
+            command.env("TMPDIR", &rig.base);
+            let ran = Ran::of(
+                command.args(["0.5", wardsh(), "--registry", "/dev/null/none"]).args(&words),
+            );
+            assert!(!ran.err.contains("--help"), "{words:?}: {ran:?}");
+            commands += 1;
+        }
+    }
+    assert!(commands > 10);
+}
+
+#[test]
+fn each_module_uses_only_those_below_it_in_the_architecture() {
+    let rows = include_str!("../ARCHITECTURE.md")
+        .split("\n\n")
+        .find(|part| part.starts_with("| In `src/`"))
+        .unwrap();
+    let modules: Vec<_> = rows.lines().skip(2).map(|row| row.split('`').nth(1).unwrap()).collect();
+    assert_eq!(modules.len() + 1, Path::new(TOP).join("src").read_dir().unwrap().count());
+    for (index, module) in modules.iter().enumerate() {
+        for (file, code) in
+            [files(&format!("src/{module}.rs")), files(&format!("src/{module}/**/*.rs"))].concat()
+        {
+            for path in code.split("crate::").skip(1) {
+                let names = path
+                    .strip_prefix('{')
+                    .map_or(path.split([':', ';']).next(), |list| list.split('}').next());
+                assert!(
+                    names.unwrap().split(',').all(|name| !modules[..index].contains(&name.trim())),
+                    "{file:?}: {names:?}"
+                );
+            }
+        }
+    }
+}
+
 #[test]
 fn the_guide_leads_from_nothing_to_two_integrations() {
     let rig = Rig::under("/var/tmp");
@@ -41,19 +114,13 @@ fn the_guide_leads_from_nothing_to_two_integrations() {
 #[test]
 fn every_registry_in_the_manual_is_valid() {
     let rig = Rig::new();
-    let pages = [
-        include_str!("../README.md"),
-        include_str!("../docs/registry.md"),
-        include_str!("../docs/presets.md"),
-        include_str!("../docs/helpers.md"),
-        include_str!("../docs/writes.md"),
-    ];
+    let pages = pages();
     let built_in =
         include_str!("../tools.toml").split_once("# [credentials").unwrap().1.replace("\n#", "\n");
     let examples = pages
         .iter()
-        .flat_map(|page| blocks(page))
-        .filter(|(label, _)| *label == "toml")
+        .flat_map(|(_, page)| blocks(page))
+        .filter(|(label, text)| *label == "toml" && text.lines().any(|line| line.starts_with('[')))
         .map(|(_, text)| text.to_owned());
     for text in examples.chain([format!("[credentials{built_in}")]) {
         rig.registry(text.trim_start_matches("version = 1"));

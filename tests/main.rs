@@ -26,6 +26,7 @@ mod docs;
 mod doctor;
 mod everyday_work;
 mod explain;
+mod faults;
 mod fleet;
 mod github;
 mod helpers_behind_the_gate;

@@ -11,7 +11,7 @@ use super::git;
 use super::route::{Route, is_within, outermost};
 use super::view::SYSTEM;
 use crate::failure::{Cannot, Failure, Result};
-use crate::places::{Places, private_folder};
+use crate::places::{Places, private_folder, unwritable};
 use crate::registry::Paths;
 use crate::registry::catalogue::Catalogue;
 
@@ -91,6 +91,9 @@ impl Workspace {
         // The agent may have closed it.
         if fs::set_permissions(workspace.tmp(), fs::Permissions::from_mode(0o700)).is_err() {
             private_folder(&workspace.tmp())?;
+            // Better to fail now than halfway through a command that needs /tmp.
+            rustix::fs::access(workspace.tmp(), rustix::fs::Access::WRITE_OK)
+                .map_err(|cause| unwritable(&workspace.tmp(), cause))?;
         }
 
         let extra: Vec<Route> =

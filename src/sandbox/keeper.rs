@@ -22,12 +22,11 @@ use tokio::io::Interest;
 use tokio::io::unix::AsyncFd;
 
 use super::descriptors::{self, in_memory};
+use super::program::{CStrings, MAX_ARGUMENT};
 use super::{sys, tree};
 
 /// wardsh is the keeper when it is started under this name, with the path of bash.
 pub const NAME: &str = "wardsh-session";
-/// Linux takes no longer argument.
-const MAX_ARGUMENT: usize = (128 << 10) - 1;
 
 /// The supervisor's end of one command. Dropping it while the command runs ends its processes.
 pub struct Command {
@@ -198,7 +197,7 @@ impl Keeper {
         streams: [std::os::fd::BorrowedFd; 2],
     ) -> io::Result<Pid> {
         let list = |strings: &[Vec<u8>]| {
-            super::program::CStrings::new(strings.iter().map(|string| [&string[..], b"", b""]))
+            CStrings::new(strings.iter().map(|string| [&string[..], b"", b""]))
         };
         let (argv, env) = list(&argv)
             .and_then(|argv| Ok((argv, list(&env)?)))

@@ -152,6 +152,9 @@ impl Sandbox {
     pub async fn wait(&self) -> Result<ExitStatus> {
         match self.report().await? {
             Some(([init::ENDED, status, _], _)) => Ok(ExitStatus::from_raw(status)),
+            Some(([_, libc::E2BIG, _], _)) => Err(Failure::refused(
+                "the arguments are more than Linux allows, which is usually 2 MiB. Pass them in a file",
+            )),
             Some(([_, errno, _], _)) => Err(Failure::new(
                 if errno == libc::ENOENT { Kind::NotFound } else { Kind::Refused },
                 format!(

@@ -10,6 +10,9 @@ use super::{CREDENTIAL_FILE, Plan};
 use crate::credential::Injection;
 use crate::failure::{Cannot, Failure, Result};
 
+/// Linux takes no longer argument.
+pub const MAX_ARGUMENT: usize = (128 << 10) - 1;
+
 pub struct Program {
     pub argv: CStrings,
     pub env: CStrings,
@@ -70,6 +73,9 @@ impl CStrings {
         let join = |[a, b, c]: [&[u8]; 3]| match [a, b, c].iter().any(|part| part.contains(&0)) {
             true => Err(Failure::error(
                 "an argument or a variable holds a NUL byte, which no program can take",
+            )),
+            false if a.len() + b.len() + c.len() > MAX_ARGUMENT => Err(Failure::refused(
+                "an argument or a variable is over 128 KiB, which Linux does not allow. Pass it in a file",
             )),
             false => Ok(Zeroizing::new([a, b, c, b"\0"].concat())),
         };

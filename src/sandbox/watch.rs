@@ -39,6 +39,7 @@ pub struct Start {
 
 impl Watch {
     pub(super) fn new(listener: OwnedFd, warden: Option<(OwnedFd, PathBuf)>) -> io::Result<Self> {
+        sys::seccomp_hurry(listener.as_fd());
         let (relay, root) = warden.unzip();
         let source = descriptors::awaitable(relay.map_or_else(|| listener.try_clone(), Ok)?)?;
         Ok(Self { listener: Arc::new(listener), source, root })

@@ -175,7 +175,6 @@ fn start_program(
 
 fn serve(listener: OwnedFd, view: &RwLock<View>, reach: Reach, relay: &OwnedFd) {
     let listener = Arc::new(listener);
-    sys::seccomp_hurry(listener.as_fd());
     loop {
         let Ok(raw) = sys::seccomp_receive(listener.as_fd(), false) else {
             // The caller was interrupted, or there is no process left.

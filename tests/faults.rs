@@ -1,0 +1,86 @@
+//! What `docs/limits.md` says of faults and of oversized input.
+
+use serde_json::json;
+
+use crate::clients::{Mcp, text};
+use crate::rig::*;
+
+#[test]
+fn a_reader_that_stops_reading_holds_up_no_time_limit() {
+    let (rig, mark) = (Rig::new(), random());
+    rig.registry(&format!("{SHELL}timeout = '1s'"));
+    let running = || !processes_with(&format!("yes\0{mark}")).is_empty();
+
+    rig.write("string", format!("echo up; yes {mark}"));
+    let call = rig.start(&["string"]);
+    eventually("it starts", running);
+    eventually("it ends", || !running());
+    Ran::wait(call).says(124, "timed out");
+
+    let mut mcp = Mcp::start(&mut rig.command(&["mcp"]));
+    // The first answer is more than the pipe holds, and is not read.
+    let ids = ["seq 99999", "bash string"]
+        .map(|command| mcp.begin("shell", json!({ "command": command })));
+    eventually("it starts", running);
+    eventually("it ends", || !running());
+    assert_eq!(mcp.reply(ids[1])["result"]["structuredContent"]["status"], "timed-out");
+}
+
+/// Runs `string` in plain bash, with a small file system of its own for the state folder.
+fn with_state_mounted(rig: &Rig, string: &str) -> Ran {
+    let string = format!(
+        "mkdir ../state; mount -t tmpfs -o size=1m none ../state; export WARDSH_STATE=../state; {string}"
+    );
+    Ran::of(rig.program("unshare").args(["-Urm", "bash", "-c", &string, wardsh()]))
+}
+
+#[test]
+fn on_a_full_disk_a_long_output_is_still_cut_and_says_what_was_lost() {
+    let rig = Rig::new();
+    rig.registry("");
+    let ran = with_state_mounted(
+        &rig,
+        "$0 run true; cat /dev/zero > ../state/full 2>&-; $0 run seq 99999",
+    );
+    assert!(
+        ran.code == 0
+            && ran.out.ends_with("\n99999\n")
+            && ran.out.contains("only the start is saved"),
+        "{ran:?}"
+    );
+}
+
+#[test]
+fn a_read_only_state_folder_is_named_with_the_fix() {
+    for before in ["", "$0 run true;"] {
+        let rig = Rig::with_post("");
+        let string = format!(
+            "{before} mount -o remount,ro ../state; $0 -c 'touch ran' || $0 run post x --confirm"
+        );
+        with_state_mounted(&rig, &string).says(125, "WARDSH_STATE");
+        assert!(rig.effects().is_empty() && !rig.workspace.join("ran").exists());
+    }
+}
+
+#[test]
+fn a_call_keeps_the_registry_that_it_began_with() {
+    let rig = Rig::new();
+    let call =
+        rig.start(&["-c", "echo up; until [ -e go ]; do sleep 0.02; done; probe 'echo kept'; id"]);
+    rig.outside("cd ~/.config/wardsh; echo 'half a fi' > new; mv new tools.toml; cd -; touch go")
+        .ok();
+    assert!(Ran::wait(call).ok().starts_with("kept\n"));
+    rig.sh("true").says(125, "tools.toml:1");
+}
+
+#[test]
+fn oversized_arguments_are_refused_by_name() {
+    let rig = Rig::new();
+    let mut mcp = Mcp::start(&mut rig.command(&["mcp"]));
+    let mut probe = |size: usize, count: usize| {
+        text(&mcp.call("probe", json!({ "args": vec![format!(":{}", " ".repeat(size)); count] })))
+    };
+    assert_eq!(probe(131_000, 2), "[exit status 0]");
+    assert!(probe(132_000, 1).contains("over 128 KiB"));
+    assert!(probe(131_000, 100).contains("more than Linux allows"));
+}
