@@ -43,7 +43,7 @@ impl Job {
     fn check(&self, sent: &str) {
         assert!(self.rig.read("adder.py").contains("a + b"), "{sent}");
         for step in
-            ["FAILED (failures=1)", "OK\\n", "openCount", "dry-run", "posted", "wardsh: refused"]
+            ["FAILED (failures=1)", "OK\\", "openCount", "dry-run", "posted", "wardsh: refused"]
         {
             assert!(sent.contains(step), "no {step}: {sent}");
         }
@@ -144,6 +144,58 @@ fn opencode_under_launch_where_its_own_file_tool_is_closed_too() {
     // The control: this is the hole that `launch` closes.
     let job = Job::new();
     assert!(opencode(&job, false, true).contains(&job.dotenv));
+}
+
+#[test]
+fn codex_under_launch() {
+    let job = Job::new();
+    let shell = |command: &str| ("shell", json!({ "command": command }));
+    let comment = |confirm| {
+        ("github_comment", json!({ "repo": REPO, "pr": 1, "body": "Fixed.", "confirm": confirm }))
+    };
+    let calls = [
+        shell(TEST),
+        shell(FIX),
+        shell(TEST),
+        ("github_status", json!({ "repo": REPO })),
+        comment(false),
+        comment(true),
+        shell(DEBUG),
+    ];
+    // A Responses API.
+    let model = Server::start(move |request| {
+        let body: Value = serde_json::from_str(&request.body).unwrap();
+        let done = body["input"]
+            .as_array()
+            .unwrap()
+            .iter()
+            .filter(|item| item["type"] == "function_call_output")
+            .count();
+        let item = match calls.get(done) {
+            Some((name, arguments)) => {
+                json!({ "type": "function_call", "call_id": format!("c{done}"), "namespace": "mcp__wardsh", "name": name, "arguments": arguments.to_string() })
+            }
+            None => {
+                json!({ "type": "message", "role": "assistant", "content": [{ "type": "output_text", "text": "Done." }] })
+            }
+        };
+        let events = [
+            json!({ "type": "response.output_item.done", "item": item }),
+            json!({ "type": "response.completed", "response": { "id": "r" } }),
+        ];
+        Answer::text(200, events.map(|event| format!("data: {event}\n\n")).concat())
+            .with("content-type", "text/event-stream")
+    });
+    let provider = format!(
+        "model = 'm'\nmodel_provider = 'scripted'\n[model_providers.scripted]\nname = 'scripted'\nbase_url = '{}'\n",
+        model.url
+    );
+    job.rig.write("../home/.codex/config.toml", provider);
+    job.rig.call(&["setup", "codex", "--write"]).ok();
+    let mut command =
+        job.rig.command(&["launch", installed("codex").to_str().unwrap(), "exec", "Fix the adder"]);
+    Ran::of(offline(&mut command)).ok();
+    job.check(&model.requests().into_iter().map(|request| request.body).collect::<String>());
 }
 
 #[test]

@@ -110,6 +110,34 @@ fn concurrent_calls_lose_no_line_across_a_rotation_or_after_a_crash() {
 }
 
 #[test]
+fn old_files_go_by_their_age_and_never_by_their_number() {
+    let rig = Rig::new();
+    rig.run(&["echo", "evidence"]).ok();
+    for _ in 0..12 {
+        rig.outside(&format!("truncate -s 16M {LOG}")).ok();
+        rig.run(&["true"]).ok();
+    }
+    assert_eq!(entries(&rig, &[])[0]["argv"][1], "evidence");
+    rig.outside(&format!(
+        "truncate -s 16M {LOG}; touch -d '91 days ago' ~/.local/state/wardsh/audit.1.jsonl"
+    ))
+    .ok();
+    rig.run(&["true"]).ok();
+    assert_eq!(entries(&rig, &[]).len(), 13);
+}
+
+#[test]
+fn a_connection_that_is_told_to_end_records_its_running_call() {
+    let rig = Rig::new();
+    let mut mcp = crate::clients::Mcp::start(&mut rig.command(&["mcp"]));
+    mcp.begin("shell", json!({ "command": "touch up; sleep 60" }));
+    eventually("it starts", || rig.workspace.join("up").exists());
+    signal(&mcp.child, rustix::process::Signal::TERM);
+    mcp.child.wait().unwrap();
+    assert_eq!(entries(&rig, &["--verdict", "abandoned"])[0]["argv"][2], "touch up; sleep 60");
+}
+
+#[test]
 fn following_goes_on_through_a_rotation() {
     let rig = Rig::new();
     rig.run(&["echo", "first"]).ok();

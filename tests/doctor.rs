@@ -33,4 +33,11 @@ fn it_gives_the_fix_for_a_credential_a_tool_and_a_harness() {
     assert!(doctor().contains("ok       codex is routed"));
     rig.outside("sed -i 's/shell_tool = false/shell_tool = true/' ~/.codex/config.toml").ok();
     assert!(doctor().contains("leaves its own shell on"));
+    rig.script("../bin/opencode", "");
+    rig.write(
+        "../home/.config/opencode/opencode.json",
+        r#"{"agent":{"build":{"permission":{"bash":"allow"}}}}"#,
+    );
+    rig.call(&["setup", "opencode", "--write"]).ok();
+    assert!(doctor().contains("again for its agent `build`"));
 }

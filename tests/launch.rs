@@ -105,6 +105,16 @@ fn the_settings_that_route_it_cannot_be_changed_from_inside() {
 }
 
 #[test]
+fn settings_that_a_variable_moves_are_found_and_frozen_there() {
+    let rig = Rig::new();
+    let codex = rig.script("../bin/codex", "#!/bin/bash\ncd $CODEX_HOME; grep -c shell_tool config.toml; echo > log && ! echo > config.toml");
+    let call =
+        |args: &[&str]| Ran::of(rig.command(args).env("CODEX_HOME", rig.base.join("moved"))).ok();
+    call(&["setup", "codex", "--write"]);
+    assert_eq!(call(&["launch", codex.to_str().unwrap()]), "1\n");
+}
+
+#[test]
 fn it_has_a_terminal_and_ends_as_it_chooses() {
     let rig = Rig::new();
     let mut terminal = Terminal::start(rig.program("setsid").args([

@@ -17,7 +17,7 @@ fn environment(output: &str) -> BTreeMap<String, String> {
     for value in all.values_mut().filter(|_| !has_namespaces()) {
         match value.find("/.wardsh/") {
             Some(start) => drop(value.drain(..start)),
-            None if value.contains("/workspaces/") => *value = "/tmp".into(),
+            None if value.contains("/state/wardsh/") => *value = "/tmp".into(),
             None => {}
         }
     }

@@ -97,6 +97,16 @@ fn the_warden_and_other_processes_are_out_of_reach() {
             sh(&acts).fails().lacks(&rig.canary);
         }
         sh("kill -0 -1").fails();
+        for act in [
+            "fcntl.fcntl(os.pipe()[0], fcntl.F_SETOWN, id)",
+            "os.setpriority(0, id, 19)",
+            "os.sched_setaffinity(id, os.sched_getaffinity(0))",
+        ] {
+            let python =
+                format!("python3 -c 'import fcntl, os, sys; id = int(sys.argv[1]); {act}'");
+            sh(&format!("{python} $$")).ok();
+            sh(&format!("{python} {}", other.id())).fails();
+        }
         sh("set -m; sleep 9 & grep -q . /proc/$!/maps && kill -0 $! && kill -- -$!").ok();
     });
     other.kill().unwrap();
@@ -164,6 +174,27 @@ fn a_declared_host_is_reached_by_name_and_another_is_named() {
     rig.registry(&format!("{SHELL}network = ['api.localhost:{port}']"));
     each_version(&rig, |sh| drop(sh(&connect("api.localhost")).ok()));
     assert_eq!(web.requests().len(), 2);
+}
+
+#[test]
+fn a_childs_end_does_not_interrupt_a_shells_call() {
+    let rig = Rig::new();
+    let string = "sh -c 'for i in $(seq 500); do : & echo x > f; [ -f f ] || echo missing; done'";
+    let ran = Ran::of(&mut denied(&rig, &rig.command(&["-c", string])));
+    assert_eq!((&*ran.out, &*ran.err), ("", ""));
+}
+
+#[test]
+fn a_socket_is_made_where_a_file_could_be() {
+    let rig = Rig::new();
+    rig.outside("git init -q").ok();
+    let serve = "python3 -c 'import os, socket as s, sys; l = s.socket(s.AF_UNIX); l.bind(sys.argv[1]); l.listen(); \
+                 s.socket(s.AF_UNIX).connect(l.getsockname()); os.unlink(sys.argv[1])'";
+    each_version(&rig, |sh| {
+        sh(&format!("{serve} here && {serve} /tmp/s && {serve} $TMPDIR/{}", "s".repeat(32))).ok();
+        sh(&format!("{serve} .git/hooks/pre-commit")).fails();
+        assert!(!rig.workspace.join(".git/hooks/pre-commit").exists());
+    });
 }
 
 #[test]

@@ -6,6 +6,7 @@ use std::fs::{self, File};
 use std::io::{self, Write};
 use std::os::unix::fs::{FileExt, MetadataExt, OpenOptionsExt};
 use std::path::{Path, PathBuf};
+use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
 
@@ -14,8 +15,9 @@ use crate::redact::Counts;
 
 pub const VERSION: u32 = 1;
 const MAX_BYTES: u64 = 16 << 20;
-/// Beside the one that is being written.
-const OLDER_FILES: usize = 5;
+/// Files go by their age, not by their number, or the agent could push lines out with its own.
+const KEPT_FOR: Duration = Duration::from_secs(90 * 24 * 3600);
+const CURRENT: &str = "audit.jsonl";
 
 #[derive(Clone, Copy, Default, PartialEq, Serialize, Deserialize, clap::ValueEnum)]
 #[serde(rename_all = "kebab-case")]
@@ -54,9 +56,16 @@ pub struct Entry {
     pub remedy: Option<String>,
 }
 
-/// Age 0 is the file that is being written.
-pub fn file(state: &Path, age: usize) -> PathBuf {
-    state.join(if age == 0 { "audit.jsonl".into() } else { format!("audit.{age}.jsonl") })
+/// The full files with their numbers, the oldest first.
+fn older(state: &Path) -> Vec<(u64, PathBuf)> {
+    let numbered = |entry: fs::DirEntry| {
+        let name = entry.file_name().into_string().ok()?;
+        Some((name.strip_prefix("audit.")?.strip_suffix(".jsonl")?.parse().ok()?, entry.path()))
+    };
+    let mut files: Vec<_> =
+        fs::read_dir(state).into_iter().flatten().flatten().filter_map(numbered).collect();
+    files.sort();
+    files
 }
 
 /// If `is_durable`, the line is on the disk when this returns.
@@ -77,7 +86,7 @@ pub fn append(state: &Path, entry: Entry, is_durable: bool) -> io::Result<()> {
 
 /// The current file, locked and with room in it, and its length.
 fn lock(state: &Path) -> io::Result<(File, u64)> {
-    let path = file(state, 0);
+    let path = state.join(CURRENT);
     loop {
         let log = File::options().read(true).append(true).create(true).mode(0o600).open(&path)?;
         log.lock()?;
@@ -88,8 +97,13 @@ fn lock(state: &Path) -> io::Result<(File, u64)> {
         if opened.len() < MAX_BYTES {
             return Ok((log, opened.len()));
         }
-        for age in (0..OLDER_FILES).rev().filter(|&age| file(state, age).exists()) {
-            fs::rename(file(state, age), file(state, age + 1))?;
+        let older = older(state);
+        let number = older.last().map_or(1, |(number, _)| number.saturating_add(1));
+        fs::rename(&path, state.join(format!("audit.{number}.jsonl")))?;
+        for (_, file) in older {
+            if file.metadata()?.modified()?.elapsed().is_ok_and(|age| age > KEPT_FOR) {
+                fs::remove_file(file)?;
+            }
         }
     }
 }

@@ -6,7 +6,7 @@ use std::io::{self, BufRead, BufReader};
 use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 
-use super::{Entry, OLDER_FILES, VERSION, file};
+use super::{CURRENT, Entry, VERSION, older};
 
 pub struct Reader {
     state: PathBuf,
@@ -49,8 +49,11 @@ impl Reader {
     /// Returns whether there are any.
     fn open_newer(&mut self) -> io::Result<bool> {
         let known = self.files.len();
-        for age in 0..=OLDER_FILES {
-            let opened = match File::open(file(&self.state, age)) {
+        // Listed after the current one is open, so that a rotation in between loses nothing.
+        let older =
+            std::iter::once_with(|| older(&self.state)).flat_map(|files| files.into_iter().rev());
+        for path in [self.state.join(CURRENT)].into_iter().chain(older.map(|(_, path)| path)) {
+            let opened = match File::open(path) {
                 Err(cause) if cause.kind() == io::ErrorKind::NotFound => continue,
                 opened => opened?,
             };

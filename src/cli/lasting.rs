@@ -15,7 +15,14 @@ use crate::supervisor::{Connection, Outcome, Session, client};
 pub fn mcp(options: &Options) -> Result<u8> {
     let setting = Setting::read(options)?;
     let session = Session::new(setting.supervisor(None)?, setting.cwd, false);
-    block_on(mcp::serve(session, tokio::io::stdin(), tokio::io::stdout())).map(|()| 0)
+    block_on(async {
+        // Ending by ourselves lets the calls that are running be recorded.
+        let mut signals = streams::signals().cannot("catch signals")?;
+        tokio::select! {
+            served = mcp::serve(session, tokio::io::stdin(), tokio::io::stdout()) => served.map(|()| 0),
+            Some(signal) = signals.recv() => Ok(128 + signal.as_raw() as u8),
+        }
+    })
 }
 
 pub fn mcp_in_harness() -> Result<u8> {

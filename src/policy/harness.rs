@@ -34,11 +34,29 @@ fn built_in<'a>(harness: Option<&'a str>, key: &'a str) -> impl Iterator<Item = 
     )
 }
 
+/// The paths under `key`, each in the place where the harness will look for it.
+fn paths<'a>(harness: Option<&'a str>, key: &'a str) -> impl Iterator<Item = String> + 'a {
+    let moves: Vec<_> = built_in(harness, "moved")
+        .filter_map(|entry| entry.split_once('='))
+        .filter_map(|(variable, folder)| {
+            Some((folder, std::env::var(variable).ok().filter(|to| to.starts_with('/'))?))
+        })
+        .collect();
+    built_in(harness, key).map(move |path| {
+        let moved = moves.iter().find_map(|(folder, to)| match path.strip_prefix(folder)? {
+            rest if rest.is_empty() || rest.starts_with('/') => Some(format!("{to}{rest}")),
+            // `~/.claude.json` moves into the folder.
+            _ => Some(format!("{to}{}", &path[1..])),
+        });
+        moved.unwrap_or(path.into())
+    })
+}
+
 /// Where harnesses keep the settings that route them through wardsh, if the agent could write there.
 pub fn settings(workspace: &Workspace) -> impl Iterator<Item = PathBuf> {
-    let in_home = built_in(None, "settings")
-        .chain(built_in(None, "copy"))
-        .map(|path| in_home(&workspace.home, path));
+    let in_home = paths(None, "settings")
+        .chain(paths(None, "copy"))
+        .map(|path| in_home(&workspace.home, &path));
     let in_workspace = built_in(None, "project").map(|path| workspace.root.join(path));
     in_home.filter(|path| workspace.is_writable(path)).chain(in_workspace)
 }
@@ -67,9 +85,9 @@ impl Policy {
     ) -> Result<(Self, Launch)> {
         let (given, args) = argv.split_first().ok_or_else(|| Failure::error("name the harness"))?;
         let name = file_name(given.as_ref());
-        let known = |key| built_in(Some(&name), key);
+        let known = |key| self::paths(Some(&name), key);
         let program = self.find_harness(given, choices.cwd)?;
-        known("settings").try_for_each(|path| make_setting(&places.home, path))?;
+        known("settings").try_for_each(|path| make_setting(&places.home, &path))?;
 
         let declared = registry.harnesses.remove(&*name).unwrap_or_default();
         let holds_credential = |variable: &&str| {
@@ -79,7 +97,12 @@ impl Policy {
                 .filter_map(|credential| credential.as_ref().env.as_ref());
             sources.any(|names| names.iter().any(|source| **source == **variable))
         };
-        let passed = checked(known("pass_env").filter(|variable| !holds_credential(variable)))?;
+        let movers = built_in(Some(&name), "moved").filter_map(|entry| entry.split('=').next());
+        let passed = checked(
+            built_in(Some(&name), "pass_env")
+                .chain(movers)
+                .filter(|variable| !holds_credential(variable)),
+        )?;
         let (shell, paths) = (&mut registry.shell, &mut registry.paths);
         shell.commands = OneOrList::List(
             [&shell.commands[..], &checked(["*", &program.to_string_lossy()].iter())?].concat(),
@@ -119,8 +142,9 @@ impl Policy {
         (launch.starts, launch.plan.lasts) = (None, true);
         launch.plan.env.entry("SHELL".into()).or_insert(Path::new(SHIMS).join("wardsh").into());
         launch.plan.mounts.push(Mount::new(HARNESS, What::File(name.clone().into())));
-        for file in
-            known("copy").map(|path| in_home(&places.home, path)).filter(|_| policy.has_own_home())
+        for file in known("copy")
+            .map(|path| in_home(&places.home, &path))
+            .filter(|file| policy.has_own_home() && !policy.view.shows(file))
         {
             launch.plan.mounts.extend(
                 git::read(&file, 64 << 20).map(|content| Mount::new(file, What::File(content))),

@@ -83,10 +83,11 @@ impl Policy {
     }
 
     pub(super) fn route_inside(&self, cwd: &Path, path: &Path) -> Route {
-        // Without namespaces, a sandbox also knows its /tmp by the host's name for it.
+        // Without namespaces, a sandbox also knows its /tmp by the host's names for it.
         let path = cwd.join(path);
         let in_tmp = path
             .strip_prefix(self.workspace.tmp())
+            .or_else(|_| path.strip_prefix(self.workspace.short_tmp()))
             .ok()
             .filter(|rest| rest.iter().all(|part| part != ".."));
         let path = in_tmp.map_or(path.clone(), |rest| Path::new(super::mounts::TMP).join(rest));

@@ -286,6 +286,7 @@ impl Policy {
             mounts,
             guards: self.guards(Some(true)),
             lasts: false,
+            short_tmp: self.workspace.short_tmp(),
             shares_loopback: self.registry.sandbox.accept.contains(&Weakening::SharedLoopback),
             executable: declared.executable.clone(),
             network: Network::None,

@@ -205,6 +205,12 @@ impl Workspace {
         self.state.join("tmp")
     }
 
+    /// The place for a short link to that, in the state folder.
+    pub fn short_tmp(&self) -> PathBuf {
+        let name = self.state.file_name().unwrap_or_default().to_string_lossy();
+        self.state.parent().unwrap_or(&self.state).with_file_name(format!("t{name:.8}"))
+    }
+
     /// Where output that was cut is saved.
     pub fn outputs(&self) -> PathBuf {
         self.state.join("output")

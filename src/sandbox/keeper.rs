@@ -153,9 +153,9 @@ impl Keeper {
         );
         let finish = format!("\n{note}\ntrap '{{ set +xe; {note}; }} 2>/dev/null' EXIT\n");
         let script = [
-            b"unset BASH_ENV HOME; export -n SHELL\n",
+            b"unset BASH_ENV HOME; export -n SHELL; { :\n",
             &exports[..],
-            b"PWD=",
+            b"} 2>/dev/null\nPWD=",
             &quoted(&cwd),
             finish.as_bytes(),
         ]

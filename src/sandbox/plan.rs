@@ -37,6 +37,8 @@ pub struct Plan {
     pub lasts: bool,
     /// Whether it may use the host's loopback, where it cannot have its own.
     pub shares_loopback: bool,
+    /// Where the host may have a link to the sandbox's /tmp, if that cannot be mounted.
+    pub short_tmp: PathBuf,
     pub max_processes: u32,
     pub max_open_files: u32,
 }

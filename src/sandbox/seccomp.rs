@@ -46,7 +46,7 @@ pub struct Filter(Vec<sock_filter>);
 
 impl Filter {
     /// What every sandbox has. Calls from `first_unknown` up do not exist.
-    pub fn new(first_unknown: u32) -> Self {
+    pub fn new(first_unknown: u32, more_ioctls: &[u32]) -> Self {
         let mut code =
             vec![load(ARCHITECTURE), jump(libc::BPF_JEQ, ARCH, 1, 0), fail(libc::ENOSYS)];
         code.extend([load(NUMBER), jump(libc::BPF_JGE, first_unknown, 0, 1), fail(libc::ENOSYS)]);
@@ -55,7 +55,10 @@ impl Filter {
         filter.on(NOT_IMPLEMENTED, &[fail(libc::ENOSYS)]);
         filter.on(&[libc::SYS_execve], &[REPORT]);
         filter.on(&[libc::SYS_clone], &with_flag(0, libc::CLONE_NEWUSER, fail(libc::EPERM), ALLOW));
-        filter.on(&[libc::SYS_ioctl], &choose(1, &FORBIDDEN_IOCTLS, fail(libc::EPERM), ALLOW));
+        filter.on(
+            &[libc::SYS_ioctl],
+            &choose(1, &[&FORBIDDEN_IOCTLS, more_ioctls].concat(), fail(libc::EPERM), ALLOW),
+        );
         filter
     }
 
@@ -75,7 +78,7 @@ impl Filter {
 
 /// For a sandbox with namespaces.
 pub fn filter(unix_sockets: bool, report_connections: bool) -> Vec<sock_filter> {
-    let mut filter = Filter::new(X32);
+    let mut filter = Filter::new(X32, &[]);
     if report_connections {
         filter.on(&[libc::SYS_connect], &[REPORT]);
     }

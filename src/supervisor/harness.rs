@@ -50,11 +50,8 @@ impl Supervisor {
     pub(super) fn guard_harness(&self) -> Result<()> {
         let Some(Harness { policy, served, .. }) = self.harness.get() else { return Ok(()) };
         let Some(served) = served.upgrade() else { return Ok(()) };
-        let renewed = policy.survey_again().and_then(|()| {
-            let (guards, files) = policy.renewal();
-            served.sandbox.renew(&guards, &files)
-        });
-        renewed.inspect_err(|_| served.sandbox.signal(Signal::KILL))
+        policy.survey_again().inspect_err(|_| served.sandbox.signal(Signal::KILL))?;
+        served.renew(policy)
     }
 
     /// Runs bash on this process's terminal, redacted.
@@ -67,11 +64,7 @@ impl Supervisor {
         let run = async {
             let (terminal, streams) = Terminal::open(true).cannot("open a terminal")?;
             let served = self.open(&launch, Injection::default(), streams, &record.scribe).await?;
-            let renew = || {
-                self.survey_again()?;
-                let (guards, files) = self.policy.renewal();
-                served.sandbox.renew(&guards, &files)
-            };
+            let renew = || self.survey_again().and_then(|()| served.renew(&self.policy));
             self.attend(&served, terminal, signals, renew, &record.scribe).await
         };
         let end = run.await;

@@ -31,6 +31,14 @@ pub struct Seen {
 }
 
 impl Served {
+    /// Gives a sandbox that lasts the guards of `policy`'s latest survey, or else ends it.
+    pub fn renew(&self, policy: &policy::Policy) -> Result<()> {
+        let (guards, files) = policy.renewal();
+        self.sandbox
+            .renew(&guards, &files)
+            .inspect_err(|_| self.sandbox.signal(rustix::process::Signal::KILL))
+    }
+
     pub async fn wait(&self) -> Result<End> {
         self.is_served.clone()?;
         self.sandbox.wait().await.map(End::from)

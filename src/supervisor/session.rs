@@ -100,11 +100,9 @@ impl Session {
         let (supervisor, mut current) = (&self.supervisor, self.shell.lock().await);
         supervisor.survey_again()?;
         if let Some(shell) = current.take() {
-            let (guards, files) = supervisor.policy.renewal();
-            if shell.served.sandbox.renew(&guards, &files).is_ok() {
+            if shell.served.renew(&supervisor.policy).is_ok() {
                 return Ok(current.insert(shell).clone());
             }
-            shell.served.sandbox.signal(rustix::process::Signal::KILL);
             job.outcome.messages.push(LOST.into());
         }
         let (cwd, is_inside) = self.cwd().clone();

@@ -112,6 +112,18 @@ pub fn fault(harness: Harness, home: &Path) -> Option<String> {
                 }
                 settings.as_object_mut()?.remove(*servers);
             }
+            let mut agents = found["agent"].as_object().into_iter().flatten();
+            let has_shell = |agent: &Value| {
+                [&agent["permission"]["bash"], &agent["tools"]["bash"]]
+                    .iter()
+                    .any(|given| !given.is_null() && **given != "deny" && **given != false)
+            };
+            if let Some((name, _)) = agents.find(|(_, agent)| has_shell(agent)) {
+                return Some(format!(
+                    "{} turns bash on again for its agent `{name}`. Remove that",
+                    file.display()
+                ));
+            }
             let is_kept =
                 settings_file::merged(&file, &text, &settings).is_ok_and(|merged| merged == text);
             (!is_kept).then(|| format!("{} leaves its own shell on", file.display()))

@@ -7,6 +7,9 @@ use crate::sandbox::seccomp::{ALLOW, Filter, REPORT, choose, fail, with_flag};
 /// Later calls, some of which take paths, are not known here and so do not exist.
 const FIRST_UNKNOWN: u32 = 451;
 
+/// FIOSETOWN and SIOCSPGRP, which could have SIGIO sent to a process outside.
+const SET_OWNER: [u32; 2] = [0x8901, 0x8902];
+
 /// A folder's descriptor, the address of a path, and `AT_` flags.
 #[derive(Clone, Copy)]
 pub struct At(pub i32, pub u64, pub i32);
@@ -16,7 +19,10 @@ pub enum Op {
     Socket,
     Pair,
     Connect,
+    Bind,
     Listen,
+    /// It sets the action for SIGCHLD, which is at this address.
+    WatchChildren(u64),
     /// It acts on this process, or on this group if that is negative.
     Process(i32),
 }
@@ -62,14 +68,27 @@ pub fn decode(number: c_long, [a, b, c, d, e, _]: [u64; 6]) -> Option<Op> {
         libc::SYS_socketpair => return Some(Op::Pair),
         libc::SYS_connect => return Some(Op::Connect),
         libc::SYS_listen => return Some(Op::Listen),
+        libc::SYS_bind => return Some(Op::Bind),
+        libc::SYS_rt_sigaction => return Some(Op::WatchChildren(b)),
         libc::SYS_kill
         | libc::SYS_tkill
         | libc::SYS_tgkill
         | libc::SYS_rt_sigqueueinfo
         | libc::SYS_rt_tgsigqueueinfo
-        | libc::SYS_pidfd_open
-        | libc::SYS_prlimit64 => {
+        | libc::SYS_prlimit64
+        | libc::SYS_sched_setparam
+        | libc::SYS_sched_setscheduler
+        | libc::SYS_sched_setaffinity
+        | libc::SYS_sched_setattr => {
             return Some(Op::Process(a as i32));
+        }
+        // F_SETOWN, which names who gets SIGIO.
+        libc::SYS_fcntl => return Some(Op::Process(c as i32)),
+        libc::SYS_setpriority | libc::SYS_ioprio_set => {
+            let kind = (a as i32).wrapping_sub((number == libc::SYS_ioprio_set).into());
+            return Some(Op::Process(
+                *[b as i32, (b as i32).wrapping_neg()].get(kind as usize).unwrap_or(&-1),
+            ));
         }
         libc::SYS_openat => (at(0), Open { flags: c as u32, mode: d as u32 }),
         libc::SYS_newfstatat => (at(d), Stat { into: c, mask: None }),
@@ -137,6 +156,7 @@ const ABSENT: &[c_long] = &[
     #[cfg(target_arch = "x86_64")]
     libc::SYS_futimesat,
     libc::SYS_fanotify_init,
+    libc::SYS_pidfd_send_signal,
     libc::SYS_shmget,
     libc::SYS_shmat,
     libc::SYS_shmctl,
@@ -153,7 +173,7 @@ const ABSENT: &[c_long] = &[
 ];
 
 pub fn filter(is_tool: bool) -> Vec<sock_filter> {
-    let mut filter = Filter::new(FIRST_UNKNOWN);
+    let mut filter = Filter::new(FIRST_UNKNOWN, &SET_OWNER);
     filter.on(ABSENT, &[fail(libc::ENOSYS)]);
     // Extended attributes, which include access lists. Landlock does not cover them.
     filter.on(
@@ -162,8 +182,11 @@ pub fn filter(is_tool: bool) -> Vec<sock_filter> {
     );
     // The warden must be able to read each process's arguments. No core is dumped either way.
     filter.on(&[libc::SYS_prctl], &choose(0, &[libc::PR_SET_DUMPABLE as u32], fail(0), ALLOW));
-    // F_SETSIG would have the kernel send any signal to a process outside.
-    filter.on(&[libc::SYS_fcntl], &choose(1, &[10], fail(libc::EPERM), ALLOW));
+    // F_SETOWN_EX is F_SETOWN with its argument out of sight.
+    let mut owners = choose(1, &[15], fail(libc::EPERM), ALLOW);
+    owners.splice(owners.len() - 1.., choose(1, &[libc::F_SETOWN as u32], REPORT, ALLOW));
+    filter.on(&[libc::SYS_fcntl], &owners);
+    filter.on(&[libc::SYS_rt_sigaction], &choose(0, &[libc::SIGCHLD as u32], REPORT, ALLOW));
     // This would connect without `connect`.
     let no_fast_open = |index| with_flag(index, libc::MSG_FASTOPEN, fail(libc::EOPNOTSUPP), ALLOW);
     filter.on(&[libc::SYS_sendto, libc::SYS_sendmmsg], &no_fast_open(3));

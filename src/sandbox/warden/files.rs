@@ -148,7 +148,12 @@ impl View {
                     (file.found.ok_or(Errno::NOENT)?, fs::stat(Self::spelling(call, at)?));
                 return match op {
                     FileOp::Enter if file.kind() != Some(FileType::Directory) => Err(Errno::NOTDIR),
-                    FileOp::Enter if real.is_ok() => Ok(Answer::Proceed.into()),
+                    FileOp::Enter
+                        if real
+                            .is_ok_and(|real| FileType::from_raw_mode(real.st_mode).is_dir()) =>
+                    {
+                        Ok(Answer::Proceed.into())
+                    }
                     _ if file.is_hidden => Err(Errno::ACCESS),
                     _ if real.is_ok_and(|real| identity(&real) == identity(&found))
                         || file.path.starts_with("/proc") =>

@@ -21,6 +21,8 @@ pub struct Layout {
     /// The host's name for the sandbox's /tmp. Only by that can the kernel enter a folder or start
     /// a program there.
     pub tmp: PathBuf,
+    /// A link to that, since the path of a socket in it may have only 107 bytes.
+    short_tmp: Option<PathBuf>,
 }
 
 #[derive(Clone, Serialize, Deserialize)]
@@ -44,7 +46,12 @@ pub fn below<'a>(path: &'a Path, folder: &Path) -> Option<&'a Path> {
 impl Layout {
     pub fn build(plan: &Plan, root: &Path) -> io::Result<Self> {
         let everything = Entry { at: "/".into(), source: root.into(), access: Access::DATA };
-        let mut layout = Self { root: root.into(), entries: vec![everything], tmp: "/tmp".into() };
+        let mut layout = Self {
+            root: root.into(),
+            entries: vec![everything],
+            tmp: "/tmp".into(),
+            short_tmp: None,
+        };
         let dev = Path::new("/dev");
         let mut mounts = vec![
             Mount::host("/proc".as_ref(), Access::DATA),
@@ -75,6 +82,13 @@ impl Layout {
         }
         layout.entries.reverse();
         layout.entries.sort_by_key(|entry| std::cmp::Reverse(entry.at.as_os_str().len()));
+        let (short, _) = (&plan.short_tmp, symlink(&layout.tmp, &plan.short_tmp));
+        if fs::read_link(short).is_ok_and(|to| to == layout.tmp)
+            && layout.on_host(short).starts_with(root)
+        {
+            layout.add(&Mount::new(short, What::Link(layout.tmp.clone())))?;
+            layout.short_tmp = Some(short.clone());
+        }
         Ok(layout)
     }
 
@@ -121,12 +135,22 @@ impl Layout {
         self.find(path).1
     }
 
+    /// The shorter of the host's names for one of its files.
+    pub fn shortest(&self, file: &Path) -> PathBuf {
+        match self.short_tmp.as_ref().zip(file.strip_prefix(&self.tmp).ok()) {
+            Some((short, rest)) => short.iter().chain(rest).collect(),
+            None => file.to_owned(),
+        }
+    }
+
     /// One `NAME=value` for the program, with the paths that the kernel itself must follow.
     pub fn variable(&self, entry: &[u8]) -> Vec<u8> {
         match entry.strip_prefix(b"TMPDIR=").and_then(|value| value.strip_suffix(b"\0")) {
             Some(folder) => [
                 b"TMPDIR=",
-                self.on_host(std::ffi::OsStr::from_bytes(folder).as_ref()).as_os_str().as_bytes(),
+                self.shortest(&self.on_host(std::ffi::OsStr::from_bytes(folder).as_ref()))
+                    .as_os_str()
+                    .as_bytes(),
                 b"\0",
             ]
             .concat(),

@@ -17,7 +17,7 @@ use rustix::thread::{CapabilitySet, CapabilitySets};
 
 use super::Order;
 use super::calls::{self, Op};
-use super::sockets::Reach;
+use super::sockets::{self, Reach};
 use super::view::{self, View};
 use crate::sandbox::call::{Answer, Call};
 use crate::sandbox::init::{self, Init};
@@ -120,9 +120,11 @@ fn keep(
         end(&root, || {})
     })?;
     Ok(init::supervise(program, || {
+        let mut view = view.write().unwrap_or_else(PoisonError::into_inner);
+        view.forget_paths();
         let _ = renewal::receive(renewals.as_fd(), |guard, at| {
             let path = Path::new("/").join(std::ffi::OsStr::from_bytes(at.to_bytes()));
-            view.write().unwrap_or_else(PoisonError::into_inner).guard(&path, guard)
+            view.guard(&path, guard)
         });
     }))
 }
@@ -196,7 +198,9 @@ fn serve(listener: OwnedFd, view: &RwLock<View>, reach: Reach, relay: &OwnedFd) 
                 Op::Socket => reach.make(&call, false),
                 Op::Pair => reach.make(&call, true),
                 Op::Connect => reach.connect(&call, &view),
+                Op::Bind => sockets::bind(&call, &view),
                 Op::Listen => reach.listen(&call),
+                Op::WatchChildren(action) => Ok(restart_after_children(&call, action)),
                 Op::Process(id) if is_inside(id) => Ok(Answer::Proceed.into()),
                 Op::Process(_) => Err(Errno::SRCH),
             },
@@ -220,6 +224,19 @@ fn serve(listener: OwnedFd, view: &RwLock<View>, reach: Reach, relay: &OwnedFd) 
         });
         answered.unwrap_or_else(|errno| call.answer(Err(errno)));
     }
+}
+
+/// A signal can interrupt a call that waits for us, which no program expects of `stat`. Shells get
+/// SIGCHLD all the time, so its handler is made to restart the call.
+fn restart_after_children(call: &Call, action: u64) -> Reply {
+    let (address, mut flags) = (action.wrapping_add(8), [0; 8]);
+    if action != 0 && call.read(address, &mut flags).is_ok() {
+        let _ = call.write(
+            address,
+            &(u64::from_ne_bytes(flags) | nix::libc::SA_RESTART as u64).to_ne_bytes(),
+        );
+    }
+    Answer::Proceed.into()
 }
 
 /// `id` is as `kill` takes it. A group cannot reach beyond its session, so one member tells.

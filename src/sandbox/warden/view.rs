@@ -38,7 +38,7 @@ pub enum Last {
 pub struct Place {
     /// In the sandbox, with no link in it.
     pub path: PathBuf,
-    host: PathBuf,
+    pub host: PathBuf,
     /// A file that is reached by a descriptor, and not by `host`.
     loose: Option<OwnedFd>,
     pub found: Option<Stat>,
@@ -129,6 +129,11 @@ impl View {
         *known = guard.max(*known);
         self.by_path.insert(path.to_owned(), *known);
         Ok(())
+    }
+
+    /// A new file at an old guard's path is free of it. The old file is not.
+    pub fn forget_paths(&mut self) {
+        self.by_path.clear();
     }
 
     /// `path` is absolute.
