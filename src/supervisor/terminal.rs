@@ -26,6 +26,8 @@ const IDLE: Timespec = Timespec { tv_sec: 0, tv_nsec: 15_000_000 };
 /// New secret files are looked for this often, or less so that it takes a fiftieth of the time.
 const SURVEY_PERIOD: Duration = Duration::from_secs(1);
 
+type Streams = Vec<(RawFd, OwnedFd)>;
+
 /// Dropping it puts our own terminal back as it was.
 pub struct Terminal {
     master: Arc<File>,
@@ -35,7 +37,7 @@ pub struct Terminal {
 
 impl Terminal {
     /// The sandbox's three streams. If our stdin is no terminal, they are simply ours.
-    pub fn open(is_redacted: bool) -> io::Result<(Option<Self>, Vec<(RawFd, OwnedFd)>)> {
+    pub fn open(is_redacted: bool) -> io::Result<(Option<Self>, Streams)> {
         let mut streams: Vec<_> =
             (0..3).filter_map(|number| Some((number, descriptors::inherited(number)?))).collect();
         let saved = match termios::tcgetattr(io::stdin()) {

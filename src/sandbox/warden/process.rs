@@ -214,7 +214,10 @@ fn serve(listener: OwnedFd, view: &RwLock<View>, reach: Reach, relay: &OwnedFd) 
                 .map_err(|_| Errno::AGAIN)
         };
         let answered = reply.and_then(|reply| match reply {
-            Reply::Now(answer) => Ok(call.answer(Ok(answer))),
+            Reply::Now(answer) => {
+                call.answer(Ok(answer));
+                Ok(())
+            }
             Reply::Later(wait) => later(wait),
             Reply::Supervisor => sys::seccomp_relay(relay.as_fd(), &raw),
             Reply::Refusal(why) => later(Box::new(move |call| {
