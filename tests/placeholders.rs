@@ -173,3 +173,20 @@ fn what_went_over_the_wire_decides_whether_a_write_may_run_again() {
         assert_eq!(server.requests().len(), sent, "{then}");
     }
 }
+
+#[test]
+fn a_request_with_too_many_or_too_long_headers_is_refused() {
+    use crate::servers::{Answer, Server};
+    let (rig, server) = (Rig::new(), Server::start(|_| Answer::text(200, "")));
+    let tool = PROBE.replace("'TOKEN' }", "'TOKEN', placeholder = true }");
+    rig.registry(&format!("{SHELL}{tool}network = ['{}']", &server.url["http://".len()..]));
+    let send = |count: usize, length: usize| {
+        let headers = format!("seq -f 'Note: %0{length}g' {count}");
+        rig.run(&["probe", &format!("{headers} | curl -fsS -H @- {}", server.url)])
+    };
+    for (count, length) in [(210, 1), (14, 10_000)] {
+        send(count, length).says(22, "a request may have 200 headers, 128 KiB in all");
+    }
+    assert!(server.requests().is_empty());
+    send(190, 600).ok();
+}

@@ -27,6 +27,9 @@ use crate::credential::{Placeholder, Value};
 use crate::failure::{Cannot, Result};
 
 const MAX_GRAPHQL: usize = 1 << 20;
+/// Of a request's first line and headers. Common servers stop at 8 to 64 KiB, and at 100 headers.
+const MAX_HEAD: usize = 128 << 10;
+const MAX_HEADERS: usize = 200;
 /// A TLS connection starts with this byte, and no HTTP request does.
 const TLS_HANDSHAKE: u8 = 0x16;
 
@@ -98,6 +101,8 @@ struct Connection {
     target: Target,
     is_tls: bool,
     upstream: Mutex<Option<Upstream>>,
+    /// The first connection to the host, made while the tool shakes hands with us.
+    early: Mutex<JoinSet<std::result::Result<Upstream, String>>>,
 }
 
 struct Upstream {
@@ -110,16 +115,21 @@ struct Upstream {
 pub(super) async fn serve(gateway: Arc<Gateway>, client: TcpStream, target: Target) {
     let mut first = [0];
     let is_tls = client.peek(&mut first).await.is_ok() && first == [TLS_HANDSHAKE];
+    let (upstream, early) = Default::default();
+    let connection = Connection { gateway, target, is_tls, upstream, early };
+    let Connection { gateway, target, early, .. } = &connection;
+    if is_tls {
+        early.lock().await.spawn(connect(gateway.clone(), target.clone(), is_tls));
+    }
     let acceptor =
         gateway.swap.as_ref().filter(|_| is_tls).map(|swap| swap.tls.acceptor(&target.host.name));
-    let connection = Connection { gateway, target, is_tls, upstream: Mutex::default() };
     match acceptor {
         None => connection.serve(client).await,
         Some(Ok(acceptor)) => match acceptor.accept(client).await {
             Ok(client) => connection.serve(client).await,
-            Err(cause) => connection.gateway.note(format!("the tool did not accept wardsh's certificate ({cause}). It must trust $SSL_CERT_FILE")),
+            Err(cause) => gateway.note(format!("the tool did not accept wardsh's certificate ({cause}). It must trust $SSL_CERT_FILE")),
         },
-        Some(Err(cause)) => connection.gateway.note(format!("cannot make a certificate: {cause}")),
+        Some(Err(cause)) => gateway.note(format!("cannot make a certificate: {cause}")),
     }
 }
 
@@ -138,9 +148,18 @@ impl Connection {
                 reply
             }))
         });
-        let _ = hyper::server::conn::http1::Builder::new()
-            .serve_connection(TokioIo::new(client), service)
-            .await;
+        let served = hyper::server::conn::http1::Builder::new()
+            .max_header_size(MAX_HEAD)
+            .max_headers(MAX_HEADERS)
+            .serve_connection(TokioIo::new(client), service);
+        // hyper has answered with a bare 431 or 414.
+        if served.await.is_err_and(|error| error.is_parse_too_large()) {
+            self.gateway.note(format!(
+                "refused: a request may have {MAX_HEADERS} headers, {} KiB in all with its URL, and a URL under 64 KiB. Send the data in the body",
+                MAX_HEAD >> 10
+            ));
+            self.gateway.state().changes.stopped += 1;
+        }
     }
 
     async fn forward(&self, request: Request<Incoming>) -> std::result::Result<Reply, String> {
@@ -179,13 +198,18 @@ impl Connection {
         let (pairs, has_credential) = swap.authorize(&mut head.headers);
 
         let mut slot = self.upstream.lock().await;
+        if let Some(Ok(early)) = self.early.lock().await.join_next().await {
+            *slot = Some(early?);
+        }
         let is_ready = match slot.as_mut() {
             Some(upstream) => upstream.sender.ready().await.is_ok(),
             None => false,
         };
         let upstream = match slot.take().filter(|_| is_ready) {
             Some(upstream) => slot.insert(upstream),
-            None => slot.insert(self.connect(swap).await?),
+            None => {
+                slot.insert(connect(self.gateway.clone(), self.target.clone(), self.is_tls).await?)
+            }
         };
         if has_credential && !upstream.is_private {
             return Err(format!(
@@ -230,35 +254,36 @@ impl Connection {
             false => Err(format!("refused: a request to {host} named another host")),
         }
     }
+}
 
-    async fn connect(&self, swap: &Swap) -> std::result::Result<Upstream, String> {
-        let host = &self.target.host;
-        let server = upstream::connect(&self.target).await?;
-        let finish = async {
-            let mut _driver = JoinSet::new();
-            let sender = if self.is_tls {
-                let stream = swap
-                    .tls
-                    .connector()
-                    .await?
-                    .connect(host.name.clone().try_into()?, server.stream)
-                    .await?;
-                handshake(TokioIo::new(stream))
-                    .await
-                    .map(|(sender, driver)| (sender, _driver.spawn(driver)))?
-                    .0
-            } else {
-                handshake(TokioIo::new(server.stream))
-                    .await
-                    .map(|(sender, driver)| (sender, _driver.spawn(driver)))?
-                    .0
-            };
-            Ok(Upstream { sender, is_private: self.is_tls || server.is_local, _driver })
+async fn connect(
+    gateway: Arc<Gateway>,
+    target: Target,
+    is_tls: bool,
+) -> std::result::Result<Upstream, String> {
+    let (host, server) = (&target.host, upstream::connect(&target).await?);
+    let finish = async {
+        let mut _driver = JoinSet::new();
+        let sender = if is_tls {
+            let tls = &gateway.swap.as_ref().ok_or("there is no credential to swap")?.tls;
+            let stream = tls
+                .connector()
+                .await?
+                .connect(host.name.clone().try_into()?, server.stream)
+                .await?;
+            let (sender, driver) = handshake(TokioIo::new(stream)).await?;
+            _driver.spawn(driver);
+            sender
+        } else {
+            let (sender, driver) = handshake(TokioIo::new(server.stream)).await?;
+            _driver.spawn(driver);
+            sender
         };
-        finish.await.map_err(|cause: Box<dyn std::error::Error + Send + Sync>| {
-            format!("cannot connect securely to {host}: {cause}")
-        })
-    }
+        Ok(Upstream { sender, is_private: is_tls || server.is_local, _driver })
+    };
+    finish.await.map_err(|cause: Box<dyn std::error::Error + Send + Sync>| {
+        format!("cannot connect securely to {host}: {cause}")
+    })
 }
 
 fn scrub(reply: Response<Incoming>, pairs: Pairs) -> std::result::Result<Reply, String> {
