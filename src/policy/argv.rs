@@ -21,8 +21,9 @@ pub struct Arguments<'a> {
 struct Token<'a> {
     text: Cow<'a, str>,
     role: Role,
-    /// It may instead be the value of the option before it.
+    /// It may have another role: that of a value after an unknown option, or else of a word.
     doubtful: bool,
+    may_be_word: bool,
 }
 
 #[derive(Clone, Copy, PartialEq)]
@@ -35,7 +36,7 @@ enum Role {
 impl<'a> Arguments<'a> {
     pub fn parse(args: &'a [OsString], syntax: Syntax<'a>) -> Self {
         let mut tokens = Vec::new();
-        let (mut takes_value, mut only_words) = (Some(false), false);
+        let (mut takes_value, mut only_words, mut may_have_ended) = (Some(false), false, false);
         for text in args.iter().map(|arg| arg.to_string_lossy()) {
             let doubtful = takes_value.is_none();
             let role = if takes_value == Some(true) {
@@ -45,6 +46,9 @@ impl<'a> Arguments<'a> {
             } else {
                 Role::Flag
             };
+            let may_be_word = role == Role::Word || may_have_ended;
+            // After an unknown option, `--` is its value in one reading and ends the options in another.
+            may_have_ended |= role == Role::Flag && text == "--";
             only_words |= role == Role::Flag && text == "--" && !doubtful;
             takes_value = match role {
                 // If this was a value after all, the next argument stands on its own.
@@ -52,7 +56,8 @@ impl<'a> Arguments<'a> {
                 Role::Flag => syntax.takes_value(&text),
                 _ => Some(false),
             };
-            tokens.push(Token { text, role, doubtful });
+            let doubtful = doubtful || may_be_word && role != Role::Word;
+            tokens.push(Token { text, role, doubtful, may_be_word });
         }
         Self { syntax, tokens }
     }
@@ -63,7 +68,7 @@ impl<'a> Arguments<'a> {
         // reached[n]: in some reading, the words so far are exactly the rule's first n.
         let mut reached = vec![false; parts.words.len() + 1];
         reached[0] = true;
-        for word in self.with_role(Role::Word) {
+        for word in self.possible_words() {
             for n in (0..parts.words.len()).rev() {
                 reached[n + 1] |= reached[n] && fits(parts.words[n], &word.text, false);
                 reached[n] &= word.doubtful;
@@ -82,7 +87,7 @@ impl<'a> Arguments<'a> {
             .split_whitespace()
             .all(|part| tokens.next().is_some_and(|t| fits(part, &t.text, true)));
         let parts = Parts::of(rule);
-        let mut words = self.with_role(Role::Word);
+        let mut words = self.possible_words();
         let next_word_fits =
             |part: &&str| words.next().is_some_and(|w| !w.doubtful && fits(part, &w.text, true));
         let present = |&(flag, value): &(&str, Option<&str>)| {
@@ -112,13 +117,13 @@ impl<'a> Arguments<'a> {
 
     /// The arguments that are not options, nor the value of one: in every reading, or in some.
     pub fn words(&self, certain: bool) -> impl Iterator<Item = &str> {
-        self.with_role(Role::Word)
+        self.possible_words()
             .filter(move |token| !(certain && token.doubtful))
             .map(|token| &*token.text)
     }
 
-    fn with_role(&self, role: Role) -> impl Iterator<Item = &Token<'a>> {
-        self.tokens.iter().filter(move |token| token.role == role)
+    fn possible_words(&self) -> impl Iterator<Item = &Token<'a>> {
+        self.tokens.iter().filter(|token| token.may_be_word)
     }
 
     fn flag_at(&self, index: usize, flag: &str, value: Option<&str>, certain: bool) -> bool {
@@ -239,6 +244,9 @@ mod tests {
             ("pr list", "--unknown pr list", true, false),
             ("pr list", "--unknown x pr list", true, false),
             ("pr list", "--unknown -C pr list", true, false),
+            ("pr list", "pr --unknown -- -Cdir list", true, false),
+            ("config --get", "config --unknown -- --get x", true, false),
+            ("push * main", "push --unknown -- -C main", true, false),
             ("list", "-C list delete", false, false),
             ("* list", "--repo list delete", false, false),
             ("config -l", "-C dir config -zl", true, false),
