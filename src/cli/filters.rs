@@ -5,6 +5,7 @@ use std::io::{self, BufWriter, Read, Write};
 use std::os::unix::ffi::OsStringExt;
 use std::sync::Arc;
 
+use rustix::pipe::{fcntl_getpipe_size, fcntl_setpipe_size};
 use rustix::stdio;
 
 use super::Options;
@@ -15,6 +16,9 @@ use crate::output::{self, Lines};
 use crate::places::Places;
 use crate::redact::{Held, Redactor, Rules};
 use crate::{policy, supervisor};
+
+/// The most that Linux gives an unprivileged user by default.
+const PIPE: usize = 1 << 20;
 
 pub fn redact(options: &Options, secret_env: &[glob::Pattern]) -> Result<u8> {
     let rules = Rules::new([&options.load_registry()?.redact]);
@@ -33,7 +37,13 @@ pub fn redact(options: &Options, secret_env: &[glob::Pattern]) -> Result<u8> {
             );
         }
     }
-    let (mut redactor, mut buffer) = (Redactor::new(rules, Arc::new(held)), vec![0; 1 << 16]);
+    // In a pipe of the usual 64 KiB, each side would sleep and be woken for every piece.
+    for pipe in [stdio::stdin(), stdio::stdout()] {
+        if fcntl_getpipe_size(pipe).is_ok_and(|size| size < PIPE) {
+            let _ = fcntl_setpipe_size(pipe, PIPE);
+        }
+    }
+    let (mut redactor, mut buffer) = (Redactor::new(rules, Arc::new(held)), vec![0; PIPE / 4]);
     let (mut stdin, mut stdout) = (io::stdin().lock(), Standard(stdio::stdout()));
     let mut copy = || loop {
         match stdin.read(&mut buffer)? {

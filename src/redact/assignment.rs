@@ -5,7 +5,9 @@
 
 use std::ops::Range;
 
-use super::looks::{self, ahead, behind, has_digit, is_among, is_random, is_word, run, run_back};
+use super::looks::{
+    self, ByteSet, ahead, behind, has_digit, is_among, is_random, is_word, run, run_back,
+};
 use super::{Findings, Rules, Sequel, header};
 use crate::registry::Class;
 
@@ -28,14 +30,19 @@ pub fn is_secret_name(name: &[u8]) -> bool {
 }
 
 fn is_name(byte: u8) -> bool {
-    is_word(byte) || byte == b'.'
+    static NAME: ByteSet = ByteSet::of(b"_-.").and_alphanumeric();
+    NAME.has(byte)
 }
 
 /// The words of `aws_secretAccessKey2`, last first, without numbers.
-fn words(name: &[u8]) -> impl Iterator<Item = &[u8]> {
-    let parts = name.rsplit(|byte| !byte.is_ascii_alphabetic());
-    parts.flat_map(|part| {
-        part.chunk_by(|a, b| !(a.is_ascii_lowercase() && b.is_ascii_uppercase())).rev()
+fn words(mut name: &[u8]) -> impl Iterator<Item = &[u8]> {
+    std::iter::from_fn(move || {
+        let end = name.iter().rposition(u8::is_ascii_alphabetic)? + 1;
+        let lower = end - run_back(&name[..end], |byte| byte.is_ascii_lowercase());
+        let start = lower - run_back(&name[..lower], |byte| byte.is_ascii_uppercase());
+        let word = &name[start..end];
+        name = &name[..start];
+        Some(word)
     })
 }
 
@@ -224,16 +231,16 @@ pub fn find(text: &[u8], at: usize, rules: &Rules, found: &mut Findings) -> usiz
             0
         };
     }
+    // A bare `key` names entries of maps and caches far more often than secrets.
+    if syntax != Syntax::Query && is_among(name, &["key"]) {
+        return 0;
+    }
     let is_signature = syntax == Syntax::Query
         && words(name)
             .next()
             .is_some_and(|last| is_among(last, &["sig", "signature"]) || name == b"code");
     let Some(kind) = classify(name).or(is_signature.then_some(Name::Vague)) else { return 0 };
     if !rules.has(if syntax == Syntax::Query { Class::Url } else { Class::Assignment }) {
-        return 0;
-    }
-    // A bare `key` names entries of maps and caches far more often than secrets.
-    if kind == Name::Vague && syntax != Syntax::Query && is_among(name, &["key"]) {
         return 0;
     }
     let before = behind(text, start, 16).trim_ascii_end();

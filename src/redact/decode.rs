@@ -97,6 +97,14 @@ pub enum Unit {
     Character(char),
 }
 
+/// Whether an escape can start with these two bytes.
+#[inline(always)]
+pub fn may_escape(first: u8, second: u8) -> bool {
+    (first == b'%') & second.is_ascii_hexdigit()
+        | (first == b'\\') & matches!(second, b'x' | b'u' | b'0'..=b'3')
+        | (first == b'&') & matches!(second, b'a' | b'l' | b'g' | b'q' | b'#')
+}
+
 /// The escape at the start of `text`, with its length.
 pub fn escape(text: &[u8]) -> Option<(usize, Unit)> {
     let number = |digits: &[u8], radix: u32| {

@@ -40,21 +40,21 @@ impl Gate {
         self.characters = self.characters.max(other.characters);
     }
 
-    /// The multiples of eight from which one of the next eight places passes.
-    pub fn eights(self, sieve: &Sieve) -> impl Iterator<Item = usize> {
+    /// Marks the multiples of eight from which one of the next eight places passes.
+    #[inline(always)]
+    pub fn eights(self, sieve: &Sieve) -> impl Iterator<Item = u64> {
         let all_if = |condition: bool| if condition { !0 } else { 0 };
         let (any, calm) = (all_if(self.characters == Characters::Any), all_if(self.is_calm));
         let characters =
             if self.characters == Characters::Base64 { &sieve.base64 } else { &sieve.token };
         let words = characters.array_windows().zip(sieve.calm.array_windows());
-        let eights = words.map(move |(characters, calms)| {
+        words.map(move |(characters, calms)| {
             let mut passing = (any | sieve::starts_run(characters, SHORTEST as u32))
                 & (calm | !sieve::starts_run(calms, SHORTEST as u32));
             for step in [1, 2, 4] {
                 passing |= passing >> step;
             }
             passing & 0x0101_0101_0101_0101
-        });
-        sieve::places(eights).into_iter().map(|at| at as usize)
+        })
     }
 }

@@ -64,18 +64,28 @@ impl Held {
             return;
         }
         let table = self.table.get_or_init(|| Table::new(&self.parts));
-        table.scan(text, table.gate.eights(sieve), Pass::AsPrinted, |needle, at| {
-            let (range, missing) = needle.extent(text, at);
-            let name = &self.parts[needle.part].0;
-            if missing > 0 {
-                found.expect(
-                    text,
-                    range.end,
-                    Sequel::Held(Rest { name: name.clone(), missing, alphabet: needle.alphabet }),
-                );
-            }
-            found.add(range, name.clone());
-        });
+        let eights = sieve::places(table.gate.eights(sieve), |at| table.may_start(text, at));
+        table.scan(
+            text,
+            eights.into_iter().map(|at| at as usize),
+            Pass::AsPrinted,
+            |needle, at| {
+                let (range, missing) = needle.extent(text, at);
+                let name = &self.parts[needle.part].0;
+                if missing > 0 {
+                    found.expect(
+                        text,
+                        range.end,
+                        Sequel::Held(Rest {
+                            name: name.clone(),
+                            missing,
+                            alphabet: needle.alphabet,
+                        }),
+                    );
+                }
+                found.add(range, name.clone());
+            },
+        );
         let mut done = 0;
         for at in table.escapes(text, sieve) {
             if at < done {
@@ -86,7 +96,7 @@ impl Held {
             let (line, plain) = (&text[start..done], decode::unescaped(&text[start..done]));
             table.scan(
                 &plain.text,
-                (0..plain.text.len()).step_by(8),
+                (0..plain.text.len()).step_by(8).filter(|&at| table.may_start(&plain.text, at)),
                 Pass::Unescaped,
                 |needle, at| {
                     // What was not escaped has been found already, with its extent in the real text.
@@ -397,15 +407,15 @@ impl Table {
                 }
             }
         };
-        for at in eights {
-            // With no branch between the eight.
-            let window = text.get(at..).and_then(<[u8]>::first_chunk::<15>);
-            if window.is_none_or(|window| {
-                window.array_windows().fold(0, |any, key| any | self.used[slot(hash(*key))]) != 0
-            }) {
-                (at..text.len().min(at + 8)).for_each(&mut check);
-            }
-        }
+        eights.for_each(|at| (at..text.len().min(at + 8)).for_each(&mut check));
+    }
+
+    /// Whether a key may start at one of the eight places from `at` on.
+    #[inline(always)]
+    fn may_start(&self, text: &[u8], at: usize) -> bool {
+        text.get(at..).and_then(<[u8]>::first_chunk::<15>).is_none_or(|window| {
+            window.array_windows().fold(0, |any, key| any | self.used[slot(hash(*key))]) != 0
+        })
     }
 
     /// The places, in order, where a character of a value might be escaped.
@@ -421,7 +431,11 @@ impl Table {
                     || matches!(unit, decode::Unit::Character('+'..='z'))
             }),
         };
-        let mut places: Vec<usize> = sieve::places(sieve.escape.iter().copied())
+        let may_escape = |at: usize| {
+            let (first, next) = (text[at], text.get(at + 1).copied().unwrap_or_default());
+            decode::may_escape(first, next) | (first == b'\\') & !next.is_ascii_alphanumeric()
+        };
+        let mut places: Vec<usize> = sieve::places(sieve.escape.iter().copied(), may_escape)
             .into_iter()
             .map(|at| at as usize)
             .filter(is_escape)

@@ -80,14 +80,16 @@ pub static FINGERPRINTS: Fingerprints = {
 };
 
 pub fn find(text: &[u8], sieve: &Sieve, rules: &Rules, found: &mut Findings) {
+    // No two words have the same start.
+    let words = |at: usize| {
+        text.get(at..).and_then(<[u8]>::first_chunk::<FINGERPRINT>).map_or(0, |start| {
+            STARTS.iter().zip(start).fold(!0u32, |all, (by, &byte)| all & by[byte as usize])
+        })
+    };
     let mut done = 0;
-    for at in sieve::places(sieve.keyword.iter().copied()).into_iter().map(|at| at as usize) {
-        let Some(start) = text.get(at..).and_then(<[u8]>::first_chunk::<FINGERPRINT>) else {
-            break;
-        };
-        // No two words have the same start.
-        let words = STARTS.iter().zip(start).fold(!0, |all, (by, &byte)| all & by[byte as usize]);
-        if let Some((word, _, class, finder)) = WORDS.get(words.trailing_zeros() as usize)
+    for at in sieve::places(sieve.keyword.iter().copied(), |at| words(at) != 0) {
+        let at = at as usize;
+        if let Some((word, _, class, finder)) = WORDS.get(words(at).trailing_zeros() as usize)
             && at >= done
             && text
                 .get(at..at + word.len())

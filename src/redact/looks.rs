@@ -23,16 +23,45 @@ pub fn behind(text: &[u8], at: usize, most: usize) -> &[u8] {
 }
 
 pub fn contains(text: &[u8], part: &str) -> bool {
-    text.windows(part.len()).any(|window| window.eq_ignore_ascii_case(part.as_bytes()))
+    let part = part.as_bytes();
+    let is_part =
+        |window: &[u8]| window[0] | 0x20 == part[0] | 0x20 && window.eq_ignore_ascii_case(part);
+    text.windows(part.len()).any(is_part)
 }
 
 /// Whether `word` is one of the words in `list`, in any case.
+#[inline(always)]
 pub fn is_among(word: &[u8], list: &[&str]) -> bool {
     list.iter().any(|listed| word.eq_ignore_ascii_case(listed.as_bytes()))
 }
 
+/// Asked with one look-up, where comparisons would branch on every byte.
+pub struct ByteSet([bool; 256]);
+
+impl ByteSet {
+    pub const fn of(bytes: &[u8]) -> Self {
+        Self([false; 256]).and(bytes)
+    }
+
+    pub const fn and_alphanumeric(self) -> Self {
+        self.and(b"0123456789ABCDEFGHIJKLMNOPQRSTUVWXYZabcdefghijklmnopqrstuvwxyz")
+    }
+
+    const fn and(mut self, mut bytes: &[u8]) -> Self {
+        while let [byte, rest @ ..] = bytes {
+            (self.0[*byte as usize], bytes) = (true, rest);
+        }
+        self
+    }
+
+    pub fn has(&self, byte: u8) -> bool {
+        self.0[usize::from(byte)]
+    }
+}
+
 pub fn is_word(byte: u8) -> bool {
-    byte.is_ascii_alphanumeric() || byte == b'_' || byte == b'-'
+    static WORD: ByteSet = ByteSet::of(b"_-").and_alphanumeric();
+    WORD.has(byte)
 }
 
 pub fn is_base64(byte: u8) -> bool {

@@ -6,7 +6,7 @@
 use std::ops::Range;
 use std::sync::LazyLock;
 
-use super::looks::{self, escape_at_end, is_word, run, run_back};
+use super::looks::{self, ByteSet, escape_at_end, is_word, run, run_back};
 use super::sieve::{self, Sieve};
 use super::{Findings, Rules};
 use crate::registry::Class;
@@ -49,6 +49,9 @@ struct Table {
 /// The literal starts its token, or lies further in.
 const LEADING: u8 = 1;
 const INNER: u8 = 2;
+
+/// A word after one of these may start with the rest of an escape, as in `\n` and `%20`.
+static GLUE: ByteSet = ByteSet::of(b"\\%[;");
 
 fn key(literal: &[u8]) -> u32 {
     u32::from_le_bytes([literal[0], literal[1], literal[2], 0])
@@ -215,31 +218,28 @@ pub fn find(text: &[u8], sieve: &Sieve, rules: &Rules, found: &mut Findings) {
     // Every 64th byte counts as a start, which saves a carry. `matches` looks at the byte before.
     let starts = both()
         .map(|([here, _], token)| here & !(here << 1) & sieve::starts_run(token, SHORTEST_RUN));
-    let starts = sieve::places(starts);
     // Short, plain output never builds the table.
-    if starts.is_empty() {
+    if starts.clone().all(|word| word == 0) {
         return;
     }
     // Literals that failed in a very long word. Trying each again in it would take quadratic time.
     let (table, mut done, mut missed) = (&*TABLE, 0, Vec::new());
-    for at in starts.into_iter().map(|at| at as usize) {
-        // The word may start with the rest of an escape, as in `\n` and `%20`.
-        let is_glued = at > 0 && matches!(text[at - 1], b'\\' | b'%' | b'[' | b';');
-        if table.probe(text, at, LEADING) || is_glued {
-            for start in at..at + if is_glued { 6 } else { 1 } {
-                if start >= done && table.probe(text, start, LEADING) {
-                    missed.retain(|(_, until)| start < *until);
-                    if missed.iter().any(|(literal, _)| *literal == key(&text[start..])) {
-                        continue;
-                    }
-                    done = table.token(text, start, rules, found);
-                    let length = if done == 0 {
-                        run(&text[start..text.len().min(start + LONGEST_RUN)], is_word)
-                    } else {
-                        0
-                    };
-                    missed.extend((length > 256).then(|| (key(&text[start..]), start + length)));
+    let is_glued = |at: usize| text.get(at.wrapping_sub(1)).is_some_and(|&byte| GLUE.has(byte));
+    for at in sieve::places(starts, |at| table.probe(text, at, LEADING) | is_glued(at)) {
+        let at = at as usize;
+        for start in at..at + if is_glued(at) { 6 } else { 1 } {
+            if start >= done && table.probe(text, start, LEADING) {
+                missed.retain(|(_, until)| start < *until);
+                if missed.iter().any(|(literal, _)| *literal == key(&text[start..])) {
+                    continue;
                 }
+                done = table.token(text, start, rules, found);
+                let length = if done == 0 {
+                    run(&text[start..text.len().min(start + LONGEST_RUN)], is_word)
+                } else {
+                    0
+                };
+                missed.extend((length > 256).then(|| (key(&text[start..]), start + length)));
             }
         }
     }
@@ -249,10 +249,14 @@ pub fn find(text: &[u8], sieve: &Sieve, rules: &Rules, found: &mut Findings) {
         sieve::starts_run(word, 8) & ((token & !here) >> 8 | (next_token & !next) << 56)
     });
     let before_depths = sieve.base64.array_windows().map(|words| sieve::starts_run(words, 32));
-    for (places, lead) in [(sieve::places(before_ends), 8), (sieve::places(before_depths), 32)] {
+    let is_after = |lead: usize| move |start: usize| table.probe(text, start + lead, INNER);
+    for (places, lead) in [
+        (sieve::places(before_ends, is_after(8)), 8),
+        (sieve::places(before_depths, is_after(32)), 32),
+    ] {
         let mut done = 0;
         for at in places.into_iter().map(|start| start as usize + lead) {
-            if table.probe(text, at, INNER) && at >= done {
+            if at >= done {
                 done = table.token(text, at, rules, found);
             }
         }

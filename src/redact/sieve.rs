@@ -4,7 +4,7 @@
 //! a held value. The widest instructions that the processor has are chosen at run time.
 
 use fearless_simd::prelude::*;
-use fearless_simd::{Level, dispatch, u8x16, u8x32};
+use fearless_simd::{Level, dispatch, u8x16};
 
 /// How many bytes at the start of a keyword are compared.
 pub const FINGERPRINT: usize = 4;
@@ -52,10 +52,14 @@ impl Sieve {
                     &padded
                 }
             };
-            let low = marks(simd, block, fingerprints);
-            let high = marks(simd, &block[32..], fingerprints);
-            for (kind, list) in slices.iter_mut().enumerate() {
-                list[index] = low[kind] | high[kind] << 32;
+            let mut word = [0; 6];
+            for at in (0..64).step_by(S::u8s::LEN) {
+                for (all, part) in word.iter_mut().zip(marks(simd, &block[at..], fingerprints)) {
+                    *all |= part << at;
+                }
+            }
+            for (list, marks) in slices.iter_mut().zip(word) {
+                list[index] = marks;
             }
         }
         let [alphanumeric, base64, token, calm, escape, keyword] = lists;
@@ -63,10 +67,10 @@ impl Sieve {
     }
 }
 
-/// The marks of the first 32 bytes, in the order of the sieve's fields.
+/// The marks of the first vector of bytes, in the order of the sieve's fields.
 #[inline(always)]
 fn marks<S: Simd>(simd: S, text: &[u8], fingerprints: &Fingerprints) -> [u64; 6] {
-    let bytes = u8x32::from_slice(simd, &text[..32]);
+    let bytes = S::u8s::from_slice(simd, &text[..S::u8s::LEN]);
     let lively = (bytes - b'0').simd_le(9) | (bytes - b'A').simd_le(25);
     let alphanumeric = lively | (bytes - b'a').simd_le(25);
     let base64 = alphanumeric | bytes.simd_eq(b'+') | bytes.simd_eq(b'/');
@@ -74,11 +78,11 @@ fn marks<S: Simd>(simd: S, text: &[u8], fingerprints: &Fingerprints) -> [u64; 6]
     let token = alphanumeric | punctuation | bytes.simd_eq(b'~') | bytes.simd_eq(b'$');
     let escape = bytes.simd_eq(b'%') | bytes.simd_eq(b'&') | bytes.simd_eq(b'\\');
 
-    let mut groups = u8x32::splat(simd, !0);
+    let mut groups = S::u8s::splat(simd, !0);
     for (offset, [low, high]) in fingerprints.iter().enumerate() {
-        let bytes = u8x32::from_slice(simd, &text[offset..offset + 32]);
-        let low = u8x32::block_splat(u8x16::from_slice(simd, low));
-        let high = u8x32::block_splat(u8x16::from_slice(simd, high));
+        let bytes = S::u8s::from_slice(simd, &text[offset..][..S::u8s::LEN]);
+        let low = S::u8s::block_splat(u8x16::from_slice(simd, low));
+        let high = S::u8s::block_splat(u8x16::from_slice(simd, high));
         groups &= low.swizzle_dyn_within_blocks(bytes & 15);
         groups &= high.swizzle_dyn_within_blocks(bytes >> 4);
     }
@@ -102,43 +106,53 @@ pub fn starts_run(&[mut here, mut next]: &[u64; 2], length: u32) -> u64 {
     here
 }
 
-/// The places of the set bits, in order.
+/// The places of the set bits that pass `test`, in order.
 ///
-/// A loop over each word's bits would end at a branch that the processor cannot predict, and that
-/// costs more than the sieve itself. So four places are written at once, set or not.
+/// A branch that the processor cannot predict costs more than sifting 64 bytes. So `test` should
+/// have none, and there is none here for a word or a place: four are written at once, set or not.
 #[inline(always)]
-pub fn places(words: impl Iterator<Item = u64>) -> Vec<u32> {
-    dispatch!(Level::new(), _ => list(words))
+pub fn places(words: impl Iterator<Item = u64>, test: impl Fn(usize) -> bool) -> Vec<u32> {
+    dispatch!(Level::new(), simd => list(simd, words, test))
 }
 
 #[inline(always)]
-fn list(words: impl Iterator<Item = u64>) -> Vec<u32> {
-    // Each of these loops is simple enough to be vectorised, or has no branch.
-    let mut all = vec![0; words.size_hint().0];
+fn list<S: Simd>(
+    simd: S,
+    words: impl Iterator<Item = u64>,
+    test: impl Fn(usize) -> bool,
+) -> Vec<u32> {
+    let (mut all, mut total) = (vec![0; words.size_hint().0.next_multiple_of(64)], 0);
     for (slot, word) in all.iter_mut().zip(words) {
         *slot = word;
-    }
-    let (mut filled, mut count) = (vec![0; all.len()], 0);
-    for (index, &word) in all.iter().enumerate() {
-        filled[count] = index as u32;
-        count += usize::from(word != 0);
-    }
-    let mut total = 0;
-    for word in &all {
         total += word.count_ones() as usize;
     }
     let (mut places, mut length) = (vec![0; total + 4], 0);
-    for &index in &filled[..count] {
-        let (mut word, mut at) = (all[index as usize], length);
-        length += word.count_ones() as usize;
-        while word != 0 {
-            for place in &mut places[at..at + 4] {
-                *place = index * 64 + word.trailing_zeros();
-                word &= word.wrapping_sub(1);
+    for (first, words) in (0..).step_by(64).zip(all.as_chunks::<64>().0) {
+        let mut filled = 0;
+        for at in (0..64).step_by(S::u64s::LEN) {
+            let some = S::u64s::from_slice(simd, &words[at..][..S::u64s::LEN]);
+            filled |= some.simd_ne(0).to_bitmask() << at;
+        }
+        while filled != 0 {
+            let index = filled.trailing_zeros();
+            filled &= filled - 1;
+            let (mut word, mut at) = (words[index as usize], length);
+            length += word.count_ones() as usize;
+            while word != 0 {
+                for place in &mut places[at..at + 4] {
+                    *place = (first + index) * 64 + word.trailing_zeros();
+                    word &= word.wrapping_sub(1);
+                }
+                at += 4;
             }
-            at += 4;
         }
     }
-    places.truncate(total);
+    let mut kept = 0;
+    for index in 0..total {
+        let place = places[index];
+        places[kept] = place;
+        kept += usize::from(test(place as usize));
+    }
+    places.truncate(kept);
     places
 }

@@ -13,6 +13,8 @@ const LONGEST: usize = 2048;
 pub fn password(text: &[u8], start: usize) -> Option<Range<usize>> {
     let is_inside = |byte: u8| byte > b' ' && !b"\"`<>\\".contains(&byte);
     let url = &text[start..text.len().min(start + LONGEST)];
+    // Most URLs end before any `@`.
+    memchr::memchr3(b'@', b' ', b'\n', url).filter(|&at| url[at] == b'@')?;
     let user = run(url, |byte| is_inside(byte) && !b":/?#'".contains(&byte));
     if url.get(user) != Some(&b':') {
         let name = &url[..memchr::memchr(b'@', &url[..user])?];
