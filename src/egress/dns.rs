@@ -21,7 +21,7 @@ pub async fn serve(gateway: Arc<Gateway>, socket: UdpSocket) {
 }
 
 /// `None` for what is no query.
-fn answer(query: &[u8], resolve: impl Fn(&str) -> Option<Ipv4Addr>) -> Option<Vec<u8>> {
+pub fn answer(query: &[u8], resolve: impl Fn(&str) -> Option<Ipv4Addr>) -> Option<Vec<u8>> {
     let (mut at, mut labels) = (HEADER, Vec::new());
     while let length @ 1.. = usize::from(*query.get(at)?) {
         labels.push(
