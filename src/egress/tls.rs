@@ -5,6 +5,7 @@ use std::sync::Arc;
 
 use rcgen::{
     BasicConstraints, CertificateParams, CertifiedIssuer, DnType, IsCa, KeyPair, KeyUsagePurpose,
+    PKCS_ECDSA_P256_SHA256,
 };
 use rustls::pki_types::pem::PemObject;
 use rustls::pki_types::{CertificateDer, PrivatePkcs8KeyDer};
@@ -29,7 +30,7 @@ impl Tls {
         params.is_ca = IsCa::Ca(BasicConstraints::Constrained(0));
         params.key_usages = vec![KeyUsagePurpose::KeyCertSign];
         Ok(Self {
-            authority: CertifiedIssuer::self_signed(params, KeyPair::generate()?)?,
+            authority: CertifiedIssuer::self_signed(params, new_key()?)?,
             ca_file,
             connector: OnceCell::new(),
         })
@@ -41,7 +42,7 @@ impl Tls {
 
     /// Stands in for `name` towards the tool.
     pub fn acceptor(&self, name: &str) -> Result<TlsAcceptor> {
-        let (mut params, key) = (CertificateParams::new([name.to_owned()])?, KeyPair::generate()?);
+        let (mut params, key) = (CertificateParams::new([name.to_owned()])?, new_key()?);
         params.use_authority_key_identifier_extension = true;
         let certificate = params.signed_by(&key, &self.authority)?;
         let key = PrivatePkcs8KeyDer::from(key.serialize_der());
@@ -74,6 +75,12 @@ impl Tls {
         };
         self.connector.get_or_try_init(build).await
     }
+}
+
+/// For one call's traffic on the sandbox's own loopback, which carries only the stand-in. With
+/// rcgen's default, P-384, each key and each signature takes about a millisecond.
+fn new_key() -> Result<KeyPair> {
+    Ok(KeyPair::generate_for(&PKCS_ECDSA_P256_SHA256)?)
 }
 
 #[expect(
