@@ -77,6 +77,10 @@ static FORMS: LazyLock<Vec<String>> = LazyLock::new(|| {
     VALUES.iter().flat_map(forms).collect()
 });
 
+fn dump(text: &str) -> impl Iterator<Item = u8> {
+    text.bytes().flat_map(|byte| format!("{byte:02x} ").into_bytes())
+}
+
 /// Control characters stand for what the fuzzer would never come upon by itself.
 fn expand(input: &[u8]) -> Vec<u8> {
     let mut text = Vec::new();
@@ -85,6 +89,8 @@ fn expand(input: &[u8]) -> Vec<u8> {
             0x10..0x18 => text.extend(FORMS[usize::from(byte - 0x10)].bytes()),
             0x18 => text.extend(&VALUES[0].as_bytes()[..20]),
             0x19 => text.extend(&VALUES[0].as_bytes()[20..]),
+            0x1d => text.extend(dump(&VALUES[0][..5])),
+            0x1e => text.extend(dump(&VALUES[0][5..21])),
             // Up to just before the end of a long line's first window.
             0x1a if text.len() < 1000 && input[0] == 0x1a => text.extend([b' '; (52 << 10) - 50]),
             0x1c if (50_000..60_000).contains(&text.len()) => text.extend([b' '; 12 << 10]),

@@ -435,6 +435,10 @@ fn bare_length(rest: &[u8], kind: Name, syntax: Syntax) -> usize {
 }
 
 fn is_secret(value: &[u8], kind: Name, syntax: Syntax, is_quoted: bool, after: &[u8]) -> bool {
+    // Docker's and npm's `auth`.
+    if kind == Name::Vague && value.len() >= 12 && looks::login(value).is_some() {
+        return true;
+    }
     let least = match (kind, syntax) {
         (Name::Vague, _) | (Name::Token, Syntax::Adjacent) => 16,
         (Name::Token, _) | (_, Syntax::Adjacent) => 8,
@@ -534,7 +538,12 @@ fn is_secret(value: &[u8], kind: Name, syntax: Syntax, is_quoted: bool, after: &
                 || !is_name_like && value.is_ascii() && !has(b":%{\\/")
                 || !names_itself && value.is_ascii() && value.len() >= 12 && !has(b"_.")
         }
-        _ => has_letters && digits > 0 && (is_last || digits >= 3) && !has(b"_"),
+        _ => {
+            // A form's second field, as in `password = password2`.
+            let fields = ["password", "passwd", "passphrase", "newpassword", "oldpassword"];
+            let is_field = digits == 1 && is_among(&value[..value.len() - 1], &fields);
+            has_letters && digits > 0 && (is_last || digits >= 3) && !has(b"_") && !is_field
+        }
     }
 }
 

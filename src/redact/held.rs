@@ -11,8 +11,9 @@ use base64::engine::general_purpose::{STANDARD_NO_PAD, URL_SAFE_NO_PAD};
 use memchr::{memchr, memrchr};
 use zeroize::Zeroizing;
 
+use super::dump::{self, Dump};
 use super::gate::Gate;
-use super::looks::{is_base64, is_word, run, run_back};
+use super::looks::{ahead, behind, is_base64, is_word, run, run_back};
 use super::parts::{self, Part, SHORTEST};
 use super::sieve::{self, Sieve};
 use super::{Findings, Sequel, decode};
@@ -59,11 +60,15 @@ impl Held {
         self.table = OnceLock::new();
     }
 
+    fn table(&self) -> &Table {
+        self.table.get_or_init(|| Table::new(&self.parts))
+    }
+
     pub(super) fn find(&self, text: &[u8], sieve: &Sieve, found: &mut Findings) {
         if self.parts.is_empty() {
             return;
         }
-        let table = self.table.get_or_init(|| Table::new(&self.parts));
+        let table = self.table();
         let eights = sieve::places(table.gate.eights(sieve), |at| table.may_start(text, at));
         table.scan(
             text,
@@ -112,7 +117,80 @@ impl Held {
                 },
             );
         }
+        let mut done = 0;
+        for at in dump::starts(text, sieve).into_iter().map(|at| at as usize) {
+            if at >= done {
+                let dump = Dump::read(text, at);
+                self.find_in_dump(text, &dump, &[], found);
+                done = dump.end;
+                let tail = &dump.bytes[dump.bytes.len().saturating_sub(64)..];
+                if !tail.is_empty() {
+                    expect_dump(text, &dump, Continued::Bytes(tail.to_vec().into()), found);
+                }
+            }
+        }
     }
+
+    /// `earlier` are the bytes of the line before, where a block may have started.
+    fn find_in_dump(&self, text: &[u8], dump: &Dump, earlier: &[u8], found: &mut Findings) {
+        let (table, bytes) = (self.table(), Zeroizing::new([earlier, &dump.bytes].concat()));
+        let eights = (0..bytes.len()).step_by(8).filter(|&at| table.may_start(&bytes, at));
+        table.scan(&bytes, eights, Pass::AsPrinted, |needle, at| {
+            if at + needle.bytes.len() > earlier.len() {
+                let (range, missing) = needle.extent(&bytes, at);
+                let missing = if range.end == bytes.len() { missing } else { 0 };
+                let here = range.start.saturating_sub(earlier.len())..range.end - earlier.len();
+                let name = &self.parts[needle.part].0;
+                mask_dump(text, dump, here.start..here.end + missing, name, found);
+            }
+        });
+    }
+
+    pub(super) fn follow_dump(
+        &self,
+        text: &[u8],
+        line: Range<usize>,
+        Dumped { column, continued }: Dumped,
+        found: &mut Findings,
+    ) {
+        let dump = Dump::read(&text[..line.end], line.start + column);
+        match continued {
+            _ if dump.bytes.is_empty() => {}
+            Continued::Bytes(earlier) => self.find_in_dump(text, &dump, &earlier, found),
+            Continued::Value { name, missing } => mask_dump(text, &dump, 0..missing, &name, found),
+        }
+    }
+}
+
+/// A hex dump that may go on at the same column of the next line.
+#[derive(Clone, PartialEq)]
+pub struct Dumped {
+    column: usize,
+    continued: Continued,
+}
+
+#[derive(Clone, PartialEq)]
+enum Continued {
+    Bytes(Zeroizing<Vec<u8>>),
+    Value { name: String, missing: usize },
+}
+
+/// `bytes` may reach into the lines that follow.
+fn mask_dump(text: &[u8], dump: &Dump, bytes: Range<usize>, name: &str, found: &mut Findings) {
+    let end = bytes.end.min(dump.bytes.len());
+    for range in dump.showing(text, bytes.start..end) {
+        found.add(range, name.to_owned());
+    }
+    if end < bytes.end {
+        let rest = Continued::Value { name: name.to_owned(), missing: bytes.end - end };
+        expect_dump(text, dump, rest, found);
+    }
+}
+
+fn expect_dump(text: &[u8], dump: &Dump, continued: Continued, found: &mut Findings) {
+    let column = behind(text, dump.start, 256).len();
+    let end = dump.end + ahead(text, dump.end, 256).len();
+    found.expect(text, end, Sequel::Dump(Dumped { column, continued }));
 }
 
 /// The characters that a form of a value can have. A mask stops at any other.

@@ -11,36 +11,40 @@ type Finder = fn(&[u8], usize, &Rules, &mut Findings) -> usize;
 /// A word in either case, its group in the sieve, the class that it needs, and its finder.
 ///
 /// The sieve lets through any mixture of the first letters of a group's words, so a group holds
-/// words that do not mix into common ones. Groups bear on speed only.
-const WORDS: [(&str, u8, Option<Class>, Finder); 27] = [
+/// words that do not mix into common ones: these let the least through in source code and logs.
+/// Groups bear on speed only.
+const WORDS: [(&str, u8, Option<Class>, Finder); 30] = [
     // Which class a name belongs to is known only once it has been read whole.
-    ("key", 0, None, key),
-    ("pwd", 1, None, assignment::find),
-    ("psk", 1, None, assignment::find),
-    ("_pw", 1, None, assignment::find),
-    ("pass", 2, None, assignment::find),
-    ("_pat", 2, None, assignment::find),
-    ("secret", 3, None, assignment::find),
-    ("cred", 3, None, assignment::find),
+    ("key", 2, None, key),
+    ("pwd", 7, None, assignment::find),
+    ("psk", 7, None, assignment::find),
+    ("_pw", 5, None, assignment::find),
+    ("pass", 0, None, assignment::find),
+    ("_pat", 5, None, assignment::find),
+    ("secret", 0, None, assignment::find),
+    ("cred", 6, None, assignment::find),
     ("oken", 4, None, assignment::find),
-    ("auth", 5, None, assignment::find),
-    ("sig=", 5, None, assignment::find),
-    ("ure=", 5, None, assignment::find),
-    ("ode=", 5, None, assignment::find),
+    ("auth", 6, None, assignment::find),
+    ("sig=", 0, None, assignment::find),
+    ("ure=", 1, None, assignment::find),
+    ("ode=", 1, None, assignment::find),
     ("earer ", 4, Some(Class::Header), header::bearer),
-    ("ookie", 4, Some(Class::Header), header::cookies),
-    ("://", 1, Some(Class::Url), url::find),
-    (":\\/\\/", 7, Some(Class::Url), url::find),
-    ("@tcp(", 7, Some(Class::Url), url::find_without_scheme),
-    (":thin:", 7, Some(Class::Url), url::find_oracle),
-    ("-lines:", 7, Some(Class::PrivateKey), private_key::find),
+    ("ookie", 1, Some(Class::Header), header::cookies),
+    ("://", 2, Some(Class::Url), url::find),
+    (":\\/\\/", 2, Some(Class::Url), url::find),
+    ("@tcp(", 0, Some(Class::Url), url::find_without_scheme),
+    (":thin:", 1, Some(Class::Url), url::find_oracle),
+    (":543", 7, Some(Class::Url), url::find_pgpass),
+    (":6432:", 7, Some(Class::Url), url::find_pgpass),
+    (":*:", 2, Some(Class::Url), url::find_pgpass),
+    ("-lines:", 4, Some(Class::PrivateKey), private_key::find),
     ("by '", 6, Some(Class::Assignment), command_line::sql),
-    (" -u", 6, Some(Class::Assignment), command_line::find),
-    (" -p", 6, Some(Class::Assignment), command_line::find),
-    (" -a", 6, Some(Class::Assignment), command_line::find),
-    ("curl ", 3, None, command_line::curl),
-    ("7q~", 1, None, shapes::find_inner),
-    ("8q~", 1, None, shapes::find_inner),
+    (" -u", 3, Some(Class::Assignment), command_line::find),
+    (" -p", 3, Some(Class::Assignment), command_line::find),
+    (" -a", 3, Some(Class::Assignment), command_line::find),
+    ("curl ", 6, None, command_line::curl),
+    ("7q~", 5, None, shapes::find_inner),
+    ("8q~", 5, None, shapes::find_inner),
 ];
 
 fn key(text: &[u8], at: usize, rules: &Rules, found: &mut Findings) -> usize {

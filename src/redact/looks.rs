@@ -1,5 +1,9 @@
 //! What a piece of text looks like: random, a placeholder, a common word.
 
+use base64::Engine;
+use base64::engine::general_purpose::STANDARD;
+use zeroize::Zeroizing;
+
 /// How many bytes at the start of `text` pass `test`.
 pub fn run(text: &[u8], test: impl Fn(u8) -> bool) -> usize {
     text.iter().position(|&byte| !test(byte)).unwrap_or(text.len())
@@ -268,6 +272,14 @@ pub fn is_phrase(text: &[u8]) -> bool {
             && !GRAMMAR.split(' ').any(|listed| listed.as_bytes() == word)
     };
     words.clone().nth(3).is_some() && words.all(is_plain)
+}
+
+/// The `user:password` of which `text` is the base64.
+pub fn login(text: &[u8]) -> Option<Zeroizing<Vec<u8>>> {
+    let login = Zeroizing::new(STANDARD.decode(text).ok()?);
+    let user = run(&login, |byte| is_word(byte) || b".@$+".contains(&byte));
+    let is_text = login.iter().all(|byte| byte.is_ascii_graphic() || byte.is_ascii_whitespace());
+    (user > 0 && login.get(user) == Some(&b':') && is_text).then_some(login)
 }
 
 pub fn is_path_or_url(text: &[u8]) -> bool {

@@ -7,6 +7,7 @@
 mod assignment;
 mod command_line;
 mod decode;
+mod dump;
 mod email;
 mod gate;
 mod header;
@@ -217,6 +218,7 @@ enum Sequel {
     /// The value for a secret's name, as YAML puts it.
     Value(assignment::Expected),
     Held(held::Rest),
+    Dump(held::Dumped),
 }
 
 #[derive(Default)]
@@ -261,10 +263,10 @@ fn find(text: &[u8], rules: &Rules, held: &Held, found: &mut Findings) {
     if rules.has(Class::Email) {
         email::find(text, found);
     }
-    follow(text, found);
+    follow(text, held, found);
 }
 
-fn follow(text: &[u8], found: &mut Findings) {
+fn follow(text: &[u8], held: &Held, found: &mut Findings) {
     let mut waiting: BTreeMap<usize, Vec<Sequel>> = BTreeMap::new();
     loop {
         for (start, sequel) in found.sequels.drain(..) {
@@ -285,6 +287,7 @@ fn follow(text: &[u8], found: &mut Findings) {
                 }
                 Sequel::Value(expected) => assignment::follow(text, line.clone(), expected, found),
                 Sequel::Held(rest) => held::follow(text, line.clone(), rest, found),
+                Sequel::Dump(dumped) => held.follow_dump(text, line.clone(), dumped, found),
             }
         }
     }

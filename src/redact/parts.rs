@@ -7,6 +7,7 @@ use std::ops::Range;
 
 use super::assignment::is_secret_name;
 use super::looks::{self, is_common, is_random, is_word, run};
+use super::url;
 use crate::credential::{Value, fields};
 
 /// Shorter text turns up by chance.
@@ -23,8 +24,8 @@ pub struct Part {
     public: usize,
 }
 
-/// A value's secret parts: of JSON or a file of settings the secret fields, of a URL the password,
-/// of a key each line. None if it is too short or too common.
+/// A value's secret parts: of JSON or a file of settings the secret fields, of a URL or a login
+/// the password, of a key each line. None if it is too short or too common.
 pub fn of(value: &[u8]) -> Vec<Part> {
     let value = value.trim_ascii();
     let mut parts = Vec::new();
@@ -38,7 +39,7 @@ pub fn of(value: &[u8]) -> Vec<Part> {
             .extend(value.split(|&byte| byte == b'\n').flat_map(|line| of_line(line.trim_ascii())));
     }
     if parts.is_empty() && !value.contains(&b'\n') {
-        parts = of_url(value).unwrap_or_else(|| {
+        parts = of_url(value).or_else(|| of_pgpass(value)).unwrap_or_else(|| {
             whole(value)
                 .into_iter()
                 .chain(random_words(value).filter(|_| value.contains(&b' ')))
@@ -60,7 +61,7 @@ pub fn of_setting(name: &[u8], value: &[u8]) -> Vec<Part> {
         && !is_public
         && !looks::is_path_or_url(value)
         && !value.contains(&b'@');
-    match of_url(value) {
+    match of_url(value).or_else(|| of_login(name, value)) {
         Some(parts) => parts,
         None if is_named || is_opaque || looks::contains(value, "PRIVATE KEY") => of(value),
         None => Vec::new(),
@@ -70,6 +71,7 @@ pub fn of_setting(name: &[u8], value: &[u8]) -> Vec<Part> {
 fn of_line(line: &[u8]) -> Vec<Part> {
     let name = run(line, |byte| is_word(byte) || byte == b'.' || byte == b'"');
     match line[name..].trim_ascii_start() {
+        _ if url::pgpass(line).is_some() => of_pgpass(line).unwrap_or_default(),
         _ if line.starts_with(b"-----") || line.starts_with(b"[") && line.ends_with(b"]") => {
             Vec::new()
         }
@@ -92,7 +94,7 @@ fn of_url(value: &[u8]) -> Option<Vec<Part>> {
     let at = value.windows(3).take(32).position(|three| three == b"://")?;
     let mut parts: Vec<Part> = Vec::new();
     let mut rest = &value[at..];
-    if let Some(password) = super::url::password(value, at + 3) {
+    if let Some(password) = url::password(value, at + 3) {
         rest = &value[password.end..];
         let decoded =
             Value::new(percent_encoding::percent_decode(&value[password.clone()]).collect());
@@ -100,6 +102,26 @@ fn of_url(value: &[u8]) -> Option<Vec<Part>> {
     }
     parts.extend(random_words(rest));
     (!parts.is_empty()).then_some(parts)
+}
+
+/// `None` if `line` is no line of a PostgreSQL password file with a secret part.
+fn of_pgpass(line: &[u8]) -> Option<Vec<Part>> {
+    let (open, written) = line.split_at(url::pgpass(line)?.start);
+    let mut bytes = written.iter().copied();
+    let mut password = Vec::with_capacity(written.len());
+    while let Some(byte) = bytes.next() {
+        password.push(if byte == b'\\' { bytes.next().unwrap_or(byte) } else { byte });
+    }
+    let password = whole(Value::new(password).expose())?;
+    Some(random_words(open).chain([password]).collect())
+}
+
+/// `None` unless the setting is Docker's or npm's `auth`, with a secret password.
+fn of_login(name: &[u8], value: &[u8]) -> Option<Vec<Part>> {
+    let login = looks::login(value).filter(|_| name.ends_with(b"auth"))?;
+    let (user, password) = login.split_at(memchr::memchr(b':', &login)?);
+    let parts = Some(of(&password[1..])).filter(|parts| !parts.is_empty())?;
+    Some(random_words(user).chain(parts).collect())
 }
 
 fn random_words(text: &[u8]) -> impl Iterator<Item = Part> {

@@ -121,6 +121,66 @@ fn a_held_value_is_masked_in_every_form() {
     }
 }
 
+/// Lines of 16 bytes, as xxd, hexdump -C, od -tx1 and openssl print them.
+fn dumps(bytes: &[u8]) -> [String; 4] {
+    let mut dumps: [String; 4] = Default::default();
+    for (offset, line) in (0..).step_by(16).zip(bytes.chunks(16)) {
+        let groups = |size: usize, part: &[u8], separator: &str| {
+            part.chunks(size).map(hex::encode).collect::<Vec<_>>().join(separator)
+        };
+        let (left, right) = line.split_at(line.len().min(8));
+        let (left, right) = (groups(1, left, " "), groups(1, right, " "));
+        let column = String::from_utf8_lossy(line);
+        dumps[0] += &format!("{offset:08x}: {:39}  {column}\n", groups(2, line, " "));
+        dumps[1] += &format!("{offset:08x}  {left:23}  {right:23}  |{column}|\n");
+        dumps[2] += &format!("{offset:07o} {}\n", groups(1, line, " "));
+        dumps[3] += &format!("    {}:\n", groups(1, line, ":").to_uppercase());
+    }
+    dumps
+}
+
+#[test]
+fn a_hex_dump_shows_less_than_one_block_of_a_held_value() {
+    let mut dice = Dice::new();
+    for (value, block) in [(dice.text(ALNUM, 40), 8), (dice.text(b"0123456789abcdef", 40), 12)] {
+        let held = holding(&[&value]);
+        for (before, after) in (0..16).flat_map(|before| [(before, 0), (before, 32)]) {
+            let [real, other] = [&*value, &"?".repeat(40)].map(|middle| {
+                dumps(format!("{}{middle}{}", ".".repeat(before), ".".repeat(after)).as_bytes())
+            });
+            for (real, other) in real.iter().zip(other) {
+                let out = redact(&held, real);
+                // A line's start and end, around its placeholders, must not depend on the value.
+                for (out, other) in
+                    out.lines().zip(other.lines()).skip(usize::from(16 - before < block))
+                {
+                    let mut kept = out.split("[REDACTED:held]");
+                    assert!(other.starts_with(kept.next().unwrap()), "{out}");
+                    assert!(kept.all(|part| other.contains(part)), "{out}");
+                }
+                assert!(after == 0 || out.lines().last() == real.lines().last(), "{out}");
+                let mut redactor = Redactor::new(Rules::default(), held.clone());
+                let by_line =
+                    real.split_inclusive('\n').flat_map(|line| redactor.push(line.as_bytes()).0);
+                assert!(by_line.eq(out.bytes()));
+            }
+        }
+    }
+}
+
+#[test]
+fn a_docker_login_is_masked_in_its_file_and_in_a_kubernetes_secret() {
+    let (login, none) = (STANDARD.encode("ci:mango"), holding(&[]));
+    let file = serde_json::json!({ "auths": { "registry.example.com": { "auth": login } } });
+    let pretty = format!("{file:#}");
+    for text in [file.to_string(), pretty.replace("  ", "\t"), pretty.replace("  ", "    "), pretty]
+    {
+        assert_eq!(redact(&none, &text), text.replace(&login, "[REDACTED:secret]"));
+        let secret = format!("  .dockerconfigjson: {}\n", STANDARD.encode(text));
+        assert_eq!(redact(&none, &secret), "  .dockerconfigjson: [REDACTED:docker]\n");
+    }
+}
+
 #[test]
 fn only_the_secret_parts_of_a_held_value_are_masked() {
     let mut dice = Dice::new();
@@ -139,6 +199,21 @@ fn only_the_secret_parts_of_a_held_value_are_masked() {
         (
             format!("apiVersion: v1\nusers:\n- name: production-cluster\n  token: {secret}\n"),
             "apiVersion: v1 production-cluster",
+        ),
+        (
+            format!("db.example.com:25060:warehouse:billing:{secret}"),
+            "db.example.com:25060:warehouse",
+        ),
+        (
+            format!("# production\nlocalhost:*:*:a:x\ndb.example.com:5432:*:billing:{secret}\n"),
+            "db.example.com",
+        ),
+        (
+            format!(
+                "{{\"auths\": {{\"example.com\": {{\"auth\": \"{}\"}}}}}}",
+                STANDARD.encode(format!("release-robot:{secret}"))
+            ),
+            "release-robot",
         ),
         (format!("github_pat_{secret}"), "github_pat_"),
     ];
@@ -273,6 +348,9 @@ const SECRETS: &[&str] = &[
     "redis://:¶@cache:6379/0",
     "mongodb+srv://app:¶@a.example.net/shop?w=1",
     "app:¶@tcp(db:3306)/shop",
+    "db.example.com:5432:shop:app:¶\n*:*:*:postgres:§\n10.0.0.2:6432:*:app:¶",
+    "{\"file\": \"a:5432:*:app:¶\\nb:5432:*:app:¶\\n\"}",
+    "echo \"localhost:5433:*:app:¶\" > ~/.pgpass",
     "https://§@example.com/repo.git",
     "https://example.com/f?expires=1&X-Amz-Signature=§&a=b",
     "https://example.com/f?sv=1&sig=§",
@@ -336,6 +414,10 @@ const ORDINARY: &[&str] = &[
     "API_KEY=${API_KEY} PASSWORD=$DB_PASS TOKEN=<your-token> SECRET=changeme KEY_FILE=/run/key",
     "\"password\": \"Enter your password\", \"token_type\": \"Bearer\", \"max_tokens\": 4096",
     "TOKEN = \"access_token\"",
+    "password = password2\nuser.password = newPassword1\n",
+    "daemon:*:19000:0:99999:7::: 2001:db8:5432:ab:cd:ef01 a.py:5432:x:y:a:b db:5432:shop:app:$PW",
+    "hostname:port:database:username:password\nlocalhost:5432:shop:app:password",
+    "\"auth\": \"authenticate\", 00000010: 6865 6c6c 6f20 776f 726c 640a  hello world.",
     "PWD=/home/user/project OLDPWD=/tmp",
     "Authorization: Bearer $TOKEN, and the bearer authentication scheme",
     "https://user:${PASSWORD}@example.com http://localhost:8080/@scope/x http://[::1]:80",

@@ -78,6 +78,49 @@ pub fn find_without_scheme(text: &[u8], at: usize, _: &Rules, found: &mut Findin
     }
 }
 
+/// The password in a line of PostgreSQL's password file: `host:port:database:user:password`.
+pub fn pgpass(line: &[u8]) -> Option<Range<usize>> {
+    let mut fields = line.splitn(5, |&byte| byte == b':');
+    let [host, port, database, user, password] =
+        [(); 5].map(|()| fields.next().unwrap_or_default());
+    let is_plain = |field: &[u8]| {
+        field == b"*"
+            || !field.is_empty()
+                && field.iter().all(|&byte| is_word(byte) || b"./@".contains(&byte))
+    };
+    let is_port = port == b"*" || port.len() <= 5 && port.iter().all(u8::is_ascii_digit);
+    // Not an IPv6 address, a time or a line of /etc/shadow.
+    let is_hex = [database, user].iter().all(|field| field.iter().all(u8::is_ascii_hexdigit));
+    let is_last = password
+        .iter()
+        .enumerate()
+        .all(|(at, &byte)| byte > b' ' && (byte != b':' || password[..at].ends_with(b"\\")));
+    ([host, port, database, user].into_iter().all(is_plain) && is_port && !is_hex && is_last)
+        .then_some(line.len() - password.len()..line.len())
+        .filter(|password| !password.is_empty())
+}
+
+/// Such a line, alone or as a word of a command; `at` is at the colon before the port.
+pub fn find_pgpass(text: &[u8], at: usize, _: &Rules, found: &mut Findings) -> usize {
+    let is_inside = |byte: u8| byte > b' ' && !b"\"'`\\".contains(&byte);
+    let start =
+        at - run_back(behind(text, at, 256), |byte| is_word(byte) || b"./*".contains(&byte));
+    // It stops at a colon too many, which keeps a line full of them quick, and at JSON's `\n`.
+    let (mut end, mut colons) = (at, 0);
+    while colons <= 4 && end < at + 256 {
+        end += match text[end..] {
+            [b'\\', b':' | b'\\', ..] => 2,
+            [byte, ..] if is_inside(byte) => {
+                colons += usize::from(byte == b':');
+                1
+            }
+            _ => break,
+        };
+    }
+    let word = &text[start..end];
+    pgpass(word).map_or(0, |part| mask(text, start + part.start..start + part.end, found))
+}
+
 pub fn mask(text: &[u8], password: Range<usize>, found: &mut Findings) -> usize {
     let value = &text[password.clone()];
     let is_template =
