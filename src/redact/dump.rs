@@ -1,24 +1,69 @@
-//! Reads hex dumps: bytes in groups of one or two, as xxd, od, curl and openssl print them.
+//! Finds held values in hex dumps: bytes alone or in pairs, as xxd, od, curl and openssl print them.
 
 use std::ops::Range;
 
 use zeroize::Zeroizing;
 
-use super::looks::{ByteSet, ahead};
+use super::looks::{ByteSet, ahead, behind};
 use super::sieve::{self, Sieve};
+use super::{Findings, Held, Sequel};
+
+/// A dump that may go on at the same column of the next line.
+#[derive(Clone, PartialEq)]
+pub struct Next {
+    column: usize,
+    after: After,
+}
+
+#[derive(Clone, PartialEq)]
+enum After {
+    /// The last of the line before, where a block may have started.
+    Bytes(Zeroizing<Vec<u8>>),
+    Value {
+        name: String,
+        missing: usize,
+    },
+}
+
+pub fn find(text: &[u8], sieve: &Sieve, held: &Held, found: &mut Findings) {
+    let mut done = 0;
+    for at in starts(text, sieve).into_iter().map(|at| at as usize) {
+        if at >= done
+            && let Some(dump) = Dump::read(text, at)
+        {
+            held.find_in(&dump.bytes, 0, |name, bytes| dump.mask(text, bytes, name, found));
+            let last = &dump.bytes[dump.bytes.len().saturating_sub(64)..];
+            dump.expect(text, After::Bytes(last.to_vec().into()), found);
+            done = dump.end;
+        }
+    }
+}
+
+pub fn follow(text: &[u8], line: Range<usize>, next: Next, held: &Held, found: &mut Findings) {
+    let Some(dump) = Dump::read(&text[..line.end], line.start + next.column) else { return };
+    match next.after {
+        After::Value { name, missing } => dump.mask(text, 0..missing, &name, found),
+        After::Bytes(earlier) => {
+            let (both, seen) =
+                (Zeroizing::new([&earlier[..], &dump.bytes].concat()), earlier.len());
+            held.find_in(&both, seen, |name, bytes| {
+                dump.mask(text, bytes.start.saturating_sub(seen)..bytes.end - seen, name, found);
+            });
+        }
+    }
+}
 
 /// The groups that follow each other in a line.
-pub struct Dump {
-    pub bytes: Zeroizing<Vec<u8>>,
+struct Dump {
+    bytes: Zeroizing<Vec<u8>>,
     /// Where the two digits of each byte start.
     places: Vec<usize>,
-    pub start: usize,
-    pub end: usize,
+    end: usize,
 }
 
 /// Where a dump may start that is long enough to hold a block: at a word with gaps after it
 /// as groups of one width or the other have them, and with digits where both have.
-pub fn starts(text: &[u8], sieve: &Sieve) -> Vec<u32> {
+fn starts(text: &[u8], sieve: &Sieve) -> Vec<u32> {
     let words = sieve.alphanumeric.array_windows().map(|&[here, next]| {
         let at = |offset: u32| here >> offset | next << (64 - offset);
         let gaps = !(at(2) | at(5) | at(8) | at(11)) | !(at(4) | at(9) | at(14));
@@ -39,9 +84,9 @@ fn byte_at(text: &[u8], at: usize) -> Option<u8> {
 }
 
 impl Dump {
-    /// It has no bytes unless a group starts at `start`.
-    pub fn read(text: &[u8], start: usize) -> Self {
-        let mut dump = Self { bytes: Zeroizing::default(), places: Vec::new(), start, end: start };
+    /// `None` unless a group starts at `start`.
+    fn read(text: &[u8], start: usize) -> Option<Self> {
+        let mut dump = Self { bytes: Zeroizing::default(), places: Vec::new(), end: start };
         let is_in_word = |at: usize| text.get(at).is_some_and(u8::is_ascii_alphanumeric);
         let width = if is_in_word(start + 2) { 2 } else { 1 };
         let mut at = start;
@@ -62,17 +107,30 @@ impl Dump {
                 _ => break,
             };
         }
-        dump
+        (!dump.bytes.is_empty()).then_some(dump)
     }
 
-    /// Where these of its bytes are shown: in hex, and in the column of text if there is one.
-    pub fn showing(&self, text: &[u8], bytes: Range<usize>) -> [Range<usize>; 2] {
+    /// Masks these of its `bytes`, which may go on in later lines, and the column of text beside them.
+    fn mask(&self, text: &[u8], bytes: Range<usize>, name: &str, found: &mut Findings) {
+        let here = bytes.end.min(self.bytes.len());
+        found.add(self.places[bytes.start]..self.places[here - 1] + 2, name.to_owned());
         let rest = ahead(text, self.end, 256).trim_ascii_end();
         let (column, end) = (rest.trim_ascii_start(), self.end + rest.len());
-        let is_column = rest.starts_with(b" ") && column.len() <= self.bytes.len() + 2;
-        [
-            self.places[bytes.start]..self.places[bytes.end - 1] + 2,
-            if is_column { end - column.len()..end } else { end..end },
-        ]
+        if rest.starts_with(b" ") && column.len() <= self.bytes.len() + 2 {
+            found.add(end - column.len()..end, name.to_owned());
+        }
+        if here < bytes.end {
+            self.expect(
+                text,
+                After::Value { name: name.to_owned(), missing: bytes.end - here },
+                found,
+            );
+        }
+    }
+
+    fn expect(&self, text: &[u8], after: After, found: &mut Findings) {
+        let column = behind(text, self.places[0], 256).len();
+        let end = self.end + ahead(text, self.end, 256).len();
+        found.expect(text, end, Sequel::Dump(Next { column, after }));
     }
 }

@@ -11,12 +11,11 @@ use base64::engine::general_purpose::{STANDARD_NO_PAD, URL_SAFE_NO_PAD};
 use memchr::{memchr, memrchr};
 use zeroize::Zeroizing;
 
-use super::dump::{self, Dump};
 use super::gate::Gate;
-use super::looks::{ahead, behind, is_base64, is_word, run, run_back};
+use super::looks::{is_base64, is_word, run, run_back};
 use super::parts::{self, Part, SHORTEST};
 use super::sieve::{self, Sieve};
-use super::{Findings, Sequel, decode};
+use super::{Findings, Sequel, decode, dump};
 use crate::credential::{Value, fields};
 
 /// Beyond this much of all values together, only the raw form is looked for, to bound memory.
@@ -91,6 +90,7 @@ impl Held {
                 found.add(range, name.clone());
             },
         );
+        dump::find(text, sieve, self, found);
         let mut done = 0;
         for at in table.escapes(text, sieve) {
             if at < done {
@@ -99,98 +99,38 @@ impl Held {
             let start = memrchr(b'\n', &text[..at]).map_or(0, |newline| newline + 1);
             done = memchr(b'\n', &text[at..]).map_or(text.len(), |length| at + length);
             let (line, plain) = (&text[start..done], decode::unescaped(&text[start..done]));
-            table.scan(
-                &plain.text,
-                (0..plain.text.len()).step_by(8).filter(|&at| table.may_start(&plain.text, at)),
-                Pass::Unescaped,
-                |needle, at| {
-                    // What was not escaped has been found already, with its extent in the real text.
-                    if line[plain.original(at..at + needle.bytes.len())]
-                        != table.bytes[needle.bytes.clone()]
-                    {
-                        let range = plain.original(needle.extent(&plain.text, at).0);
-                        found.add(
-                            start + range.start..start + range.end,
-                            self.parts[needle.part].0.clone(),
-                        );
-                    }
-                },
-            );
-        }
-        let mut done = 0;
-        for at in dump::starts(text, sieve).into_iter().map(|at| at as usize) {
-            if at >= done {
-                let dump = Dump::read(text, at);
-                self.find_in_dump(text, &dump, &[], found);
-                done = dump.end;
-                let tail = &dump.bytes[dump.bytes.len().saturating_sub(64)..];
-                if !tail.is_empty() {
-                    expect_dump(text, &dump, Continued::Bytes(tail.to_vec().into()), found);
+            table.scan(&plain.text, table.eights(&plain.text), Pass::Unescaped, |needle, at| {
+                // What was not escaped has been found already, with its extent in the real text.
+                if line[plain.original(at..at + needle.bytes.len())]
+                    != table.bytes[needle.bytes.clone()]
+                {
+                    let range = plain.original(needle.extent(&plain.text, at).0);
+                    found.add(
+                        start + range.start..start + range.end,
+                        self.parts[needle.part].0.clone(),
+                    );
                 }
-            }
+            });
         }
     }
 
-    /// `earlier` are the bytes of the line before, where a block may have started.
-    fn find_in_dump(&self, text: &[u8], dump: &Dump, earlier: &[u8], found: &mut Findings) {
-        let (table, bytes) = (self.table(), Zeroizing::new([earlier, &dump.bytes].concat()));
-        let eights = (0..bytes.len()).step_by(8).filter(|&at| table.may_start(&bytes, at));
-        table.scan(&bytes, eights, Pass::AsPrinted, |needle, at| {
-            if at + needle.bytes.len() > earlier.len() {
-                let (range, missing) = needle.extent(&bytes, at);
-                let missing = if range.end == bytes.len() { missing } else { 0 };
-                let here = range.start.saturating_sub(earlier.len())..range.end - earlier.len();
-                let name = &self.parts[needle.part].0;
-                mask_dump(text, dump, here.start..here.end + missing, name, found);
+    /// For each block in `bytes` that ends after `seen`, gives the value's name and place. That
+    /// reaches past the end if the value is cut off there.
+    pub(super) fn find_in(
+        &self,
+        bytes: &[u8],
+        seen: usize,
+        mut each: impl FnMut(&str, Range<usize>),
+    ) {
+        let table = self.table();
+        table.scan(bytes, table.eights(bytes), Pass::AsPrinted, |needle, at| {
+            if at + needle.bytes.len() > seen {
+                let (range, missing) = needle.extent(bytes, at);
+                let end = range.end + if range.end == bytes.len() { missing } else { 0 };
+                each(&self.parts[needle.part].0, range.start..end);
             }
         });
     }
-
-    pub(super) fn follow_dump(
-        &self,
-        text: &[u8],
-        line: Range<usize>,
-        Dumped { column, continued }: Dumped,
-        found: &mut Findings,
-    ) {
-        let dump = Dump::read(&text[..line.end], line.start + column);
-        match continued {
-            _ if dump.bytes.is_empty() => {}
-            Continued::Bytes(earlier) => self.find_in_dump(text, &dump, &earlier, found),
-            Continued::Value { name, missing } => mask_dump(text, &dump, 0..missing, &name, found),
-        }
-    }
-}
-
-/// A hex dump that may go on at the same column of the next line.
-#[derive(Clone, PartialEq)]
-pub struct Dumped {
-    column: usize,
-    continued: Continued,
-}
-
-#[derive(Clone, PartialEq)]
-enum Continued {
-    Bytes(Zeroizing<Vec<u8>>),
-    Value { name: String, missing: usize },
-}
-
-/// `bytes` may reach into the lines that follow.
-fn mask_dump(text: &[u8], dump: &Dump, bytes: Range<usize>, name: &str, found: &mut Findings) {
-    let end = bytes.end.min(dump.bytes.len());
-    for range in dump.showing(text, bytes.start..end) {
-        found.add(range, name.to_owned());
-    }
-    if end < bytes.end {
-        let rest = Continued::Value { name: name.to_owned(), missing: bytes.end - end };
-        expect_dump(text, dump, rest, found);
-    }
-}
-
-fn expect_dump(text: &[u8], dump: &Dump, continued: Continued, found: &mut Findings) {
-    let column = behind(text, dump.start, 256).len();
-    let end = dump.end + ahead(text, dump.end, 256).len();
-    found.expect(text, end, Sequel::Dump(Dumped { column, continued }));
 }
 
 /// The characters that a form of a value can have. A mask stops at any other.
@@ -486,6 +426,11 @@ impl Table {
             }
         };
         eights.for_each(|at| (at..text.len().min(at + 8)).for_each(&mut check));
+    }
+
+    /// The places to try in a text that has not been through the sieve.
+    fn eights(&self, text: &[u8]) -> impl Iterator<Item = usize> {
+        (0..text.len()).step_by(8).filter(|&at| self.may_start(text, at))
     }
 
     /// Whether a key may start at one of the eight places from `at` on.

@@ -218,7 +218,7 @@ enum Sequel {
     /// The value for a secret's name, as YAML puts it.
     Value(assignment::Expected),
     Held(held::Rest),
-    Dump(held::Dumped),
+    Dump(dump::Next),
 }
 
 #[derive(Default)]
@@ -287,7 +287,7 @@ fn follow(text: &[u8], held: &Held, found: &mut Findings) {
                 }
                 Sequel::Value(expected) => assignment::follow(text, line.clone(), expected, found),
                 Sequel::Held(rest) => held::follow(text, line.clone(), rest, found),
-                Sequel::Dump(dumped) => held.follow_dump(text, line.clone(), dumped, found),
+                Sequel::Dump(next) => dump::follow(text, line.clone(), next, held, found),
             }
         }
     }
