@@ -175,9 +175,14 @@ fn what_went_over_the_wire_decides_whether_a_write_may_run_again() {
 }
 
 #[test]
-fn a_request_with_too_many_or_too_long_headers_is_refused() {
+fn too_many_or_too_long_headers_are_refused_both_ways() {
     use crate::servers::{Answer, Server};
-    let (rig, server) = (Rig::new(), Server::start(|_| Answer::text(200, "")));
+    let server = Server::start(|request| {
+        let (count, length) = request.target[1..].split_once('/').unwrap_or(("0", "0"));
+        let value = "x".repeat(length.parse().unwrap());
+        (0..count.parse().unwrap()).fold(Answer::text(200, ""), |to, _| to.with("Note", &value))
+    });
+    let rig = Rig::new();
     let tool = PROBE.replace("'TOKEN' }", "'TOKEN', placeholder = true }");
     rig.registry(&format!("{SHELL}{tool}network = ['{}']", &server.url["http://".len()..]));
     let send = |count: usize, length: usize| {
@@ -185,8 +190,14 @@ fn a_request_with_too_many_or_too_long_headers_is_refused() {
         rig.run(&["probe", &format!("{headers} | curl -fsS -H @- {}", server.url)])
     };
     for (count, length) in [(210, 1), (14, 10_000)] {
-        send(count, length).says(22, "a request may have 200 headers, 128 KiB in all");
+        send(count, length).says(22, "the request has over 200 headers or 128 KiB of them");
     }
+    let get = |path: &str| rig.run(&["probe", &format!("curl -fsS {}/{path}", server.url)]);
+    get("$(printf %066000d 0)").says(22, "or a URL of 64 KiB");
     assert!(server.requests().is_empty());
     send(190, 600).ok();
+    for path in ["210/1", "14/10000"] {
+        get(path).says(22, "has over 200 headers or 128 KiB of them");
+    }
+    get("190/600").ok();
 }

@@ -9,7 +9,7 @@ use base64::Engine;
 use base64::engine::general_purpose::STANDARD;
 use http_body_util::{BodyExt, Either, Full, Limited};
 use hyper::body::{Bytes, Incoming};
-use hyper::client::conn::http1::{SendRequest, handshake};
+use hyper::client::conn::http1::{self, SendRequest};
 use hyper::header::{self, HeaderMap, HeaderValue};
 use hyper::{Request, Response, StatusCode};
 use hyper_util::rt::TokioIo;
@@ -27,7 +27,7 @@ use crate::credential::{Placeholder, Value};
 use crate::failure::{Cannot, Result};
 
 const MAX_GRAPHQL: usize = 1 << 20;
-/// Of a request's first line and headers. Common servers stop at 8 to 64 KiB, and at 100 headers.
+/// Of a message's first line and headers. Common servers stop at 8 to 64 KiB, and at 100 headers.
 const MAX_HEAD: usize = 128 << 10;
 const MAX_HEADERS: usize = 200;
 /// A TLS connection starts with this byte, and no HTTP request does.
@@ -112,6 +112,20 @@ struct Upstream {
     _driver: JoinSet<hyper::Result<()>>,
 }
 
+impl Upstream {
+    async fn over(
+        stream: impl AsyncRead + AsyncWrite + Unpin + Send + 'static,
+        is_private: bool,
+    ) -> hyper::Result<Self> {
+        let (sender, driver) = http1::Builder::new()
+            .max_header_size(MAX_HEAD)
+            .max_headers(MAX_HEADERS)
+            .handshake(TokioIo::new(stream))
+            .await?;
+        Ok(Self { sender, is_private, _driver: JoinSet::from_iter([driver]) })
+    }
+}
+
 pub(super) async fn serve(gateway: Arc<Gateway>, client: TcpStream, target: Target) {
     let mut first = [0];
     let is_tls = client.peek(&mut first).await.is_ok() && first == [TLS_HANDSHAKE];
@@ -155,8 +169,8 @@ impl Connection {
         // hyper has answered with a bare 431 or 414.
         if served.await.is_err_and(|error| error.is_parse_too_large()) {
             self.gateway.note(format!(
-                "refused: a request may have {MAX_HEADERS} headers, {} KiB in all with its URL, and a URL under 64 KiB. Send the data in the body",
-                MAX_HEAD >> 10
+                "refused: the request has over {}, or a URL of 64 KiB. Send the data in the body",
+                head_limit()
             ));
             self.gateway.state().changes.stopped += 1;
         }
@@ -218,7 +232,10 @@ impl Connection {
         }
         self.gateway.state().changes.in_doubt += usize::from(is_change);
         let reply = upstream.sender.send_request(Request::from_parts(head, body)).await;
-        let reply = reply.map_err(|cause| format!("no reply from {host}: {cause}"))?;
+        let reply = reply.map_err(|cause| match cause.is_parse_too_large() {
+            true => format!("the reply from {host} has over {}", head_limit()),
+            false => format!("no reply from {host}: {cause}"),
+        })?;
         if is_change && !reply.status().is_server_error() {
             let changes = &mut self.gateway.state().changes;
             changes.in_doubt -= 1;
@@ -263,27 +280,20 @@ async fn connect(
 ) -> std::result::Result<Upstream, String> {
     let (host, server) = (&target.host, upstream::connect(&target).await?);
     let finish = async {
-        let mut _driver = JoinSet::new();
-        let sender = if is_tls {
-            let tls = &gateway.swap.as_ref().ok_or("there is no credential to swap")?.tls;
-            let stream = tls
-                .connector()
-                .await?
-                .connect(host.name.clone().try_into()?, server.stream)
-                .await?;
-            let (sender, driver) = handshake(TokioIo::new(stream)).await?;
-            _driver.spawn(driver);
-            sender
-        } else {
-            let (sender, driver) = handshake(TokioIo::new(server.stream)).await?;
-            _driver.spawn(driver);
-            sender
-        };
-        Ok(Upstream { sender, is_private: is_tls || server.is_local, _driver })
+        if !is_tls {
+            return Ok(Upstream::over(server.stream, server.is_local).await?);
+        }
+        let tls = &gateway.swap.as_ref().ok_or("there is no credential to swap")?.tls;
+        let stream = tls.connector().await?.connect(host.name.clone().try_into()?, server.stream);
+        Ok(Upstream::over(stream.await?, true).await?)
     };
     finish.await.map_err(|cause: Box<dyn std::error::Error + Send + Sync>| {
         format!("cannot connect securely to {host}: {cause}")
     })
+}
+
+fn head_limit() -> String {
+    format!("{MAX_HEADERS} headers or {} KiB of them", MAX_HEAD >> 10)
 }
 
 fn scrub(reply: Response<Incoming>, pairs: Pairs) -> std::result::Result<Reply, String> {
