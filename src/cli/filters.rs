@@ -17,8 +17,8 @@ use crate::places::Places;
 use crate::redact::{Held, Redactor, Rules};
 use crate::{policy, supervisor};
 
-/// The most that Linux gives an unprivileged user by default.
-const PIPE: usize = 1 << 20;
+/// More gains little, and a user has only 64 MiB for all pipes.
+const PIPE: usize = 256 << 10;
 
 pub fn redact(options: &Options, secret_env: &[glob::Pattern]) -> Result<u8> {
     let rules = Rules::new([&options.load_registry()?.redact]);
@@ -43,7 +43,7 @@ pub fn redact(options: &Options, secret_env: &[glob::Pattern]) -> Result<u8> {
             let _ = fcntl_setpipe_size(pipe, PIPE);
         }
     }
-    let (mut redactor, mut buffer) = (Redactor::new(rules, Arc::new(held)), vec![0; PIPE / 4]);
+    let (mut redactor, mut buffer) = (Redactor::new(rules, Arc::new(held)), vec![0; 1 << 16]);
     let (mut stdin, mut stdout) = (io::stdin().lock(), Standard(stdio::stdout()));
     let mut copy = || loop {
         match stdin.read(&mut buffer)? {
