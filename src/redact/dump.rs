@@ -5,7 +5,8 @@ use std::ops::Range;
 use zeroize::Zeroizing;
 
 use super::looks::{ByteSet, ahead, behind};
-use super::sieve::{self, Sieve};
+use super::parts::SHORTEST;
+use super::sieve::Sieve;
 use super::{Findings, Held, Sequel};
 
 /// A dump that may go on at the same column of the next line.
@@ -28,8 +29,9 @@ enum After {
 pub fn find(text: &[u8], sieve: &Sieve, held: &Held, found: &mut Findings) {
     let mut done = 0;
     for at in starts(text, sieve).into_iter().map(|at| at as usize) {
+        // A shorter one may owe its mark to the next line, which another read would not have.
         if at >= done
-            && let Some(dump) = Dump::read(text, at)
+            && let Some(dump) = Dump::read(text, at).filter(|dump| dump.bytes.len() >= SHORTEST)
         {
             held.find_in(&dump.bytes, 0, |name, bytes| dump.mask(text, bytes, name, found));
             let last = &dump.bytes[dump.bytes.len().saturating_sub(64)..];
@@ -71,7 +73,7 @@ fn starts(text: &[u8], sieve: &Sieve) -> Vec<u32> {
         here & !(here << 1) & gaps & at(1) & at(3) & at(6) & at(7) & at(10) & at(15)
     });
     static DIGITS: ByteSet = ByteSet::of(b"0123456789abcdefABCDEF");
-    sieve::places(words, |at| {
+    sieve.places(words, |at| {
         text.get(at..).and_then(<[u8]>::first_chunk::<19>).is_some_and(|start| {
             [0, 1, 3, 6, 7, 10, 15, 18].iter().fold(true, |all, &at| all & DIGITS.has(start[at]))
         })

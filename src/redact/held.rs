@@ -14,7 +14,7 @@ use zeroize::Zeroizing;
 use super::gate::Gate;
 use super::looks::{is_base64, is_word, run, run_back};
 use super::parts::{self, Part, SHORTEST};
-use super::sieve::{self, Sieve};
+use super::sieve::Sieve;
 use super::{Findings, Sequel, decode, dump};
 use crate::credential::{Value, fields};
 
@@ -68,7 +68,7 @@ impl Held {
             return;
         }
         let table = self.table();
-        let eights = sieve::places(table.gate.eights(sieve), |at| table.may_start(text, at));
+        let eights = sieve.places(table.gate.eights(sieve), |at| table.may_start(text, at));
         table.scan(
             text,
             eights.into_iter().map(|at| at as usize),
@@ -458,7 +458,8 @@ impl Table {
             let (first, next) = (text[at], text.get(at + 1).copied().unwrap_or_default());
             decode::may_escape(first, next) | (first == b'\\') & !next.is_ascii_alphanumeric()
         };
-        let mut places: Vec<usize> = sieve::places(sieve.escape.iter().copied(), may_escape)
+        let mut places: Vec<usize> = sieve
+            .places(sieve.escape.iter().copied(), may_escape)
             .into_iter()
             .map(|at| at as usize)
             .filter(is_escape)

@@ -1,6 +1,6 @@
 //! Knows the words that announce a secret, and hands each one in a text to its finder.
 
-use super::sieve::{self, FINGERPRINT, Fingerprints, Sieve};
+use super::sieve::{FINGERPRINT, Fingerprints, Sieve};
 use super::{Findings, Rules, assignment, command_line, header, private_key, shapes, url};
 use crate::registry::Class;
 
@@ -91,7 +91,7 @@ pub fn find(text: &[u8], sieve: &Sieve, rules: &Rules, found: &mut Findings) {
         })
     };
     let mut done = 0;
-    for at in sieve::places(sieve.keyword.iter().copied(), |at| words(at) != 0) {
+    for at in sieve.places(sieve.keyword.iter().copied(), |at| words(at) != 0) {
         let at = at as usize;
         if let Some((word, _, class, finder)) = WORDS.get(words(at).trailing_zeros() as usize)
             && at >= done

@@ -32,6 +32,7 @@ use memchr::{memchr, memrchr};
 use regex::bytes::Regex;
 
 pub use self::held::Held;
+use self::sieve::Sieve;
 use crate::registry::{Class, Redact};
 
 /// How every placeholder starts.
@@ -105,6 +106,7 @@ pub struct Redactor {
     /// The long line's last window ended in a placeholder.
     is_masking: bool,
     sequels: Vec<Sequel>,
+    room: sieve::Room,
     pub counts: Counts,
 }
 
@@ -117,6 +119,7 @@ impl Redactor {
             behind: 0,
             is_masking: false,
             sequels: Vec::new(),
+            room: sieve::Room::default(),
             counts: Counts::new(),
         }
     }
@@ -180,7 +183,8 @@ impl Redactor {
         let mut found = Findings::default();
         found.sequels.extend(self.sequels.drain(..).map(|sequel| (0, sequel)));
         let scanned = plain.as_ref().map_or(text, |plain| &plain.text);
-        find(scanned, &self.rules, &self.held, &mut found);
+        let sieve = Sieve::new(scanned, &keywords::FINGERPRINTS, &mut self.room);
+        find(scanned, &sieve, &self.rules, &self.held, &mut found);
         self.sequels = found.sequels.into_iter().map(|(_, sequel)| sequel).collect();
 
         let mut done = self.behind;
@@ -246,9 +250,8 @@ impl Findings {
 }
 
 /// Leaves in `found.sequels` those for the line after `text`.
-fn find(text: &[u8], rules: &Rules, held: &Held, found: &mut Findings) {
-    let sieve = sieve::Sieve::new(text, &keywords::FINGERPRINTS);
-    held.find(text, &sieve, found);
+fn find(text: &[u8], sieve: &Sieve, rules: &Rules, held: &Held, found: &mut Findings) {
+    held.find(text, sieve, found);
     for (name, pattern) in &rules.patterns {
         for (start, line) in lines(text) {
             for part in
@@ -258,8 +261,8 @@ fn find(text: &[u8], rules: &Rules, held: &Held, found: &mut Findings) {
             }
         }
     }
-    shapes::find(text, &sieve, rules, found);
-    keywords::find(text, &sieve, rules, found);
+    shapes::find(text, sieve, rules, found);
+    keywords::find(text, sieve, rules, found);
     if rules.has(Class::Email) {
         email::find(text, found);
     }

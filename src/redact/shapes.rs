@@ -225,7 +225,7 @@ pub fn find(text: &[u8], sieve: &Sieve, rules: &Rules, found: &mut Findings) {
     // Literals that failed in a very long word. Trying each again in it would take quadratic time.
     let (table, mut done, mut missed) = (&*TABLE, 0, Vec::new());
     let is_glued = |at: usize| text.get(at.wrapping_sub(1)).is_some_and(|&byte| GLUE.has(byte));
-    for at in sieve::places(starts, |at| table.probe(text, at, LEADING) | is_glued(at)) {
+    for at in sieve.places(starts, |at| table.probe(text, at, LEADING) | is_glued(at)) {
         let at = at as usize;
         for start in at..at + if is_glued(at) { 6 } else { 1 } {
             if start >= done && table.probe(text, start, LEADING) {
@@ -251,8 +251,8 @@ pub fn find(text: &[u8], sieve: &Sieve, rules: &Rules, found: &mut Findings) {
     let before_depths = sieve.base64.array_windows().map(|words| sieve::starts_run(words, 32));
     let is_after = |lead: usize| move |start: usize| table.probe(text, start + lead, INNER);
     for (places, lead) in [
-        (sieve::places(before_ends, is_after(8)), 8),
-        (sieve::places(before_depths, is_after(32)), 32),
+        (sieve.places(before_ends, is_after(8)), 8),
+        (sieve.places(before_depths, is_after(32)), 32),
     ] {
         let mut done = 0;
         for at in places.into_iter().map(|start| start as usize + lead) {

@@ -3,6 +3,8 @@
 //! Marks are bits, 64 to a word and the first byte lowest. They depend on the text alone, never on
 //! a held value. The widest instructions that the processor has are chosen at run time.
 
+use std::cell::RefCell;
+
 use fearless_simd::prelude::*;
 use fearless_simd::{Level, dispatch, u8x16};
 
@@ -14,32 +16,63 @@ pub const FINGERPRINT: usize = 4;
 pub type Fingerprints = [[[u8; 16]; 2]; FINGERPRINT];
 
 /// Each list ends with a word that has no bit set, so that every word of the text has a next one.
-pub struct Sieve {
-    pub alphanumeric: Vec<u64>,
+pub struct Sieve<'a> {
+    pub alphanumeric: &'a [u64],
     /// Those and `+ /`.
-    pub base64: Vec<u64>,
+    pub base64: &'a [u64],
     /// Those and `$ , - . : _ ~`.
-    pub token: Vec<u64>,
+    pub token: &'a [u64],
     /// All but digits and capitals.
-    pub calm: Vec<u64>,
+    pub calm: &'a [u64],
     /// `%`, `&` and `\`.
-    pub escape: Vec<u64>,
+    pub escape: &'a [u64],
     /// Where a keyword may start.
-    pub keyword: Vec<u64>,
+    pub keyword: &'a [u64],
+    lists: RefCell<&'a mut Lists>,
+}
+
+/// A sieve's memory, kept from text to text: to get it and zero it anew takes a tenth of the time.
+#[derive(Default)]
+pub struct Room {
+    marks: Vec<u64>,
+    lists: Lists,
+}
+
+#[derive(Default)]
+struct Lists {
+    words: Vec<u64>,
+    places: Vec<u32>,
+}
+
+/// The first `length` of `room`, with whatever was left there.
+fn take<T: Clone + Default>(room: &mut Vec<T>, length: usize) -> &mut [T] {
+    room.resize(length.max(room.len()), T::default());
+    &mut room[..length]
 }
 
 /// A word's bytes, and those that a fingerprint at its end takes in.
 type Block = [u8; 64 + FINGERPRINT - 1];
 
-impl Sieve {
-    pub fn new(text: &[u8], fingerprints: &Fingerprints) -> Self {
-        dispatch!(Level::new(), simd => Self::fill(simd, text, fingerprints))
+impl<'a> Sieve<'a> {
+    pub fn new(text: &[u8], fingerprints: &Fingerprints, room: &'a mut Room) -> Self {
+        dispatch!(Level::new(), simd => Self::fill(simd, text, fingerprints, room))
     }
 
     #[inline(always)]
-    fn fill<S: Simd>(simd: S, text: &[u8], fingerprints: &Fingerprints) -> Self {
+    fn fill<S: Simd>(
+        simd: S,
+        text: &[u8],
+        fingerprints: &Fingerprints,
+        room: &'a mut Room,
+    ) -> Self {
         let words = text.len().div_ceil(64);
-        let mut lists: [Vec<u64>; 6] = std::array::from_fn(|_| vec![0; words + 1]);
+        let mut rest = take(&mut room.marks, 6 * (words + 1));
+        let mut lists = [(); 6].map(|()| {
+            let list;
+            (list, rest) = std::mem::take(&mut rest).split_at_mut(words + 1);
+            list[words] = 0;
+            list
+        });
         let mut slices = lists.each_mut().map(|list| &mut list[..words]);
         let mut padded: Block;
         for index in 0..words {
@@ -63,7 +96,28 @@ impl Sieve {
             }
         }
         let [alphanumeric, base64, token, calm, escape, keyword] = lists;
-        Self { alphanumeric, base64, token, calm, escape, keyword }
+        Self {
+            alphanumeric,
+            base64,
+            token,
+            calm,
+            escape,
+            keyword,
+            lists: RefCell::new(&mut room.lists),
+        }
+    }
+
+    /// The places of the set bits that pass `test`, in order.
+    ///
+    /// A branch that the processor cannot predict costs more than sifting 64 bytes. So `test` should
+    /// have none, and there is none here for a word or a place: four are written at once, set or not.
+    #[inline(always)]
+    pub fn places(
+        &self,
+        words: impl Iterator<Item = u64>,
+        test: impl Fn(usize) -> bool,
+    ) -> Vec<u32> {
+        dispatch!(Level::new(), simd => list(simd, words, test, &mut self.lists.borrow_mut()))
     }
 }
 
@@ -106,27 +160,21 @@ pub fn starts_run(&[mut here, mut next]: &[u64; 2], length: u32) -> u64 {
     here
 }
 
-/// The places of the set bits that pass `test`, in order.
-///
-/// A branch that the processor cannot predict costs more than sifting 64 bytes. So `test` should
-/// have none, and there is none here for a word or a place: four are written at once, set or not.
-#[inline(always)]
-pub fn places(words: impl Iterator<Item = u64>, test: impl Fn(usize) -> bool) -> Vec<u32> {
-    dispatch!(Level::new(), simd => list(simd, words, test))
-}
-
 #[inline(always)]
 fn list<S: Simd>(
     simd: S,
     words: impl Iterator<Item = u64>,
     test: impl Fn(usize) -> bool,
+    lists: &mut Lists,
 ) -> Vec<u32> {
-    let (mut all, mut total) = (vec![0; words.size_hint().0.next_multiple_of(64)], 0);
+    let count = words.size_hint().0;
+    let (all, mut total) = (take(&mut lists.words, count.next_multiple_of(64)), 0);
+    all[count..].fill(0);
     for (slot, word) in all.iter_mut().zip(words) {
         *slot = word;
         total += word.count_ones() as usize;
     }
-    let (mut places, mut length) = (vec![0; total + 4], 0);
+    let (places, mut length) = (take(&mut lists.places, total + 4), 0);
     for (first, words) in (0..).step_by(64).zip(all.as_chunks::<64>().0) {
         let mut filled = 0;
         for at in (0..64).step_by(S::u64s::LEN) {
@@ -153,6 +201,5 @@ fn list<S: Simd>(
         places[kept] = place;
         kept += usize::from(test(place as usize));
     }
-    places.truncate(kept);
-    places
+    places[..kept].to_vec()
 }

@@ -169,6 +169,16 @@ fn a_hex_dump_shows_less_than_one_block_of_a_held_value() {
 }
 
 #[test]
+fn a_short_line_of_hex_does_not_make_a_dump_with_the_next() {
+    let value = Dice::new().text(ALNUM, 40);
+    let spaced = |part: &str| part.bytes().map(|byte| format!("{byte:02x} ")).collect::<String>();
+    let text = format!("{}\n{}\n", spaced(&value[..5]).trim_end(), spaced(&value[5..12]));
+    let mut redactor = Redactor::new(Rules::default(), holding(&[&value]));
+    let by_line = text.split_inclusive('\n').flat_map(|line| redactor.push(line.as_bytes()).0);
+    assert!(by_line.eq(redact(&holding(&[&value]), &text).bytes()));
+}
+
+#[test]
 fn a_docker_login_is_masked_in_its_file_and_in_a_kubernetes_secret() {
     let (login, none) = (STANDARD.encode("ci:mango"), holding(&[]));
     let file = serde_json::json!({ "auths": { "registry.example.com": { "auth": login } } });
