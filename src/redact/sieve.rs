@@ -31,7 +31,7 @@ pub struct Sieve<'a> {
     lists: RefCell<&'a mut Lists>,
 }
 
-/// A sieve's memory, kept from text to text: to get it and zero it anew takes a tenth of the time.
+/// A sieve's memory, kept from text to text: to get it and zero it anew would cost much.
 #[derive(Default)]
 pub struct Room {
     marks: Vec<u64>,
@@ -74,6 +74,7 @@ impl<'a> Sieve<'a> {
             list
         });
         let mut slices = lists.each_mut().map(|list| &mut list[..words]);
+        let tables = Tables::new(simd, fingerprints);
         let mut padded: Block;
         for index in 0..words {
             let rest = &text[index * 64..];
@@ -87,7 +88,9 @@ impl<'a> Sieve<'a> {
             };
             let mut word = [0; 6];
             for at in (0..64).step_by(S::u8s::LEN) {
-                for (all, part) in word.iter_mut().zip(marks(simd, &block[at..], fingerprints)) {
+                for (all, part) in
+                    word.iter_mut().zip(marks(simd, &block[at..], fingerprints, &tables))
+                {
                     *all |= part << at;
                 }
             }
@@ -123,31 +126,86 @@ impl<'a> Sieve<'a> {
 
 /// The marks of the first vector of bytes, in the order of the sieve's fields.
 #[inline(always)]
-fn marks<S: Simd>(simd: S, text: &[u8], fingerprints: &Fingerprints) -> [u64; 6] {
-    let bytes = S::u8s::from_slice(simd, &text[..S::u8s::LEN]);
+fn marks<S: Simd>(
+    simd: S,
+    text: &[u8],
+    fingerprints: &Fingerprints,
+    tables: &Tables<S>,
+) -> [u64; 6] {
+    let bytes = |offset: usize| S::u8s::from_slice(simd, &text[offset..][..S::u8s::LEN]);
+    let is_wide = S::u8s::LEN == 64;
+    // 127 stands for all that is not ASCII.
+    let look_up =
+        |[low, high]: [S::u8s; 2], bytes: S::u8s| low.concat_swizzle_dyn(high, bytes.min(127));
+    let [alphanumeric, base64, token, calm, escape] = match is_wide {
+        true => {
+            let kinds = look_up(tables.kinds, bytes(0));
+            [1, 2, 4, 8, 16].map(
+                #[inline(always)]
+                |bit| (kinds & bit).simd_ne(0),
+            )
+        }
+        false => kinds::<S>(bytes(0)),
+    };
+    let mut all = S::u8s::splat(simd, !0);
+    for (offset, fingerprint) in fingerprints.iter().enumerate() {
+        all &= match is_wide {
+            true => look_up(tables.groups[offset], bytes(offset)),
+            false => groups(simd, bytes(offset), fingerprint),
+        };
+    }
+    [
+        alphanumeric.to_bitmask(),
+        base64.to_bitmask(),
+        token.to_bitmask(),
+        calm.to_bitmask(),
+        escape.to_bitmask(),
+        all.simd_ne(0).to_bitmask(),
+    ]
+}
+
+#[inline(always)]
+fn kinds<S: Simd>(bytes: S::u8s) -> [S::mask8s; 5] {
     let lively = (bytes - b'0').simd_le(9) | (bytes - b'A').simd_le(25);
     let alphanumeric = lively | (bytes - b'a').simd_le(25);
     let base64 = alphanumeric | bytes.simd_eq(b'+') | bytes.simd_eq(b'/');
     let punctuation = (bytes - b'+').simd_le(b':' - b'+') | bytes.simd_eq(b'_');
     let token = alphanumeric | punctuation | bytes.simd_eq(b'~') | bytes.simd_eq(b'$');
     let escape = bytes.simd_eq(b'%') | bytes.simd_eq(b'&') | bytes.simd_eq(b'\\');
+    [alphanumeric, base64, token, !lively, escape]
+}
 
-    let mut groups = S::u8s::splat(simd, !0);
-    for (offset, [low, high]) in fingerprints.iter().enumerate() {
-        let bytes = S::u8s::from_slice(simd, &text[offset..][..S::u8s::LEN]);
-        let low = S::u8s::block_splat(u8x16::from_slice(simd, low));
-        let high = S::u8s::block_splat(u8x16::from_slice(simd, high));
-        groups &= low.swizzle_dyn_within_blocks(bytes & 15);
-        groups &= high.swizzle_dyn_within_blocks(bytes >> 4);
+/// For each byte, the groups of keywords that allow it.
+#[inline(always)]
+fn groups<S: Simd>(simd: S, bytes: S::u8s, [low, high]: &[[u8; 16]; 2]) -> S::u8s {
+    let low = S::u8s::block_splat(u8x16::from_slice(simd, low));
+    let high = S::u8s::block_splat(u8x16::from_slice(simd, high));
+    low.swizzle_dyn_within_blocks(bytes & 15) & high.swizzle_dyn_within_blocks(bytes >> 4)
+}
+
+/// What `kinds` and `groups` give for each ASCII character. Where a vector has 64 bytes, one
+/// instruction looks them up in two vectors, which is much quicker than working them out.
+struct Tables<S: Simd> {
+    kinds: [S::u8s; 2],
+    groups: [[S::u8s; 2]; FINGERPRINT],
+}
+
+impl<S: Simd> Tables<S> {
+    #[inline(always)]
+    fn new(simd: S, fingerprints: &Fingerprints) -> Self {
+        let none = S::u8s::splat(simd, 0);
+        let mut tables = Self { kinds: [none; 2], groups: [[none; 2]; FINGERPRINT] };
+        for half in 0..2 {
+            let bytes = S::u8s::from_fn(simd, |at| (half * 64 + at) as u8);
+            for (bit, kind) in kinds::<S>(bytes).into_iter().enumerate() {
+                tables.kinds[half] |= kind.select(S::u8s::splat(simd, 1 << bit), none);
+            }
+            for (table, fingerprint) in tables.groups.iter_mut().zip(fingerprints) {
+                table[half] = groups(simd, bytes, fingerprint);
+            }
+        }
+        tables
     }
-    [
-        alphanumeric.to_bitmask(),
-        base64.to_bitmask(),
-        token.to_bitmask(),
-        (!lively).to_bitmask(),
-        escape.to_bitmask(),
-        groups.simd_ne(0).to_bitmask(),
-    ]
 }
 
 /// Keeps the bits of `here` at which `length` set bits start. `length` is a power of two.
@@ -202,4 +260,21 @@ fn list<S: Simd>(
         kept += usize::from(test(place as usize));
     }
     places[..kept].to_vec()
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::redact::keywords::FINGERPRINTS;
+
+    #[test]
+    fn the_widest_vectors_mark_what_the_narrowest_do() {
+        let text: Vec<u8> = (0..=255).flat_map(|byte| [b'k', b'e', b'y', byte, b'.']).collect();
+        let [widest, narrowest] = [Level::new(), Level::baseline()].map(|level| {
+            let mut room = Room::default();
+            dispatch!(level, simd => Sieve::fill(simd, &text, &FINGERPRINTS, &mut room));
+            room.marks
+        });
+        assert_eq!(widest, narrowest);
+    }
 }
