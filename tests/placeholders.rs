@@ -185,3 +185,31 @@ fn a_write_that_sent_only_gets_is_not_taken_to_have_failed() {
     rig.sh(&format!("{write}; {write}"));
     assert_eq!(web.requests().len(), 1);
 }
+
+#[test]
+fn too_many_or_too_long_headers_are_refused_both_ways() {
+    use crate::servers::{Answer, Server};
+    let server = Server::start(|request| {
+        let (count, length) = request.target[1..].split_once('/').unwrap_or(("0", "0"));
+        let value = "x".repeat(length.parse().unwrap());
+        (0..count.parse().unwrap()).fold(Answer::text(200, ""), |to, _| to.with("Note", &value))
+    });
+    let rig = Rig::new();
+    let tool = PROBE.replace("'TOKEN' }", "'TOKEN', placeholder = true }");
+    rig.registry(&format!("{SHELL}{tool}network = ['{}']", &server.url["http://".len()..]));
+    let send = |count: usize, length: usize| {
+        let headers = format!("seq -f 'Note: %0{length}g' {count}");
+        rig.run(&["probe", &format!("{headers} | curl -fsS -H @- {}", server.url)])
+    };
+    for (count, length) in [(210, 1), (14, 10_000)] {
+        send(count, length).says(22, "the request has over 200 headers or 128 KiB of them");
+    }
+    let get = |path: &str| rig.run(&["probe", &format!("curl -fsS {}/{path}", server.url)]);
+    get("$(printf %066000d 0)").says(22, "or a URL of 64 KiB");
+    assert!(server.requests().is_empty());
+    send(190, 600).ok();
+    for path in ["210/1", "14/10000"] {
+        get(path).says(22, "has over 200 headers or 128 KiB of them");
+    }
+    get("190/600").ok();
+}

@@ -14,8 +14,8 @@ use zeroize::Zeroizing;
 use super::gate::Gate;
 use super::looks::{is_base64, is_word, run, run_back};
 use super::parts::{self, Part, SHORTEST};
-use super::sieve::{self, Sieve};
-use super::{Findings, Sequel, decode};
+use super::sieve::Sieve;
+use super::{Findings, Sequel, decode, dump};
 use crate::credential::{Value, fields};
 
 /// Beyond this much of all values together, only the raw form is looked for, to bound memory.
@@ -59,23 +59,38 @@ impl Held {
         self.table = OnceLock::new();
     }
 
+    fn table(&self) -> &Table {
+        self.table.get_or_init(|| Table::new(&self.parts))
+    }
+
     pub(super) fn find(&self, text: &[u8], sieve: &Sieve, found: &mut Findings) {
         if self.parts.is_empty() {
             return;
         }
-        let table = self.table.get_or_init(|| Table::new(&self.parts));
-        table.scan(text, table.gate.eights(sieve), Pass::AsPrinted, |needle, at| {
-            let (range, missing) = needle.extent(text, at);
-            let name = &self.parts[needle.part].0;
-            if missing > 0 {
-                found.expect(
-                    text,
-                    range.end,
-                    Sequel::Held(Rest { name: name.clone(), missing, alphabet: needle.alphabet }),
-                );
-            }
-            found.add(range, name.clone());
-        });
+        let table = self.table();
+        let eights = sieve.places(table.gate.eights(sieve), |at| table.may_start(text, at));
+        table.scan(
+            text,
+            eights.into_iter().map(|at| at as usize),
+            Pass::AsPrinted,
+            |needle, at| {
+                let (range, missing) = needle.extent(text, at);
+                let name = &self.parts[needle.part].0;
+                if missing > 0 {
+                    found.expect(
+                        text,
+                        range.end,
+                        Sequel::Held(Rest {
+                            name: name.clone(),
+                            missing,
+                            alphabet: needle.alphabet,
+                        }),
+                    );
+                }
+                found.add(range, name.clone());
+            },
+        );
+        dump::find(text, sieve, self, found);
         let mut done = 0;
         for at in table.escapes(text, sieve) {
             if at < done {
@@ -84,24 +99,37 @@ impl Held {
             let start = memrchr(b'\n', &text[..at]).map_or(0, |newline| newline + 1);
             done = memchr(b'\n', &text[at..]).map_or(text.len(), |length| at + length);
             let (line, plain) = (&text[start..done], decode::unescaped(&text[start..done]));
-            table.scan(
-                &plain.text,
-                (0..plain.text.len()).step_by(8),
-                Pass::Unescaped,
-                |needle, at| {
-                    // What was not escaped has been found already, with its extent in the real text.
-                    if line[plain.original(at..at + needle.bytes.len())]
-                        != table.bytes[needle.bytes.clone()]
-                    {
-                        let range = plain.original(needle.extent(&plain.text, at).0);
-                        found.add(
-                            start + range.start..start + range.end,
-                            self.parts[needle.part].0.clone(),
-                        );
-                    }
-                },
-            );
+            table.scan(&plain.text, table.eights(&plain.text), Pass::Unescaped, |needle, at| {
+                // What was not escaped has been found already, with its extent in the real text.
+                if line[plain.original(at..at + needle.bytes.len())]
+                    != table.bytes[needle.bytes.clone()]
+                {
+                    let range = plain.original(needle.extent(&plain.text, at).0);
+                    found.add(
+                        start + range.start..start + range.end,
+                        self.parts[needle.part].0.clone(),
+                    );
+                }
+            });
         }
+    }
+
+    /// For each block in `bytes` that ends after `seen`, gives the value's name and place. That
+    /// reaches past the end if the value is cut off there.
+    pub(super) fn find_in(
+        &self,
+        bytes: &[u8],
+        seen: usize,
+        mut each: impl FnMut(&str, Range<usize>),
+    ) {
+        let table = self.table();
+        table.scan(bytes, table.eights(bytes), Pass::AsPrinted, |needle, at| {
+            if at + needle.bytes.len() > seen {
+                let (range, missing) = needle.extent(bytes, at);
+                let end = range.end + if range.end == bytes.len() { missing } else { 0 };
+                each(&self.parts[needle.part].0, range.start..end);
+            }
+        });
     }
 }
 
@@ -397,15 +425,20 @@ impl Table {
                 }
             }
         };
-        for at in eights {
-            // With no branch between the eight.
-            let window = text.get(at..).and_then(<[u8]>::first_chunk::<15>);
-            if window.is_none_or(|window| {
-                window.array_windows().fold(0, |any, key| any | self.used[slot(hash(*key))]) != 0
-            }) {
-                (at..text.len().min(at + 8)).for_each(&mut check);
-            }
-        }
+        eights.for_each(|at| (at..text.len().min(at + 8)).for_each(&mut check));
+    }
+
+    /// The places to try in a text that has not been through the sieve.
+    fn eights(&self, text: &[u8]) -> impl Iterator<Item = usize> {
+        (0..text.len()).step_by(8).filter(|&at| self.may_start(text, at))
+    }
+
+    /// Whether a key may start at one of the eight places from `at` on.
+    #[inline(always)]
+    fn may_start(&self, text: &[u8], at: usize) -> bool {
+        text.get(at..).and_then(<[u8]>::first_chunk::<15>).is_none_or(|window| {
+            window.array_windows().fold(0, |any, key| any | self.used[slot(hash(*key))]) != 0
+        })
     }
 
     /// The places, in order, where a character of a value might be escaped.
@@ -421,7 +454,12 @@ impl Table {
                     || matches!(unit, decode::Unit::Character('+'..='z'))
             }),
         };
-        let mut places: Vec<usize> = sieve::places(sieve.escape.iter().copied())
+        let may_escape = |at: usize| {
+            let (first, next) = (text[at], text.get(at + 1).copied().unwrap_or_default());
+            decode::may_escape(first, next) | (first == b'\\') & !next.is_ascii_alphanumeric()
+        };
+        let mut places: Vec<usize> = sieve
+            .places(sieve.escape.iter().copied(), may_escape)
             .into_iter()
             .map(|at| at as usize)
             .filter(is_escape)

@@ -1,5 +1,9 @@
 //! What a piece of text looks like: random, a placeholder, a common word.
 
+use base64::Engine;
+use base64::engine::general_purpose::STANDARD;
+use zeroize::Zeroizing;
+
 /// How many bytes at the start of `text` pass `test`.
 pub fn run(text: &[u8], test: impl Fn(u8) -> bool) -> usize {
     text.iter().position(|&byte| !test(byte)).unwrap_or(text.len())
@@ -23,16 +27,45 @@ pub fn behind(text: &[u8], at: usize, most: usize) -> &[u8] {
 }
 
 pub fn contains(text: &[u8], part: &str) -> bool {
-    text.windows(part.len()).any(|window| window.eq_ignore_ascii_case(part.as_bytes()))
+    let part = part.as_bytes();
+    let is_part =
+        |window: &[u8]| window[0] | 0x20 == part[0] | 0x20 && window.eq_ignore_ascii_case(part);
+    text.windows(part.len()).any(is_part)
 }
 
 /// Whether `word` is one of the words in `list`, in any case.
+#[inline(always)]
 pub fn is_among(word: &[u8], list: &[&str]) -> bool {
     list.iter().any(|listed| word.eq_ignore_ascii_case(listed.as_bytes()))
 }
 
+/// Asked with one look-up, where comparisons would branch on every byte.
+pub struct ByteSet([bool; 256]);
+
+impl ByteSet {
+    pub const fn of(bytes: &[u8]) -> Self {
+        Self([false; 256]).and(bytes)
+    }
+
+    pub const fn and_alphanumeric(self) -> Self {
+        self.and(b"0123456789ABCDEFGHIJKLMNOPQRSTUVWXYZabcdefghijklmnopqrstuvwxyz")
+    }
+
+    const fn and(mut self, mut bytes: &[u8]) -> Self {
+        while let [byte, rest @ ..] = bytes {
+            (self.0[*byte as usize], bytes) = (true, rest);
+        }
+        self
+    }
+
+    pub fn has(&self, byte: u8) -> bool {
+        self.0[usize::from(byte)]
+    }
+}
+
 pub fn is_word(byte: u8) -> bool {
-    byte.is_ascii_alphanumeric() || byte == b'_' || byte == b'-'
+    static WORD: ByteSet = ByteSet::of(b"_-").and_alphanumeric();
+    WORD.has(byte)
 }
 
 pub fn is_base64(byte: u8) -> bool {
@@ -239,6 +272,14 @@ pub fn is_phrase(text: &[u8]) -> bool {
             && !GRAMMAR.split(' ').any(|listed| listed.as_bytes() == word)
     };
     words.clone().nth(3).is_some() && words.all(is_plain)
+}
+
+/// The `user:password` of which `text` is the base64.
+pub fn login(text: &[u8]) -> Option<Zeroizing<Vec<u8>>> {
+    let login = Zeroizing::new(STANDARD.decode(text).ok()?);
+    let user = run(&login, |byte| is_word(byte) || b".@$+".contains(&byte));
+    let is_text = login.iter().all(|byte| byte.is_ascii_graphic() || byte.is_ascii_whitespace());
+    (user > 0 && login.get(user) == Some(&b':') && is_text).then_some(login)
 }
 
 pub fn is_path_or_url(text: &[u8]) -> bool {

@@ -3,8 +3,10 @@
 //! Marks are bits, 64 to a word and the first byte lowest. They depend on the text alone, never on
 //! a held value. The widest instructions that the processor has are chosen at run time.
 
+use std::cell::RefCell;
+
 use fearless_simd::prelude::*;
-use fearless_simd::{Level, dispatch, u8x16, u8x32};
+use fearless_simd::{Level, dispatch, u8x16};
 
 /// How many bytes at the start of a keyword are compared.
 pub const FINGERPRINT: usize = 4;
@@ -14,33 +16,65 @@ pub const FINGERPRINT: usize = 4;
 pub type Fingerprints = [[[u8; 16]; 2]; FINGERPRINT];
 
 /// Each list ends with a word that has no bit set, so that every word of the text has a next one.
-pub struct Sieve {
-    pub alphanumeric: Vec<u64>,
+pub struct Sieve<'a> {
+    pub alphanumeric: &'a [u64],
     /// Those and `+ /`.
-    pub base64: Vec<u64>,
+    pub base64: &'a [u64],
     /// Those and `$ , - . : _ ~`.
-    pub token: Vec<u64>,
+    pub token: &'a [u64],
     /// All but digits and capitals.
-    pub calm: Vec<u64>,
+    pub calm: &'a [u64],
     /// `%`, `&` and `\`.
-    pub escape: Vec<u64>,
+    pub escape: &'a [u64],
     /// Where a keyword may start.
-    pub keyword: Vec<u64>,
+    pub keyword: &'a [u64],
+    lists: RefCell<&'a mut Lists>,
+}
+
+/// A sieve's memory, kept from text to text: to get it and zero it anew would cost much.
+#[derive(Default)]
+pub struct Room {
+    marks: Vec<u64>,
+    lists: Lists,
+}
+
+#[derive(Default)]
+struct Lists {
+    words: Vec<u64>,
+    places: Vec<u32>,
+}
+
+/// The first `length` of `room`, with whatever was left there.
+fn take<T: Clone + Default>(room: &mut Vec<T>, length: usize) -> &mut [T] {
+    room.resize(length.max(room.len()), T::default());
+    &mut room[..length]
 }
 
 /// A word's bytes, and those that a fingerprint at its end takes in.
 type Block = [u8; 64 + FINGERPRINT - 1];
 
-impl Sieve {
-    pub fn new(text: &[u8], fingerprints: &Fingerprints) -> Self {
-        dispatch!(Level::new(), simd => Self::fill(simd, text, fingerprints))
+impl<'a> Sieve<'a> {
+    pub fn new(text: &[u8], fingerprints: &Fingerprints, room: &'a mut Room) -> Self {
+        dispatch!(Level::new(), simd => Self::fill(simd, text, fingerprints, room))
     }
 
     #[inline(always)]
-    fn fill<S: Simd>(simd: S, text: &[u8], fingerprints: &Fingerprints) -> Self {
+    fn fill<S: Simd>(
+        simd: S,
+        text: &[u8],
+        fingerprints: &Fingerprints,
+        room: &'a mut Room,
+    ) -> Self {
         let words = text.len().div_ceil(64);
-        let mut lists: [Vec<u64>; 6] = std::array::from_fn(|_| vec![0; words + 1]);
+        let mut rest = take(&mut room.marks, 6 * (words + 1));
+        let mut lists = [(); 6].map(|()| {
+            let list;
+            (list, rest) = std::mem::take(&mut rest).split_at_mut(words + 1);
+            list[words] = 0;
+            list
+        });
         let mut slices = lists.each_mut().map(|list| &mut list[..words]);
+        let tables = Tables::new(simd, fingerprints);
         let mut padded: Block;
         for index in 0..words {
             let rest = &text[index * 64..];
@@ -52,44 +86,126 @@ impl Sieve {
                     &padded
                 }
             };
-            let low = marks(simd, block, fingerprints);
-            let high = marks(simd, &block[32..], fingerprints);
-            for (kind, list) in slices.iter_mut().enumerate() {
-                list[index] = low[kind] | high[kind] << 32;
+            let mut word = [0; 6];
+            for at in (0..64).step_by(S::u8s::LEN) {
+                for (all, part) in
+                    word.iter_mut().zip(marks(simd, &block[at..], fingerprints, &tables))
+                {
+                    *all |= part << at;
+                }
+            }
+            for (list, marks) in slices.iter_mut().zip(word) {
+                list[index] = marks;
             }
         }
         let [alphanumeric, base64, token, calm, escape, keyword] = lists;
-        Self { alphanumeric, base64, token, calm, escape, keyword }
+        Self {
+            alphanumeric,
+            base64,
+            token,
+            calm,
+            escape,
+            keyword,
+            lists: RefCell::new(&mut room.lists),
+        }
+    }
+
+    /// The places of the set bits that pass `test`, in order.
+    ///
+    /// A branch that the processor cannot predict costs more than sifting 64 bytes. So `test` should
+    /// have none, and there is none here for a word or a place: four are written at once, set or not.
+    #[inline(always)]
+    pub fn places(
+        &self,
+        words: impl Iterator<Item = u64>,
+        test: impl Fn(usize) -> bool,
+    ) -> Vec<u32> {
+        dispatch!(Level::new(), simd => list(simd, words, test, &mut self.lists.borrow_mut()))
     }
 }
 
-/// The marks of the first 32 bytes, in the order of the sieve's fields.
+/// The marks of the first vector of bytes, in the order of the sieve's fields.
 #[inline(always)]
-fn marks<S: Simd>(simd: S, text: &[u8], fingerprints: &Fingerprints) -> [u64; 6] {
-    let bytes = u8x32::from_slice(simd, &text[..32]);
+fn marks<S: Simd>(
+    simd: S,
+    text: &[u8],
+    fingerprints: &Fingerprints,
+    tables: &Tables<S>,
+) -> [u64; 6] {
+    let bytes = |offset: usize| S::u8s::from_slice(simd, &text[offset..][..S::u8s::LEN]);
+    let is_wide = S::u8s::LEN == 64;
+    // 127 stands for all that is not ASCII.
+    let look_up =
+        |[low, high]: [S::u8s; 2], bytes: S::u8s| low.concat_swizzle_dyn(high, bytes.min(127));
+    let [alphanumeric, base64, token, calm, escape] = match is_wide {
+        true => {
+            let kinds = look_up(tables.kinds, bytes(0));
+            [1, 2, 4, 8, 16].map(
+                #[inline(always)]
+                |bit| (kinds & bit).simd_ne(0),
+            )
+        }
+        false => kinds::<S>(bytes(0)),
+    };
+    let mut all = S::u8s::splat(simd, !0);
+    for (offset, fingerprint) in fingerprints.iter().enumerate() {
+        all &= match is_wide {
+            true => look_up(tables.groups[offset], bytes(offset)),
+            false => groups(simd, bytes(offset), fingerprint),
+        };
+    }
+    [
+        alphanumeric.to_bitmask(),
+        base64.to_bitmask(),
+        token.to_bitmask(),
+        calm.to_bitmask(),
+        escape.to_bitmask(),
+        all.simd_ne(0).to_bitmask(),
+    ]
+}
+
+#[inline(always)]
+fn kinds<S: Simd>(bytes: S::u8s) -> [S::mask8s; 5] {
     let lively = (bytes - b'0').simd_le(9) | (bytes - b'A').simd_le(25);
     let alphanumeric = lively | (bytes - b'a').simd_le(25);
     let base64 = alphanumeric | bytes.simd_eq(b'+') | bytes.simd_eq(b'/');
     let punctuation = (bytes - b'+').simd_le(b':' - b'+') | bytes.simd_eq(b'_');
     let token = alphanumeric | punctuation | bytes.simd_eq(b'~') | bytes.simd_eq(b'$');
     let escape = bytes.simd_eq(b'%') | bytes.simd_eq(b'&') | bytes.simd_eq(b'\\');
+    [alphanumeric, base64, token, !lively, escape]
+}
 
-    let mut groups = u8x32::splat(simd, !0);
-    for (offset, [low, high]) in fingerprints.iter().enumerate() {
-        let bytes = u8x32::from_slice(simd, &text[offset..offset + 32]);
-        let low = u8x32::block_splat(u8x16::from_slice(simd, low));
-        let high = u8x32::block_splat(u8x16::from_slice(simd, high));
-        groups &= low.swizzle_dyn_within_blocks(bytes & 15);
-        groups &= high.swizzle_dyn_within_blocks(bytes >> 4);
+/// For each byte, the groups of keywords that allow it.
+#[inline(always)]
+fn groups<S: Simd>(simd: S, bytes: S::u8s, [low, high]: &[[u8; 16]; 2]) -> S::u8s {
+    let low = S::u8s::block_splat(u8x16::from_slice(simd, low));
+    let high = S::u8s::block_splat(u8x16::from_slice(simd, high));
+    low.swizzle_dyn_within_blocks(bytes & 15) & high.swizzle_dyn_within_blocks(bytes >> 4)
+}
+
+/// What `kinds` and `groups` give for each ASCII character. Where a vector has 64 bytes, one
+/// instruction looks them up in two vectors, which is much quicker than working them out.
+struct Tables<S: Simd> {
+    kinds: [S::u8s; 2],
+    groups: [[S::u8s; 2]; FINGERPRINT],
+}
+
+impl<S: Simd> Tables<S> {
+    #[inline(always)]
+    fn new(simd: S, fingerprints: &Fingerprints) -> Self {
+        let none = S::u8s::splat(simd, 0);
+        let mut tables = Self { kinds: [none; 2], groups: [[none; 2]; FINGERPRINT] };
+        for half in 0..2 {
+            let bytes = S::u8s::from_fn(simd, |at| (half * 64 + at) as u8);
+            for (bit, kind) in kinds::<S>(bytes).into_iter().enumerate() {
+                tables.kinds[half] |= kind.select(S::u8s::splat(simd, 1 << bit), none);
+            }
+            for (table, fingerprint) in tables.groups.iter_mut().zip(fingerprints) {
+                table[half] = groups(simd, bytes, fingerprint);
+            }
+        }
+        tables
     }
-    [
-        alphanumeric.to_bitmask(),
-        base64.to_bitmask(),
-        token.to_bitmask(),
-        (!lively).to_bitmask(),
-        escape.to_bitmask(),
-        groups.simd_ne(0).to_bitmask(),
-    ]
 }
 
 /// Keeps the bits of `here` at which `length` set bits start. `length` is a power of two.
@@ -102,43 +218,63 @@ pub fn starts_run(&[mut here, mut next]: &[u64; 2], length: u32) -> u64 {
     here
 }
 
-/// The places of the set bits, in order.
-///
-/// A loop over each word's bits would end at a branch that the processor cannot predict, and that
-/// costs more than the sieve itself. So four places are written at once, set or not.
 #[inline(always)]
-pub fn places(words: impl Iterator<Item = u64>) -> Vec<u32> {
-    dispatch!(Level::new(), _ => list(words))
-}
-
-#[inline(always)]
-fn list(words: impl Iterator<Item = u64>) -> Vec<u32> {
-    // Each of these loops is simple enough to be vectorised, or has no branch.
-    let mut all = vec![0; words.size_hint().0];
+fn list<S: Simd>(
+    simd: S,
+    words: impl Iterator<Item = u64>,
+    test: impl Fn(usize) -> bool,
+    lists: &mut Lists,
+) -> Vec<u32> {
+    let count = words.size_hint().0;
+    let (all, mut total) = (take(&mut lists.words, count.next_multiple_of(64)), 0);
+    all[count..].fill(0);
     for (slot, word) in all.iter_mut().zip(words) {
         *slot = word;
-    }
-    let (mut filled, mut count) = (vec![0; all.len()], 0);
-    for (index, &word) in all.iter().enumerate() {
-        filled[count] = index as u32;
-        count += usize::from(word != 0);
-    }
-    let mut total = 0;
-    for word in &all {
         total += word.count_ones() as usize;
     }
-    let (mut places, mut length) = (vec![0; total + 4], 0);
-    for &index in &filled[..count] {
-        let (mut word, mut at) = (all[index as usize], length);
-        length += word.count_ones() as usize;
-        while word != 0 {
-            for place in &mut places[at..at + 4] {
-                *place = index * 64 + word.trailing_zeros();
-                word &= word.wrapping_sub(1);
+    let (places, mut length) = (take(&mut lists.places, total + 4), 0);
+    for (first, words) in (0..).step_by(64).zip(all.as_chunks::<64>().0) {
+        let mut filled = 0;
+        for at in (0..64).step_by(S::u64s::LEN) {
+            let some = S::u64s::from_slice(simd, &words[at..][..S::u64s::LEN]);
+            filled |= some.simd_ne(0).to_bitmask() << at;
+        }
+        while filled != 0 {
+            let index = filled.trailing_zeros();
+            filled &= filled - 1;
+            let (mut word, mut at) = (words[index as usize], length);
+            length += word.count_ones() as usize;
+            while word != 0 {
+                for place in &mut places[at..at + 4] {
+                    *place = (first + index) * 64 + word.trailing_zeros();
+                    word &= word.wrapping_sub(1);
+                }
+                at += 4;
             }
-            at += 4;
         }
     }
-    places.truncate(total);
-    places
+    let mut kept = 0;
+    for index in 0..total {
+        let place = places[index];
+        places[kept] = place;
+        kept += usize::from(test(place as usize));
+    }
+    places[..kept].to_vec()
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::redact::keywords::FINGERPRINTS;
+
+    #[test]
+    fn the_widest_vectors_mark_what_the_narrowest_do() {
+        let text: Vec<u8> = (0..=255).flat_map(|byte| [b'k', b'e', b'y', byte, b'.']).collect();
+        let [widest, narrowest] = [Level::new(), Level::baseline()].map(|level| {
+            let mut room = Room::default();
+            dispatch!(level, simd => Sieve::fill(simd, &text, &FINGERPRINTS, &mut room));
+            room.marks
+        });
+        assert_eq!(widest, narrowest);
+    }
 }
