@@ -18,7 +18,7 @@ use read_only::{ReadOnly, Verdict};
 const MADE_UP: Ipv4Addr = Ipv4Addr::new(127, 128, 0, 1);
 
 /// What `hosts` is made from.
-#[derive(serde::Deserialize)]
+#[derive(serde::Deserialize, schemars::JsonSchema)]
 enum OneOrList<T> {
     One(T),
     List(Vec<T>),
