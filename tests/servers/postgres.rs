@@ -10,8 +10,9 @@ use tokio::net::TcpSocket;
 use super::reserve_port;
 use crate::rig::*;
 
-/// PostgreSQL refuses to be root, so it gets another id in a namespace of its own.
-const PROGRAMS: &str = "cd ..; bin=$(ls -d /usr/lib/postgresql/*/bin | tail -1); as='unshare --map-user=1 --map-group=1'";
+/// PostgreSQL refuses to be root, so root's gets another id in a namespace of its own.
+const PROGRAMS: &str = "cd ..; bin=$(ls -d /usr/lib/postgresql/*/bin | tail -1); as=
+    ((EUID)) || as='unshare --map-user=1 --map-group=1'";
 
 pub struct Postgres {
     /// The server's own machine. Its canary is the password.
