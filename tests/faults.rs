@@ -55,7 +55,8 @@ fn a_read_only_state_folder_is_named_with_the_fix() {
     for before in ["", "$0 run true;"] {
         let rig = Rig::with_post("");
         let string = format!(
-            "{before} mount -o remount,ro ../state; $0 -c 'touch ran' || $0 run post x --confirm"
+            "{before} mount -o remount,bind,ro ../state || exit
+             $0 -c 'touch ran' || $0 run post x --confirm"
         );
         with_state_mounted(&rig, &string).says(125, "WARDSH_STATE");
         assert!(rig.effects().is_empty() && !rig.workspace.join("ran").exists());
