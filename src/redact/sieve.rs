@@ -145,7 +145,7 @@ fn marks<S: Simd>(
                 |bit| (kinds & bit).simd_ne(0),
             )
         }
-        false => kinds::<S>(bytes(0)),
+        false => kinds(simd, bytes(0)),
     };
     let mut all = S::u8s::splat(simd, !0);
     for (offset, fingerprint) in fingerprints.iter().enumerate() {
@@ -164,18 +164,42 @@ fn marks<S: Simd>(
     ]
 }
 
+/// The characters of a token, in groups as `groups` takes them. A group must hold every mixture of
+/// its characters' low and high four bits.
+const CHARACTERS: [[u8; 16]; 2] = {
+    let groups: [&[u8]; 8] = [
+        b"0123456789",
+        b"ABCDEFGHIJKLMNOabcdefghijklmno",
+        b"PQRSTUVWXYZpqrstuvwxyz",
+        b"+/",
+        b"$,-.",
+        b":",
+        b"_",
+        b"~",
+    ];
+    let (mut halves, mut group) = ([[0; 16]; 2], 0);
+    while group < groups.len() {
+        let mut bytes = groups[group];
+        while let [byte, rest @ ..] = bytes {
+            halves[0][*byte as usize & 15] |= 1 << group;
+            halves[1][*byte as usize >> 4] |= 1 << group;
+            bytes = rest;
+        }
+        group += 1;
+    }
+    halves
+};
+
 #[inline(always)]
-fn kinds<S: Simd>(bytes: S::u8s) -> [S::mask8s; 5] {
-    let lively = (bytes - b'0').simd_le(9) | (bytes - b'A').simd_le(25);
-    let alphanumeric = lively | (bytes - b'a').simd_le(25);
-    let base64 = alphanumeric | bytes.simd_eq(b'+') | bytes.simd_eq(b'/');
-    let punctuation = (bytes - b'+').simd_le(b':' - b'+') | bytes.simd_eq(b'_');
-    let token = alphanumeric | punctuation | bytes.simd_eq(b'~') | bytes.simd_eq(b'$');
+fn kinds<S: Simd>(simd: S, bytes: S::u8s) -> [S::mask8s; 5] {
+    let groups = groups(simd, bytes, &CHARACTERS);
+    let (alphanumeric, base64) = ((groups & 0b111).simd_ne(0), (groups & 0b1111).simd_ne(0));
+    let calm = !(alphanumeric & bytes.simd_le(b'Z'));
     let escape = bytes.simd_eq(b'%') | bytes.simd_eq(b'&') | bytes.simd_eq(b'\\');
-    [alphanumeric, base64, token, !lively, escape]
+    [alphanumeric, base64, groups.simd_ne(0), calm, escape]
 }
 
-/// For each byte, the groups of keywords that allow it.
+/// For each byte, the groups that allow it.
 #[inline(always)]
 fn groups<S: Simd>(simd: S, bytes: S::u8s, [low, high]: &[[u8; 16]; 2]) -> S::u8s {
     let low = S::u8s::block_splat(u8x16::from_slice(simd, low));
@@ -197,7 +221,7 @@ impl<S: Simd> Tables<S> {
         let mut tables = Self { kinds: [none; 2], groups: [[none; 2]; FINGERPRINT] };
         for half in 0..2 {
             let bytes = S::u8s::from_fn(simd, |at| (half * 64 + at) as u8);
-            for (bit, kind) in kinds::<S>(bytes).into_iter().enumerate() {
+            for (bit, kind) in kinds(simd, bytes).into_iter().enumerate() {
                 tables.kinds[half] |= kind.select(S::u8s::splat(simd, 1 << bit), none);
             }
             for (table, fingerprint) in tables.groups.iter_mut().zip(fingerprints) {
@@ -253,19 +277,38 @@ fn list<S: Simd>(
             }
         }
     }
-    let mut kept = 0;
-    for index in 0..total {
-        let place = places[index];
-        places[kept] = place;
-        kept += usize::from(test(place as usize));
+    // Nothing is stored between the tests, or each would wait to learn where the last one wrote.
+    let mut kept = Vec::new();
+    for some in places[..total].chunks(64) {
+        let mut passed =
+            some.iter().rfold(0, |all, &place| all << 1 | u64::from(test(place as usize)));
+        while passed != 0 {
+            kept.push(some[passed.trailing_zeros() as usize]);
+            passed &= passed - 1;
+        }
     }
-    places[..kept].to_vec()
+    kept
 }
 
 #[cfg(test)]
 mod tests {
     use super::*;
     use crate::redact::keywords::FINGERPRINTS;
+
+    #[test]
+    fn each_byte_is_marked_as_the_fields_say() {
+        let (text, mut room): (Vec<u8>, _) = ((0..=255).collect(), Room::default());
+        let sieve = Sieve::new(&text, &FINGERPRINTS, &mut room);
+        for byte in text {
+            let has = |marks: &[u64]| marks[byte as usize / 64] >> (byte % 64) & 1 == 1;
+            let is_letter_or = |more: &[u8]| byte.is_ascii_alphanumeric() || more.contains(&byte);
+            assert_eq!(has(sieve.alphanumeric), is_letter_or(b""), "{byte}");
+            assert_eq!(has(sieve.base64), is_letter_or(b"+/"), "{byte}");
+            assert_eq!(has(sieve.token), is_letter_or(b"+/$,-.:_~"), "{byte}");
+            assert_eq!(has(sieve.calm), !is_letter_or(b"") || byte.is_ascii_lowercase(), "{byte}");
+            assert_eq!(has(sieve.escape), b"%&\\".contains(&byte), "{byte}");
+        }
+    }
 
     #[test]
     fn the_widest_vectors_mark_what_the_narrowest_do() {
