@@ -102,6 +102,26 @@ fn a_secret_file_that_appears_is_hidden_from_the_next_call_on() {
 }
 
 #[test]
+fn a_working_directory_that_has_become_secret_is_not_entered() {
+    let (rig, secret) = (Rig::with("[paths]\nsecret = ['vault/']"), random());
+    let mut mcp = connect(&rig);
+    // The many folders make the survey take longer than bash's start.
+    mcp.sh("mkdir vault {1..3000}; cd vault");
+    rig.write("vault/key", &secret);
+    let said = mcp.sh("rev < key");
+    assert!(said.contains("key: ") && !said.contains(&reversed(&secret)), "{said}");
+}
+
+#[test]
+fn a_command_runs_on_after_the_first_working_directory_is_gone() {
+    let rig = Rig::new();
+    rig.outside("git init -q; mkdir first").ok();
+    let mut mcp = Mcp::start(rig.command(&["mcp"]).current_dir(rig.workspace.join("first")));
+    mcp.sh("cd ..; rmdir first");
+    assert_eq!(mcp.sh("pwd; cat"), format!("{}\n", rig.workspace.display()));
+}
+
+#[test]
 fn calls_run_side_by_side() {
     let rig = Rig::new();
     let mut mcp = connect(&rig);

@@ -1,7 +1,7 @@
 //! What is secret or guarded at one moment. A supervisor that lasts takes a new survey for each call.
 
 use std::path::{Path, PathBuf};
-use std::sync::{Arc, PoisonError};
+use std::sync::{Arc, Mutex, PoisonError};
 
 use super::guards::Guards;
 use super::route::Route;
@@ -50,6 +50,9 @@ impl Policy {
     }
 
     pub fn survey_again(&self) -> Result<()> {
+        // One at a time, so that an older survey never replaces a newer.
+        static TURN: Mutex<()> = Mutex::new(());
+        let _turn = TURN.lock();
         let secrets = Survey::secrets(&self.registry, &self.workspace, &self.state);
         let survey = Survey::take(secrets, &self.workspace, &self.view, &self.own)?;
         *self.survey.lock().unwrap_or_else(PoisonError::into_inner) = survey;

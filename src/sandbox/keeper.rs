@@ -6,7 +6,7 @@
 use std::ffi::{CString, OsString};
 use std::fs::File;
 use std::io::{self, Read, Write};
-use std::os::fd::{AsFd, AsRawFd, OwnedFd};
+use std::os::fd::{AsFd, AsRawFd, BorrowedFd, OwnedFd};
 use std::os::unix::ffi::{OsStrExt, OsStringExt};
 use std::os::unix::fs::FileExt;
 use std::os::unix::process::ExitStatusExt;
@@ -28,25 +28,36 @@ use super::{sys, tree};
 /// wardsh is the keeper when it is started under this name, with the path of bash.
 pub const NAME: &str = "wardsh-session";
 
+const GONE: &str =
+    "wardsh: the working directory is gone, so this runs where the first command did";
+
 /// The supervisor's end of one command. Dropping it while the command runs ends its processes.
 pub struct Command {
     socket: AsyncFd<OwnedFd>,
+    /// bash waits for a line from here.
+    gate: io::PipeWriter,
     has_ended: AtomicBool,
 }
 
 impl Command {
+    /// Starts bash, which runs nothing until `release`.
     pub fn start(
         keeper: &OwnedFd,
         text: &[u8],
         [stdout, stderr]: [OwnedFd; 2],
     ) -> io::Result<Self> {
         let ((ours, theirs), text) = (descriptors::pair()?, in_memory(text)?);
+        let (stdin, gate) = io::pipe()?;
         descriptors::send(
             keeper.as_fd(),
             &[0],
-            &[theirs.as_fd(), text.as_fd(), stdout.as_fd(), stderr.as_fd()],
+            &[theirs.as_fd(), text.as_fd(), stdin.as_fd(), stdout.as_fd(), stderr.as_fd()],
         )?;
-        Ok(Self { socket: descriptors::awaitable(ours)?, has_ended: false.into() })
+        Ok(Self { socket: descriptors::awaitable(ours)?, gate, has_ended: false.into() })
+    }
+
+    pub fn release(&self) {
+        let _ = (&self.gate).write(b"\n");
     }
 
     /// Signals every process that the command started.
@@ -82,6 +93,7 @@ struct State {
 
 struct Keeper {
     bash: CString,
+    first_cwd: Vec<u8>,
     state: Mutex<State>,
 }
 
@@ -98,18 +110,26 @@ pub fn run(bash: OsString) -> io::Result<()> {
         cwd: std::env::current_dir()?.into_os_string().into_vec(),
         exports: std::env::vars_os().flat_map(export).collect(),
     };
-    let keeper =
-        Arc::new(Keeper { bash: CString::new(bash.into_vec())?, state: Mutex::new(state) });
+    let (bash, first_cwd) = (CString::new(bash.into_vec())?, state.cwd.clone());
+    let keeper = Arc::new(Keeper { bash, first_cwd, state: Mutex::new(state) });
+    // bash would complain at each start once that folder is gone.
+    std::env::set_current_dir("/")?;
     let requests = io::stdin().as_fd().try_clone_to_owned()?;
     rustix::stdio::dup2_stdin(File::open("/dev/null")?)?;
     loop {
         let (1.., fds) = descriptors::wait_for(&requests, &mut [0])? else { return Ok(()) };
-        let Ok([socket, text, stdout, stderr]) = <[OwnedFd; 4]>::try_from(fds) else { continue };
+        let Ok([socket, text, stdin, stdout, stderr]) = <[OwnedFd; 5]>::try_from(fds) else {
+            continue;
+        };
         let keeper = keeper.clone();
         // Without a thread the socket closes, and the supervisor hears of it.
         let _ = std::thread::Builder::new().spawn(move || {
             let mut complaints = File::from(stderr);
-            let status = keeper.serve(&socket, text.into(), [stdout.as_fd(), complaints.as_fd()]);
+            let status = keeper.serve(
+                &socket,
+                text.into(),
+                [stdin.as_fd(), stdout.as_fd(), complaints.as_fd()],
+            );
             let status = status.unwrap_or_else(|cause| {
                 let _ = writeln!(complaints, "wardsh: cannot start bash: {cause}");
                 125 << 8
@@ -127,23 +147,13 @@ impl Keeper {
     }
 
     /// Returns the wait status.
-    fn serve(
-        &self,
-        socket: &OwnedFd,
-        mut text: File,
-        streams: [std::os::fd::BorrowedFd; 2],
-    ) -> io::Result<i32> {
+    fn serve(&self, socket: &OwnedFd, mut text: File, streams: [BorrowedFd; 3]) -> io::Result<i32> {
         let path = |file: &File| format!("/proc/{}/fd/{}", std::process::id(), file.as_raw_fd());
         let mut command = Vec::new();
         if text.read_to_end(&mut command)? > MAX_ARGUMENT {
             command = format!(". {}", path(&text)).into();
         }
-        let State { mut cwd, exports } = self.state().clone();
-        if !std::path::Path::new(std::ffi::OsStr::from_bytes(&cwd)).join(".").is_dir() {
-            cwd = std::env::current_dir()?.into_os_string().into_vec();
-            self.state().cwd = cwd.clone();
-            rustix::io::write(streams[1], b"wardsh: the working directory is gone, so this runs where the first command did\n")?;
-        }
+        let State { cwd, exports } = self.state().clone();
 
         // bash reads this file first. It notes the state there now, and again as it exits.
         let notes = in_memory(b"")?;
@@ -151,12 +161,19 @@ impl Keeper {
             r#"{{ builtin printf "%s\0" "$PWD"; builtin export -p; builtin printf "\0"; }} >>{}"#,
             path(&notes)
         );
-        let finish = format!("\n{note}\ntrap '{{ set +xe; {note}; }} 2>/dev/null' EXIT\n");
+        let finish =
+            format!("\nPWD=$1; shift\n{note}\ntrap '{{ set +xe; {note}; }} 2>/dev/null' EXIT\n");
+        // It enters the folder only once it is released, since that may have become secret.
         let script = [
-            b"unset BASH_ENV HOME; export -n SHELL; { :\n",
-            &exports[..],
-            b"} 2>/dev/null\nPWD=",
-            &quoted(&cwd),
+            b"read -r _ || exit; exec </dev/null; cd ",
+            &quoted(&cwd)[..],
+            b" 2>/dev/null || { echo ",
+            &quoted(GONE.as_bytes()),
+            b" >&2; cd ",
+            &quoted(&self.first_cwd),
+            b" || exit 125; }\nset -- \"$PWD\"; unset BASH_ENV HOME OLDPWD; export -n SHELL; { :\n",
+            &exports,
+            b"} 2>/dev/null",
             finish.as_bytes(),
         ]
         .concat();
@@ -166,9 +183,8 @@ impl Keeper {
             format!("BASH_ENV={}", path(&notes)).into(),
             b"HOME=/".to_vec(),
             [b"SHELL=", self.bash.as_bytes()].concat(),
-            [b"PWD=", &cwd[..]].concat(),
         ];
-        let bash = self.spawn([b"bash".to_vec(), b"-c".to_vec(), command], env, cwd, streams)?;
+        let bash = self.spawn([b"bash".to_vec(), b"-c".to_vec(), command], env, streams)?;
         let status = attend(bash, socket)?;
 
         let mut noted = Vec::new();
@@ -176,14 +192,13 @@ impl Keeper {
         let noted: Vec<_> =
             noted.get(script.len()..).unwrap_or_default().split(|&byte| byte == 0).collect();
         // A command that changed nothing must not undo what another did meanwhile.
-        if let [old_cwd, old_exports, cwd, exports, _] = noted[..] {
+        if let [_, old_exports, last_cwd, exports, _] = noted[..] {
             let state = &mut *self.state();
-            for (kept, old, new) in
-                [(&mut state.cwd, old_cwd, cwd), (&mut state.exports, old_exports, exports)]
-            {
-                if old != new {
-                    *kept = new.to_vec();
-                }
+            if last_cwd != cwd {
+                state.cwd = last_cwd.to_vec();
+            }
+            if exports != old_exports {
+                state.exports = exports.to_vec();
             }
         }
         Ok(status)
@@ -192,9 +207,8 @@ impl Keeper {
     fn spawn(
         &self,
         argv: [Vec<u8>; 3],
-        env: [Vec<u8>; 4],
-        cwd: Vec<u8>,
-        streams: [std::os::fd::BorrowedFd; 2],
+        env: [Vec<u8>; 3],
+        streams: [BorrowedFd; 3],
     ) -> io::Result<Pid> {
         let list = |strings: &[Vec<u8>]| {
             CStrings::new(strings.iter().map(|string| [&string[..], b"", b""]))
@@ -202,14 +216,14 @@ impl Keeper {
         let (argv, env) = list(&argv)
             .and_then(|argv| Ok((argv, list(&env)?)))
             .map_err(|failure| io::Error::other(failure.message))?;
-        let (argv, env, cwd) = (argv.pointers(), env.pointers(), CString::new(cwd)?);
+        let (argv, env) = (argv.pointers(), env.pointers());
         let become_bash = || {
             process::setsid()?;
             // Orphans stay below it, where a time-out finds them.
             process::set_child_subreaper(Some(Pid::INIT))?;
-            process::chdir(&*cwd)?;
-            rustix::stdio::dup2_stdout(streams[0])?;
-            rustix::stdio::dup2_stderr(streams[1])?;
+            rustix::stdio::dup2_stdin(streams[0])?;
+            rustix::stdio::dup2_stdout(streams[1])?;
+            rustix::stdio::dup2_stderr(streams[2])?;
             sys::default_signal_actions();
             // SAFETY: `pointers` gives such lists.
             unsafe { sys::execve(&self.bash, &argv, &env) }

@@ -6,13 +6,14 @@ use std::os::fd::OwnedFd;
 use std::path::PathBuf;
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 
-use super::launch::{self, Keep};
+use super::launch::{self, Keep, Pumps};
 use super::served::Served;
 use super::{Caller, End, Job, Outcome, Supervisor};
 use crate::credential::Injection;
 use crate::failure::{Cannot, Failure, Result};
 use crate::policy::{Call, Launch, Request};
-use crate::sandbox::{descriptors, keeper};
+use crate::sandbox::descriptors;
+use crate::sandbox::keeper::Command;
 
 /// Dropping it ends every process of its shell.
 pub struct Session {
@@ -63,11 +64,9 @@ impl Session {
                 "the command holds a NUL character, which bash cannot take",
             ));
         }
-        let (supervisor, shell) = (&self.supervisor, self.ready_shell(job).await?);
-        let (pumps, streams) =
-            supervisor.pumps(&shell.launch, Keep::Nothing, job).cannot("open a pipe")?;
-        let command = keeper::Command::start(&shell.keeper, text.as_bytes(), streams);
-        let command = command.cannot("reach the shell")?;
+        let (supervisor, (shell, pumps, command)) =
+            (&self.supervisor, self.start(text, job).await?);
+        command.release();
         let ended = async {
             let (status, cwd) = command.wait().await.ok_or_else(|| Failure::error(LOST))?;
             *self.cwd() = (cwd, true);
@@ -95,14 +94,25 @@ impl Session {
         end
     }
 
-    /// The shell, with every secret file that there is now hidden from it.
-    async fn ready_shell(&self, job: &mut Job) -> Result<Arc<Shell>> {
+    /// Readies `text` in the shell, and hides from that every secret file that there is now.
+    async fn start(&self, text: &str, job: &mut Job) -> Result<(Arc<Shell>, Pumps, Command)> {
         let (supervisor, mut current) = (&self.supervisor, self.shell.lock().await);
-        supervisor.survey_again()?;
-        if let Some(shell) = current.take() {
+        let start = |shell: &Arc<Shell>, job: &Job| {
+            let (pumps, streams) =
+                supervisor.pumps(&shell.launch, Keep::Nothing, job).cannot("open a pipe")?;
+            let command = Command::start(&shell.keeper, text.as_bytes(), streams);
+            Ok((shell.clone(), pumps, command.cannot("reach the shell")?))
+        };
+        // bash starts up during the survey.
+        let surveyor = supervisor.clone();
+        let survey = tokio::task::spawn_blocking(move || surveyor.survey_again());
+        let started = current.as_ref().map(|shell| start(shell, job));
+        survey.await.cannot("look for secret files")??;
+        if let Some((shell, started)) = current.as_ref().zip(started) {
             if shell.served.renew(&supervisor.policy).is_ok() {
-                return Ok(current.insert(shell).clone());
+                return started;
             }
+            *current = None;
             job.outcome.messages.push(LOST.into());
         }
         let (cwd, is_inside) = self.cwd().clone();
@@ -111,7 +121,7 @@ impl Session {
         let descriptors = vec![(0, its_stdin)];
         let served =
             supervisor.open(&launch, Injection::default(), descriptors, &job.record.scribe).await?;
-        Ok(current.insert(Arc::new(Shell { launch, served, keeper })).clone())
+        start(current.insert(Arc::new(Shell { launch, served, keeper })), job)
     }
 }
 
