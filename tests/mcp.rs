@@ -113,6 +113,21 @@ fn a_working_directory_that_has_become_secret_is_not_entered() {
 }
 
 #[test]
+fn the_folder_before_lasts_too_and_the_variable_pwd_moves_nothing() {
+    let rig = Rig::new();
+    let (mut mcp, top) = (connect(&rig), rig.workspace.display());
+    mcp.sh("mkdir a; cd a");
+    assert_eq!(mcp.sh("cd -"), format!("{top}\n"));
+    for change in ["cd a; unset PWD", "PWD=/tmp"] {
+        mcp.sh(change);
+        assert_eq!(mcp.sh("pwd"), format!("{top}/a\n"));
+    }
+    mcp.sh("rmdir ../a");
+    assert!(mcp.sh("exec pwd").contains("is gone"));
+    assert_eq!(mcp.sh("exec pwd"), format!("{top}\n"));
+}
+
+#[test]
 fn a_command_runs_on_after_the_first_working_directory_is_gone() {
     let rig = Rig::new();
     rig.outside("git init -q; mkdir first").ok();

@@ -158,7 +158,7 @@ impl Keeper {
         // bash reads this file first. It notes the state there now, and again as it exits.
         let notes = in_memory(b"")?;
         let note = format!(
-            r#"{{ builtin printf "%s\0" "$PWD"; builtin export -p; builtin printf "\0"; }} >>{}"#,
+            r#"{{ builtin pwd; builtin printf "\0"; builtin export -p; builtin printf "\0"; }} >>{}"#,
             path(&notes)
         );
         let finish =
@@ -171,7 +171,8 @@ impl Keeper {
             &quoted(GONE.as_bytes()),
             b" >&2; cd ",
             &quoted(&self.first_cwd),
-            b" || exit 125; }\nset -- \"$PWD\"; unset BASH_ENV HOME OLDPWD; export -n SHELL; { :\n",
+            b" || exit 125; }\nset -- \"$PWD\"; unset BASH_ENV HOME OLDPWD\n",
+            b"export OLDPWD; export -n SHELL; { :\n",
             &exports,
             b"} 2>/dev/null",
             finish.as_bytes(),
@@ -191,11 +192,15 @@ impl Keeper {
         notes.take(16 << 20).read_to_end(&mut noted)?;
         let noted: Vec<_> =
             noted.get(script.len()..).unwrap_or_default().split(|&byte| byte == 0).collect();
+        let folder = |noted: &[u8]| noted.strip_suffix(b"\n").map(<[u8]>::to_vec);
         // A command that changed nothing must not undo what another did meanwhile.
-        if let [_, old_exports, last_cwd, exports, _] = noted[..] {
-            let state = &mut *self.state();
-            if last_cwd != cwd {
-                state.cwd = last_cwd.to_vec();
+        let state = &mut *self.state();
+        if let Some(entered) = folder(noted[0]).filter(|_| state.cwd == cwd) {
+            state.cwd = entered;
+        }
+        if let [old_cwd, old_exports, cwd, exports, _] = noted[..] {
+            if let Some(cwd) = folder(cwd).filter(|_| cwd != old_cwd) {
+                state.cwd = cwd;
             }
             if exports != old_exports {
                 state.exports = exports.to_vec();
