@@ -73,6 +73,44 @@ fn writing_keeps_every_other_setting_and_comment() {
 }
 
 #[test]
+fn no_other_setting_outweighs_what_it_writes() {
+    let rig = Rig::new();
+    let (file, write) = (".config/opencode/opencode.json", ["setup", "opencode", "--write"]);
+    rig.write(&format!("../home/{file}"), r#"{"permission": {"bash": "deny", "*": "allow"}}"#);
+    assert!(rig.call(&write).ok().contains("its commands now run in"));
+    assert_eq!(settings(&rig, file)["permission"].to_string(), r#"{"*":"allow","bash":"deny"}"#);
+    for (agent, is_routed) in
+        [(json!("allow"), false), (json!({ "*": "ask" }), false), (json!({ "edit": "ask" }), true)]
+    {
+        let text = json!({ "agent": { "build": { "permission": agent } } }).to_string();
+        rig.write(&format!("../home/{file}"), text);
+        assert_eq!(!rig.call(&write).ok().contains("turns bash on again"), is_routed, "{agent}");
+    }
+
+    rig.write("../home/.codex/config.toml", "[mcp_servers.wardsh]\r\nenabled = false\r\n");
+    assert!(rig.call(&["setup", "codex", "--write"]).ok().contains("its commands now run in"));
+    let text = rig.read("../home/.codex/config.toml");
+    assert!(text.contains("enabled = true") && !text.replace("\r\n", "").contains('\n'), "{text}");
+
+    rig.write("../home/.claude/settings.json", r#"{"permissions": {}, "permissions": {}}"#);
+    rig.call(&["setup", "claude", "--write"]).says(125, "`permissions` twice");
+}
+
+#[test]
+fn a_registry_that_it_has_pinned_stays_until_another_is_named() {
+    let rig = Rig::new();
+    for name in ["one.toml", "two.toml"] {
+        rig.write(&format!("../home/{name}"), "version = 1");
+        let registry = rig.home.join(name).to_str().unwrap().to_owned();
+        for harness in ["claude", "codex", "gemini", "opencode"] {
+            rig.call(&["--registry", &registry, "setup", harness, "--write"]).ok();
+            assert!(!rig.call(&["setup", harness, "--write"]).ok().contains("wrote"));
+            assert!(rig.call(&["setup", harness]).ok().contains(&registry));
+        }
+    }
+}
+
+#[test]
 fn a_broken_file_is_named_and_nothing_is_written() {
     let rig = Rig::new();
     for (harness, file, text) in [

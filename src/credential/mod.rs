@@ -21,6 +21,7 @@ use crate::failure::{Failure, Result};
 use crate::registry::Inject;
 
 const MAX_BYTES: usize = 1 << 20;
+pub const ASK_THE_OPERATOR: &str = "Ask the operator to mend it";
 const BOM: &[u8] = "\u{feff}".as_bytes();
 
 /// Wiped when dropped. It has no `Debug`, `Display` or `Serialize`, so it cannot be printed.
@@ -71,7 +72,7 @@ impl Vault {
         let injection = self.text(grant).await.and_then(|text| Injection::new(grant, &text));
         injection.map_err(|cause| {
             Failure::error(format!(
-                "the credential `{}` is not available: {cause}. Ask the operator to mend it",
+                "the credential `{}` is not available: {cause}. {ASK_THE_OPERATOR}",
                 grant.name
             ))
         })

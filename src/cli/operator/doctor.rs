@@ -8,6 +8,7 @@ use super::{Format, proofs, setup};
 use crate::cli::call::block_on;
 use crate::cli::setting::Setting;
 use crate::cli::{Options, filters};
+use crate::credential::ASK_THE_OPERATOR;
 use crate::failure::{Cannot, Result};
 use crate::supervisor::{Supervisor, printable};
 
@@ -29,6 +30,8 @@ struct Finding {
 
 const NO_NAMESPACES: &str = "they are not, so a warden stands in: files are slower, and the shell has no loopback of its own. \
     On Ubuntu load wardsh's AppArmor profile; elsewhere see user.max_user_namespaces, or the container's seccomp profile";
+
+const MEND: &str = "Supply it, or change its entry in the registry. If it comes from a command, run that yourself to see why it fails";
 
 /// `status` is for when there is a `fault`.
 fn finding(check: impl Into<String>, fault: Option<String>, status: Status) -> Finding {
@@ -72,7 +75,12 @@ pub fn run(format: Format, options: &Options) -> Result<u8> {
         let name = harness.name();
         let fault = setup::fault(*harness, &setting.places.home)
             .map(|fault| format!("{fault}. Run: wardsh setup {name} --write"));
-        findings.push(finding(format!("{name} is routed through wardsh"), fault, Status::Warning));
+        let is = if fault.is_some() { "is not" } else { "is" };
+        findings.push(finding(
+            format!("{name} {is} routed through wardsh"),
+            fault,
+            Status::Warning,
+        ));
     }
 
     let line = |Finding { status, check, detail }: &Finding| {
@@ -97,7 +105,7 @@ async fn declarations(supervisor: &Supervisor) -> Vec<Finding> {
     for name in policy.registry.credentials.keys() {
         let (fault, status) = match supervisor.try_credential(name).await {
             Ok(warning) => (warning, Status::Warning),
-            Err(failure) => (Some(failure.message), Status::Failed),
+            Err(failure) => (Some(failure.message.replace(ASK_THE_OPERATOR, MEND)), Status::Failed),
         };
         findings.push(finding(format!("the credential {name} resolves"), fault, status));
     }

@@ -58,7 +58,8 @@ impl Harness {
                 ),
             ],
             Self::Codex => {
-                let server = json!({ "command": command, "args": args, "env_vars": variables, "required": true, "tool_timeout_sec": 660,
+                let server = json!({ "command": command, "args": args, "env_vars": variables, "enabled": true, "required": true,
+                    "tool_timeout_sec": 660,
                     // wardsh has its own gate, and `codex exec` has nobody to ask.
                     "default_tools_approval_mode": "approve",
                 });

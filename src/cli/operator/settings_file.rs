@@ -43,7 +43,11 @@ pub fn merged(file: &Path, text: &str, settings: &Value) -> Result<String> {
     if is_toml(file) {
         let mut document: DocumentMut = text.parse()?;
         merge_toml(document.as_table_mut(), &old, settings)?;
-        return Ok(document.to_string());
+        let merged = document.to_string();
+        return Ok(match text.contains("\r\n") {
+            true => merged.replace("\r\n", "\n").replace('\n', "\r\n"),
+            false => merged,
+        });
     }
     let root = CstRootNode::parse(text, &Default::default())?;
     merge_json(&root.object_value_or_create().ok_or("it is not a JSON object")?, &old, settings)?;
@@ -60,7 +64,21 @@ fn changed(key: &str, old: &Value, new: &Value) -> Option<Value> {
 }
 
 fn merge_json(object: &CstObject, old: &Value, settings: &Map<String, Value>) -> Result<()> {
+    let names =
+        object.properties().into_iter().filter_map(|entry| entry.name()?.decoded_value().ok());
+    let names: Vec<_> = names.collect();
     for (key, new) in settings {
+        if names.iter().filter(|name| *name == key).count() > 1 {
+            return Err(format!("it has `{key}` twice. Remove one").into());
+        }
+        // Among opencode's permissions, the last that fits holds.
+        if let Some(entry) = object.get(key).filter(|_| key == "bash")
+            && last_rule(old, key).is_some_and(|(name, _)| name != key)
+        {
+            entry.remove();
+            object.append(key, json_input(new));
+            continue;
+        }
         if let Value::Object(inner) = new {
             // opencode's short form of one answer for everything.
             if let Some((answer, entry)) =
@@ -89,6 +107,12 @@ fn merge_json(object: &CstObject, old: &Value, settings: &Map<String, Value>) ->
         }
     }
     Ok(())
+}
+
+/// The last entry of `rules` whose name, as a pattern, fits `tool`.
+pub fn last_rule<'a>(rules: &'a Value, tool: &str) -> Option<(&'a String, &'a Value)> {
+    let fits = |name: &str| glob::Pattern::new(name).is_ok_and(|pattern| pattern.matches(tool));
+    rules.as_object()?.iter().rfind(|(name, _)| fits(name))
 }
 
 fn json_input(value: &Value) -> CstInputValue {

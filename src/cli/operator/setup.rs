@@ -1,6 +1,6 @@
 //! `wardsh setup`: prints or writes the settings that route a harness through wardsh.
 
-use std::path::Path;
+use std::path::{Path, PathBuf};
 
 use serde_json::{Value, json};
 
@@ -21,7 +21,10 @@ pub struct Args {
 }
 
 pub fn run(args: &Args, options: &Options) -> Result<u8> {
-    let setting = Setting::read(options)?;
+    let mut setting = Setting::read(options)?;
+    let registry =
+        options.registry().or_else(|| pinned_registry(args.harness, &setting.places.home));
+    setting.file = registry.clone().or(setting.file);
     let policy = setting.policy(None)?;
     let text = |path: &Path| {
         let text = path.to_str().map(str::to_owned);
@@ -34,7 +37,7 @@ pub fn run(args: &Args, options: &Options) -> Result<u8> {
     };
     let mut argv =
         vec![text(&setting.places.wardsh)?, "--workspace".into(), text(policy.workspace())?];
-    if let Some(file) = options.registry() {
+    if let Some(file) = registry {
         argv.extend(["--registry".into(), text(&setting.cwd.join(file))?]);
     }
     argv.push("mcp".into());
@@ -73,12 +76,15 @@ pub fn run(args: &Args, options: &Options) -> Result<u8> {
             None => format!("{} has the settings already\n", file.display()),
         };
     }
-    report += &match args.write {
-        true => format!(
+    report += &match (args.write, fault(args.harness, &setting.places.home)) {
+        (true, Some(fault)) => {
+            format!("{name} is not routed through wardsh yet: {fault}.\n")
+        }
+        (true, None) => format!(
             "Wherever {name} starts, its commands now run in {}.\nTo keep its own file tools from secrets too, start it with: wardsh launch -- {name}\n",
             policy.workspace().display()
         ),
-        false => format!("# To merge this into what is there: wardsh setup {name} --write\n"),
+        (false, _) => format!("# To merge this into what is there: wardsh setup {name} --write\n"),
     };
     if let Format::Json = args.format {
         let files = all.iter().zip(&texts).map(|(wanted, text)| {
@@ -87,6 +93,18 @@ pub fn run(args: &Args, options: &Options) -> Result<u8> {
         report = format!("{:#}\n", Value::from_iter(files));
     }
     filters::print(&report)
+}
+
+/// The one that an earlier `setup` named.
+fn pinned_registry(harness: Harness, home: &Path) -> Option<PathBuf> {
+    harness.wanted(home, &[String::new()], &[]).iter().find_map(
+        |Wanted { file, server, .. }| {
+            let found = settings_file::parse(file, &settings_file::read(file).ok()?).ok()?;
+            let entry = &found[server.first()?][server.last()?];
+            let mut words = entry["args"].as_array().or(entry["command"].as_array())?.iter();
+            words.find(|word| *word == "--registry").and(words.next()?.as_str()).map(PathBuf::from)
+        },
+    )
 }
 
 /// What keeps `harness` from being routed through wardsh.
@@ -114,7 +132,11 @@ pub fn fault(harness: Harness, home: &Path) -> Option<String> {
             }
             let mut agents = found["agent"].as_object().into_iter().flatten();
             let has_shell = |agent: &Value| {
-                [&agent["permission"]["bash"], &agent["tools"]["bash"]]
+                [&agent["permission"], &agent["tools"]]
+                    .map(|rules| match settings_file::last_rule(rules, "bash") {
+                        None if rules.is_object() => &Value::Null,
+                        rule => rule.map_or(rules, |(_, given)| given),
+                    })
                     .iter()
                     .any(|given| !given.is_null() && **given != "deny" && **given != false)
             };
