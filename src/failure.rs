@@ -31,7 +31,8 @@ pub struct Ground {
     /// The tables, then the key.
     pub key: Vec<String>,
     pub entry: String,
-    pub is_listed: bool,
+    /// If it is absent, the entries that the list has, which may be a default's or a preset's.
+    pub beside: Option<Vec<String>>,
 }
 
 impl Ground {
@@ -39,32 +40,37 @@ impl Ground {
         Self {
             key: key.iter().map(ToString::to_string).collect(),
             entry: entry.to_string(),
-            is_listed: true,
+            beside: None,
         }
     }
 
-    pub fn missing(key: &[&str], entry: impl fmt::Display) -> Self {
-        Self { is_listed: false, ..Self::listed(key, entry) }
+    pub fn missing(
+        key: &[&str],
+        present: impl IntoIterator<Item: fmt::Display>,
+        entry: impl fmt::Display,
+    ) -> Self {
+        let present = present.into_iter().map(|entry| entry.to_string()).collect();
+        Self { beside: Some(present), ..Self::listed(key, entry) }
     }
 
     /// The change to the registry that would turn a refusal round.
     pub fn remedy(&self) -> String {
-        if self.is_listed { format!("remove {self}") } else { format!("add {self}") }
+        if self.beside.is_some() { format!("set {self}") } else { format!("remove {self}") }
     }
 }
 
-/// As the registry would have it, were it the list's only entry.
+/// As the registry would have it: alone if it is listed, else at the end of the whole list.
 impl fmt::Display for Ground {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         let (key, tables) = self.key.split_last().ok_or(fmt::Error)?;
         let tables: Vec<_> =
             tables.iter().map(|table| toml_edit::Key::new(table).to_string()).collect();
-        match &*self.entry {
-            "" => write!(f, "[{}.{}]", tables.join("."), toml_edit::Key::new(key)),
-            entry => {
-                write!(f, "[{}] {key} = [{}]", tables.join("."), serde_json::Value::from(entry))
-            }
+        if self.entry.is_empty() {
+            return write!(f, "[{}.{}]", tables.join("."), toml_edit::Key::new(key));
         }
+        let entries = self.beside.iter().flatten().chain([&self.entry]);
+        let entries: Vec<_> = entries.map(|entry| serde_json::json!(entry).to_string()).collect();
+        write!(f, "[{}] {key} = [{}]", tables.join("."), entries.join(", "))
     }
 }
 

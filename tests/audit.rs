@@ -167,18 +167,18 @@ fn the_summary_puts_the_most_frequent_refusal_first_with_a_line_that_allows_it()
     assert_eq!(
         found,
         [
-            r#"3 add [shell] commands = ["openssl"]"#,
-            r#"2 add [tools.say] reads = ["bye now"]"#,
-            r#"1 add [tools.probe] network = ["127.0.0.1:2"]"#
+            r#"3 set [shell] commands = ["@core", "git", "python3", "make", "./", "openssl"]"#,
+            r#"2 set [tools.say] reads = ["hello", "bye now"]"#,
+            r#"1 set [tools.probe] network = ["localhost:1", "127.0.0.1:2"]"#
         ]
     );
     assert!(
         rig.call(&["log", "--summary"])
             .ok()
-            .contains("3 refused, last: /usr/bin/openssl version\n       to allow it, add [shell]")
+            .contains("3 refused, last: /usr/bin/openssl version\n       to allow it, set [shell]")
     );
-    rig.registry(&found[0]["3 add ".len()..].replacen("] ", "]\n", 1));
-    rig.sh("openssl version").ok();
+    rig.registry(&found[0]["3 set ".len()..].replacen("] ", "]\n", 1));
+    rig.sh("openssl version; ls").ok();
 }
 
 #[test]

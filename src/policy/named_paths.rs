@@ -7,6 +7,7 @@ use std::path::{Path, PathBuf};
 use super::Policy;
 use super::route::Route;
 use crate::failure::{Failure, Ground, Result};
+use crate::registry::Paths;
 use crate::sandbox::CREDENTIAL_FILE;
 
 const PATH_MAX: usize = 4096;
@@ -35,7 +36,7 @@ impl Policy {
         let mut files = Vec::new();
         for (spelling, route) in self.routes_in(args, cwd) {
             if holds_credential && leads_to_own_credential(&route) || self.is_secret(&route) {
-                return Err(refusal(&spelling, &route.end));
+                return Err(refusal(&spelling, &route.end, &self.registry.paths));
             }
             files.extend(self.visible_file(&route.end));
         }
@@ -45,14 +46,16 @@ impl Policy {
     /// For an action, whose other values are text even where they look like paths.
     pub(super) fn check_own_credential(&self, args: &[OsString], cwd: &Path) -> Result<()> {
         let found = self.routes_in(args, cwd).find(|(_, route)| leads_to_own_credential(route));
-        found.map_or(Ok(()), |(spelling, route)| Err(refusal(&spelling, &route.end)))
+        found.map_or(Ok(()), |(spelling, route)| {
+            Err(refusal(&spelling, &route.end, &self.registry.paths))
+        })
     }
 
     /// A path parameter: in full, so that it cannot be taken for an option, and the host's file.
     pub(super) fn path_value(&self, path: &Path, cwd: &Path) -> Result<(PathBuf, PathBuf)> {
         let route = self.route_inside(cwd, &self.expand_home(path));
         if self.is_secret(&route) {
-            return Err(refusal(path, &route.end));
+            return Err(refusal(path, &route.end, &self.registry.paths));
         }
         let outside = || {
             Failure::refused(format_args!(
@@ -126,7 +129,7 @@ fn leads_to_own_credential(route: &Route) -> bool {
         || is_of_process(&route.end) && route.end.parent() != Some(Path::new("/proc/self/fd"))
 }
 
-fn refusal(spelling: &Path, end: &Path) -> Failure {
+fn refusal(spelling: &Path, end: &Path, paths: &Paths) -> Failure {
     let really = if spelling.file_name() == end.file_name() {
         String::new()
     } else {
@@ -136,7 +139,7 @@ fn refusal(spelling: &Path, end: &Path) -> Failure {
         "{}{really} is a secret path. Work without its contents; a declared tool can use a credential for you",
         spelling.display()
     ))
-    .on(Ground::missing(&["paths", "not_secret"], end.display()))
+    .on(Ground::missing(&["paths", "not_secret"], &paths.not_secret, end.display()))
 }
 
 /// The paths that an argument could stand for: itself, `--file=X`, `-fX`, `@X`, `a=@X`, `file://X`.

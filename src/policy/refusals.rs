@@ -62,8 +62,9 @@ pub fn check(shell: &Shell, program: &str, args: &[OsString], is_tool: bool) -> 
     if shell.not_denied.iter().any(|name| **name == *program) {
         return Ok(());
     }
-    built_in(program, args, &parsed, is_tool)
-        .map_err(|refusal| refusal.on(Ground::missing(&["shell", "not_denied"], program)))
+    built_in(program, args, &parsed, is_tool).map_err(|refusal| {
+        refusal.on(Ground::missing(&["shell", "not_denied"], shell.not_denied.iter(), program))
+    })
 }
 
 fn built_in(program: &str, args: &[OsString], parsed: &Arguments, is_tool: bool) -> Result<()> {

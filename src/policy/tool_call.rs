@@ -100,9 +100,11 @@ impl<'a> ToolCall<'a> {
         if !is_read && !tool.writes.iter().any(|rule| parsed.must_match(rule)) {
             let words: Vec<_> = parsed.words(false).take(2).collect();
             let entry = if words.is_empty() { "*".into() } else { words.join(" ") };
-            return Err(self
-                .undeclared(&parsed)
-                .on(Ground::missing(&["tools", name, "reads"], entry)));
+            return Err(self.undeclared(&parsed).on(Ground::missing(
+                &["tools", name, "reads"],
+                tool.reads.iter(),
+                entry,
+            )));
         }
         let files = policy.check_paths(args, &self.cwd, tool.credential.is_some())?;
         if !is_write {

@@ -366,16 +366,19 @@ impl Policy {
         {
             return Ok(());
         }
+        let runs = |tool: &str| {
+            self.registry.tools.get(tool).into_iter().flat_map(|tool| tool.as_ref().runs.iter())
+        };
         Err(match tool {
             Some(tool) => Failure::refused(format_args!(
                 "the tool {tool} may not start `{name}`. The operator can add it to that tool's `runs`"
-            )).on(Ground::missing(&["tools", tool, "runs"], name)),
+            )).on(Ground::missing(&["tools", tool, "runs"], runs(tool), name)),
             None if self.registry.tools.contains_key(&*name) => Failure::refused(format_args!(
                 "`{name}` is a tool. Call it by that name alone, not by its path"
             )),
             None => Failure::refused(format_args!(
                 "`{name}` is not a declared program. Use another, or ask the operator to add it to the shell's `commands`"
-            )).on(Ground::missing(&["shell", "commands"], name)),
+            )).on(Ground::missing(&["shell", "commands"], self.registry.shell.commands.iter(), name)),
         })
     }
 }

@@ -10,7 +10,7 @@ use super::{End, Outcome, Supervisor};
 use crate::audit::{self, Entry, Event};
 use crate::failure::{Cannot, Failure, Ground, Kind, Result};
 use crate::policy::{Call, Launch};
-use crate::registry::Host;
+use crate::registry::{Host, Network};
 
 /// Of a command, and of any other text.
 const MAX_CHARACTERS: usize = 8000;
@@ -111,11 +111,17 @@ impl Scribe {
     /// `tool` is `None` for the shell.
     pub fn refused_host(&self, host: &Host, tool: Option<&str>) {
         let key = tool.map_or(vec!["shell", "network"], |tool| vec!["tools", tool, "network"]);
+        let registry = &self.supervisor.policy.registry;
+        let tool = tool.and_then(|name| registry.tools.get(name));
+        let hosts = match tool.map_or(&registry.shell.network, |tool| &tool.as_ref().network) {
+            Network::Hosts(hosts) => &hosts[..],
+            Network::None | Network::Any => &[],
+        };
         let entry = Entry {
             event: Event::RefusedHost,
             verdict: "refused".into(),
             host: Some(host.to_string()),
-            remedy: Some(Ground::missing(&key, host).remedy()),
+            remedy: Some(Ground::missing(&key, hosts, host).remedy()),
             ..Entry::default()
         };
         let _ = self.write(entry, &self.call, false);

@@ -66,7 +66,7 @@ pub fn run(Args { format, mut argv }: Args, options: &Options) -> Result<u8> {
         .and_then(|launch| launch.ground.as_ref())
         .or(verdict.as_ref().err().and_then(|failure| failure.ground.as_deref()))
     {
-        Some(ground) if ground.is_listed => {
+        Some(ground) if ground.beside.is_none() => {
             report.insert("rule".into(), ground.to_string().into());
             report.insert("at".into(), place(ground, setting.file.as_deref())?.into());
         }

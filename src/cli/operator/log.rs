@@ -27,7 +27,7 @@ pub struct Args {
     #[arg(long)]
     credential: Option<String>,
     /// Only the last 30m, 12h or 7d
-    #[arg(long, value_name = "PERIOD", value_parser = humantime::parse_duration)]
+    #[arg(long, value_name = "PERIOD", value_parser = period)]
     since: Option<Duration>,
     /// Only the last N lines
     #[arg(long, short = 'n', value_name = "N", conflicts_with = "summary")]
@@ -40,6 +40,10 @@ pub struct Args {
     summary: bool,
     #[arg(long, default_value = "text")]
     format: Format,
+}
+
+fn period(text: &str) -> std::result::Result<Duration, &'static str> {
+    humantime::parse_duration(text).map_err(|_| "write a period, such as 30m, 12h or 7d")
 }
 
 pub fn run(args: &Args, options: &Options) -> Result<u8> {
@@ -177,7 +181,7 @@ impl Summary {
                 out,
                 "\n{count:6} refused, last: {}\n       {label} {}",
                 printable(&command(latest), 200),
-                printable(text, 400)
+                printable(text, 8000)
             )?;
         }
         Ok(())
