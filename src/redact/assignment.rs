@@ -472,10 +472,15 @@ fn is_secret(value: &[u8], kind: Name, syntax: Syntax, is_quoted: bool, after: &
     {
         return false;
     }
+    // A reference to a type or a variable, or YAML's anchor or alias.
+    let is_reference = matches!(value, [b'&' | b'*', name @ ..]
+        if name.iter().all(|&byte| is_name(byte))
+            && (!has_digit(name) || matches!(after, [b',' | b';' | b')', ..])));
     let is_expression = !is_data
         && syntax != Syntax::Setting
         && (has(b"(),") && (kind < Name::Password || syntax == Syntax::Adjacent)
-            || value[0] == b'\\');
+            || value[0] == b'\\'
+            || is_reference);
     if is_expression
         || syntax == Syntax::Element && !after.starts_with(b"</")
         || !is_data && syntax != Syntax::Setting && is_number(value)

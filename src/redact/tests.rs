@@ -413,6 +413,7 @@ fn a_private_key_is_masked_whole_cut_off_or_escaped() {
 
 const ORDINARY: &[&str] = &[
     "token = get_token()",
+    "    secret_key: &HpkePrivateKey,\nfn open(api_key: &Aes256GcmKey) {}\npassword: *defaultDbLogin",
     "\"auth-token\": \"5.0.2-beta.1\", \"csrf-token\": \"workspace:^1.2.0\", \"password\": \"Contraseña\"",
     "private_key: Ed25519SigningKey\npassword: the one that was given\nPASSWORD_REGEX = \"^(?=.*[A-Z]).{8,}$\"",
     "src/auth/password:12:item123 arn:aws:secretsmanager:eu-west-1:1:secret:prod/db-AbCd12",
