@@ -146,6 +146,7 @@ impl<'a> Resolver<'a> {
         entries.iter().for_each(|entry| all.add_entry(entry));
         search.trusted.iter().for_each(|(written, real)| all.add_shelf(written, real));
         all.executable.files.extend(LOADERS.map(PathBuf::from));
+        all.executable.files.dedup(); // rustup has a dozen names
         all
     }
 
@@ -164,6 +165,8 @@ impl<'a> Resolver<'a> {
         // Whoever can run what is in the workspace can run what is in /tmp, and builds do.
         folders.extend(folders.contains(&self.workspace.root).then(|| TMP.into()));
         folders.extend(self.toolchains.iter().cloned().chain([SHIMS.into()]));
+        // Their own rules would add nothing but time.
+        self.executable.shelves.retain(|shelf| !is_within(shelf, folders));
         self.for_tool()
     }
 
@@ -200,8 +203,7 @@ impl<'a> Resolver<'a> {
         }
         let mut names = Vec::new();
         self.executable.names.each_in(real, |_, name| names.push(name.to_owned()));
-        names.retain(|name| real.join(name).exists());
-        if !names.is_empty() {
+        if names.iter().any(|name| real.join(name).exists()) {
             self.add_installation(real);
         }
         for name in names {
@@ -210,7 +212,7 @@ impl<'a> Resolver<'a> {
             } else {
                 Route::of(&written.join(name))
             };
-            if self.workspace.is_steady(&route) && route.end.is_file() {
+            if self.workspace.is_steady(&route) && route.exists() && route.end.is_file() {
                 if let Some(other) = route.end.parent().filter(|folder| *folder != real) {
                     self.add_installation(other);
                 }
