@@ -30,7 +30,7 @@ pub fn supervise(
     let handle = async |caller| {
         let setting = Setting::read(options)?;
         let request = Request { echo: format.is_some(), ..Request::new(call, &setting.cwd) };
-        Ok(setting.supervisor(script)?.handle(request, caller).await)
+        Ok(setting.supervisor(Some(&request.call), script)?.handle(request, caller).await)
     };
     attend(inputs, format, handle).exit_status()
 }

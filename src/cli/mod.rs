@@ -76,6 +76,7 @@ fn path_variable(name: &str) -> Option<PathBuf> {
 }
 
 #[derive(Subcommand)]
+#[command(defer = true)]
 enum Command {
     /// Run one tool or declared command, with no shell
     Run {

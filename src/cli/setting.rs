@@ -10,8 +10,9 @@ use rustix::process::{
 use super::Options;
 use crate::failure::{Cannot, Result};
 use crate::places::Places;
-use crate::policy::{Choices, Policy};
+use crate::policy::{self, Call, Choices, Policy};
 use crate::registry::{self, Registry};
+use crate::sandbox;
 use crate::supervisor::Supervisor;
 
 pub struct Setting {
@@ -50,11 +51,18 @@ impl Setting {
         Policy::new(self.registry()?, &self.places, &self.choices(script))
     }
 
-    pub fn supervisor(&self, script: Option<&Path>) -> Result<Arc<Supervisor>> {
+    /// The sandbox for `call` is begun while the policy looks at the machine.
+    pub fn supervisor(
+        &self,
+        call: Option<&Call>,
+        script: Option<&Path>,
+    ) -> Result<Arc<Supervisor>> {
         // Credentials pass through this process: no core dump, and no debugger of the same user.
         set_dumpable_behavior(DumpableBehavior::NotDumpable).cannot("shield the supervisor")?;
         let files = getrlimit(Resource::Nofile).maximum;
         let _ = setrlimit(Resource::Nofile, Rlimit { current: files, maximum: files });
-        self.policy(script).map(Supervisor::new)
+        let (registry, name) = (self.registry()?, call.and_then(|call| call.words().next()));
+        let site = name.and_then(|name| sandbox::begin(policy::outline(&registry, name)));
+        Ok(Supervisor::new(Policy::new(registry, &self.places, &self.choices(script))?, site))
     }
 }

@@ -16,12 +16,14 @@ use rustix::net::{
 use tokio::io::Interest;
 use tokio::io::unix::AsyncFd;
 
-/// The most that one message carries.
+/// The most that a caller gives one program.
 pub const MOST: usize = 16;
+/// Those, its output and a few of our own.
+pub const MOST_IN_MESSAGE: usize = MOST + 4;
 
 /// Does not allocate.
 pub fn send(socket: BorrowedFd, data: &[u8], fds: &[BorrowedFd]) -> rustix::io::Result<usize> {
-    let mut space = [MaybeUninit::uninit(); rustix::cmsg_space!(ScmRights(MOST))];
+    let mut space = [MaybeUninit::uninit(); rustix::cmsg_space!(ScmRights(MOST_IN_MESSAGE))];
     let mut attached = SendAncillaryBuffer::new(&mut space);
     if !fds.is_empty() && !attached.push(SendAncillaryMessage::ScmRights(fds)) {
         return Err(rustix::io::Errno::MFILE);
@@ -31,9 +33,21 @@ pub fn send(socket: BorrowedFd, data: &[u8], fds: &[BorrowedFd]) -> rustix::io::
 
 /// Does not wait.
 pub fn receive(socket: BorrowedFd, data: &mut [u8]) -> io::Result<(usize, Vec<OwnedFd>)> {
-    let mut space = [MaybeUninit::uninit(); rustix::cmsg_space!(ScmRights(MOST))];
+    let mut fds = [const { None }; MOST];
+    let length = receive_into(socket, data, RecvFlags::DONTWAIT, &mut fds)?;
+    Ok((length, fds.into_iter().flatten().collect()))
+}
+
+/// Does not allocate. Descriptors for which `fds` has no room are closed.
+pub fn receive_into(
+    socket: BorrowedFd,
+    data: &mut [u8],
+    flags: RecvFlags,
+    fds: &mut [Option<OwnedFd>],
+) -> rustix::io::Result<usize> {
+    let mut space = [MaybeUninit::uninit(); rustix::cmsg_space!(ScmRights(MOST_IN_MESSAGE))];
     let mut attached = RecvAncillaryBuffer::new(&mut space);
-    let flags = RecvFlags::CMSG_CLOEXEC | RecvFlags::DONTWAIT;
+    let flags = RecvFlags::CMSG_CLOEXEC | flags;
     let mut receive = || net::recvmsg(socket, &mut [IoSliceMut::new(data)], &mut attached, flags);
     // A peer that left something unread causes one error, ahead of its own last words.
     let length = receive()
@@ -41,13 +55,13 @@ pub fn receive(socket: BorrowedFd, data: &mut [u8]) -> io::Result<(usize, Vec<Ow
             |errno| if errno == rustix::io::Errno::CONNRESET { receive() } else { Err(errno) },
         )?
         .bytes;
-    let mut fds = Vec::new();
+    let mut slots = fds.iter_mut();
     for message in attached.drain() {
         if let RecvAncillaryMessage::ScmRights(rights) = message {
-            fds.extend(rights);
+            rights.zip(&mut slots).for_each(|(fd, slot)| *slot = Some(fd));
         }
     }
-    Ok((length, fds))
+    Ok(length)
 }
 
 /// Lets a task wait until `fd` can be read.

@@ -12,16 +12,18 @@ use std::os::unix::fs::FileExt;
 use std::os::unix::process::ExitStatusExt;
 use std::path::PathBuf;
 use std::process::ExitStatus;
-use std::sync::atomic::{AtomicBool, Ordering};
+use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering};
 use std::sync::{Arc, Mutex, PoisonError};
 
+use nix::libc;
 use rustix::event::{PollFd, PollFlags, poll};
 use rustix::io::retry_on_intr;
+use rustix::net::RecvFlags;
 use rustix::process::{self, Pid, PidfdFlags, Signal, WaitOptions};
 use tokio::io::Interest;
 use tokio::io::unix::AsyncFd;
 
-use super::descriptors::{self, in_memory};
+use super::descriptors::{self, in_memory, receive_into};
 use super::program::{CStrings, MAX_ARGUMENT};
 use super::{sys, tree};
 
@@ -92,6 +94,9 @@ struct State {
 }
 
 struct Keeper {
+    requests: OwnedFd,
+    /// How many threads wait for one.
+    idle: AtomicUsize,
     bash: CString,
     first_cwd: Vec<u8>,
     state: Mutex<State>,
@@ -111,37 +116,60 @@ pub fn run(bash: OsString) -> io::Result<()> {
         exports: std::env::vars_os().flat_map(export).collect(),
     };
     let (bash, first_cwd) = (CString::new(bash.into_vec())?, state.cwd.clone());
-    let keeper = Arc::new(Keeper { bash, first_cwd, state: Mutex::new(state) });
     // bash would complain at each start once that folder is gone.
     std::env::set_current_dir("/")?;
     let requests = io::stdin().as_fd().try_clone_to_owned()?;
     rustix::stdio::dup2_stdin(File::open("/dev/null")?)?;
+    let (state, idle) = (Mutex::new(state), AtomicUsize::new(1));
+    let keeper = Arc::new(Keeper { requests, idle, bash, first_cwd, state });
     loop {
-        let (1.., fds) = descriptors::wait_for(&requests, &mut [0])? else { return Ok(()) };
-        let Ok([socket, text, stdin, stdout, stderr]) = <[OwnedFd; 5]>::try_from(fds) else {
-            continue;
-        };
-        let keeper = keeper.clone();
-        // Without a thread the socket closes, and the supervisor hears of it.
-        let _ = std::thread::Builder::new().spawn(move || {
-            let mut complaints = File::from(stderr);
-            let status = keeper.serve(
-                &socket,
-                text.into(),
-                [stdin.as_fd(), stdout.as_fd(), complaints.as_fd()],
-            );
-            let status = status.unwrap_or_else(|cause| {
-                let _ = writeln!(complaints, "wardsh: cannot start bash: {cause}");
-                125 << 8
-            });
-            drop((stdout, complaints));
-            let report = [&status.to_ne_bytes()[..], &keeper.state().cwd].concat();
-            descriptors::send(socket.as_fd(), &report, &[])
-        });
+        keeper.take_request()?;
+        keeper.idle.fetch_add(1, Ordering::Relaxed);
     }
 }
 
 impl Keeper {
+    /// Each command has a thread. One is kept waiting, since making it would delay bash.
+    fn take_request(self: &Arc<Self>) -> io::Result<()> {
+        let mut fds = [const { None }; 5];
+        let receive =
+            || receive_into(self.requests.as_fd(), &mut [0], RecvFlags::empty(), &mut fds);
+        if retry_on_intr(receive)? == 0 {
+            std::process::exit(0);
+        }
+        if self.idle.fetch_sub(1, Ordering::Relaxed) == 1 {
+            self.add_thread();
+        }
+        let [Some(socket), Some(text), Some(stdin), Some(stdout), Some(stderr)] = fds else {
+            return Ok(());
+        };
+        let mut complaints = File::from(stderr);
+        let streams = [stdin.as_fd(), stdout.as_fd(), complaints.as_fd()];
+        let status = self.serve(&socket, text.into(), streams).unwrap_or_else(|cause| {
+            let _ = writeln!(complaints, "wardsh: cannot start bash: {cause}");
+            125 << 8
+        });
+        drop((stdout, complaints));
+        let report = [&status.to_ne_bytes()[..], &self.state().cwd].concat();
+        let _ = descriptors::send(socket.as_fd(), &report, &[]);
+        Ok(())
+    }
+
+    /// If that fails, the next command waits until a thread is free.
+    fn add_thread(self: &Arc<Self>) {
+        let (keeper, order) = (self.clone(), Ordering::Relaxed);
+        self.idle.fetch_add(1, order);
+        let work = move || {
+            let stays = |idle| (idle < 2).then_some(idle + 1);
+            while keeper.take_request().is_ok()
+                && keeper.idle.fetch_update(order, order, stays).is_ok()
+            {}
+        };
+        if std::thread::Builder::new().spawn(work).is_err() {
+            self.idle.fetch_sub(1, order);
+        }
+    }
+
     fn state(&self) -> std::sync::MutexGuard<'_, State> {
         self.state.lock().unwrap_or_else(PoisonError::into_inner)
     }
@@ -188,7 +216,7 @@ impl Keeper {
         let bash = self.spawn([b"bash".to_vec(), b"-c".to_vec(), command], env, streams)?;
         let status = attend(bash, socket)?;
 
-        let mut noted = Vec::new();
+        let mut noted = Vec::with_capacity(4 * script.len());
         notes.take(16 << 20).read_to_end(&mut noted)?;
         let noted: Vec<_> =
             noted.get(script.len()..).unwrap_or_default().split(|&byte| byte == 0).collect();
@@ -229,7 +257,7 @@ impl Keeper {
             rustix::stdio::dup2_stdin(streams[0])?;
             rustix::stdio::dup2_stdout(streams[1])?;
             rustix::stdio::dup2_stderr(streams[2])?;
-            sys::default_signal_actions();
+            sys::default_signal_action(libc::SIGPIPE);
             // SAFETY: `pointers` gives such lists.
             unsafe { sys::execve(&self.bash, &argv, &env) }
         };

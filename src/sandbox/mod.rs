@@ -7,11 +7,14 @@
 mod call;
 pub mod descriptors;
 mod executable;
+mod first;
 mod init;
 pub mod keeper;
 mod landlock;
+mod mapping;
 mod mount;
 mod namespaces;
+mod order;
 mod plan;
 mod program;
 mod recipe;
@@ -38,8 +41,9 @@ use tokio::io::unix::AsyncFd;
 
 pub use self::executable::Executable;
 pub use self::landlock::guards_sockets;
+pub use self::namespaces::Site;
 pub use self::plan::{
-    Access, CREDENTIAL_FILE, Guard, INSIDE, Mount, Network, Plan, SHIMS, SOCKET, What,
+    Access, CREDENTIAL_FILE, Guard, INSIDE, Mount, Network, Outline, Plan, SHIMS, SOCKET, What,
 };
 use self::program::Program;
 use self::renewal::Renewal;
@@ -48,6 +52,7 @@ pub use self::watch::Watch;
 use crate::credential::Injection;
 use crate::failure::{Cannot, Failure, Kind, Result};
 
+/// Whether a sandbox of this process has been denied its namespaces.
 static LACKS_NAMESPACES: AtomicBool = AtomicBool::new(false);
 
 /// A running sandbox. Dropping it ends every process in it.
@@ -57,6 +62,7 @@ pub struct Sandbox {
     control: AsyncFd<OwnedFd>,
     program: PathBuf,
     renewal: Option<Renewal>,
+    is_empty: AtomicBool,
     /// Only under a warden.
     root: Option<tempfile::TempDir>,
 }
@@ -71,18 +77,27 @@ pub struct Started {
     pub gateway: Vec<OwnedFd>,
 }
 
-/// Starts the plan's program with `descriptors` as its only open files.
+/// Begins a sandbox ahead of its plan, on another processor. `start` reports what fails.
 ///
-/// The sandbox dies with the calling thread, so call this on the main one.
+/// The sandbox dies with the calling thread, so call this and `start` on the main one.
+pub fn begin(outline: Outline) -> Option<Site> {
+    new_site(outline).ok()?
+}
+
+/// Starts the plan's program with `descriptors` as its only open files, on `site` if that suits.
 pub async fn start(
+    site: Option<Site>,
     plan: &Plan,
     credential: Injection,
     descriptors: Vec<(RawFd, OwnedFd)>,
 ) -> Result<Started> {
-    let program = Program::of(plan, &credential, descriptors)?;
-    // On the host's network, only Landlock or a warden keeps it from the host's abstract sockets.
-    if !lacks_namespaces() && (plan.network != Network::Any || landlock::has_scopes()) {
-        match namespaces::start(plan, &program).await? {
+    let (program, outline) = (Program::of(plan, &credential, descriptors)?, plan.outline());
+    let site = match site.filter(|site| site.suits(outline)) {
+        None => new_site(outline)?,
+        site => site,
+    };
+    if let Some(site) = site {
+        match site.build(plan, &program).await? {
             Some(started) => return Ok(started),
             None => LACKS_NAMESPACES.store(true, Ordering::Relaxed),
         }
@@ -90,9 +105,15 @@ pub async fn start(
     warden::start(plan, program).await
 }
 
-/// Whether a sandbox of this process has been denied its namespaces.
-fn lacks_namespaces() -> bool {
-    LACKS_NAMESPACES.load(Ordering::Relaxed)
+/// `None` where it takes a warden.
+fn new_site(outline: Outline) -> Result<Option<Site>> {
+    // On the host's network, only Landlock or a warden keeps it from the host's abstract sockets.
+    if LACKS_NAMESPACES.load(Ordering::Relaxed) || !outline.own_network && !landlock::has_scopes() {
+        return Ok(None);
+    }
+    let site = Site::new(outline)?;
+    LACKS_NAMESPACES.store(site.is_none(), Ordering::Relaxed);
+    Ok(site)
 }
 
 /// Ends this process by `signal`, as the program that it stands in for ended.
@@ -103,21 +124,25 @@ pub fn die_by(signal: i32) {
 }
 
 impl Sandbox {
-    fn new(
-        first: Pid,
-        control: OwnedFd,
-        plan: &Plan,
-        root: Option<tempfile::TempDir>,
-    ) -> Result<Self> {
+    fn new(first: Pid, control: OwnedFd, root: Option<tempfile::TempDir>) -> Result<Self> {
         let control = descriptors::awaitable(control).cannot("watch a socket")?;
-        Ok(Self { first, control, program: plan.program.clone(), renewal: None, root })
+        Ok(Self {
+            first,
+            control,
+            program: PathBuf::new(),
+            renewal: None,
+            is_empty: false.into(),
+            root,
+        })
     }
 
     /// Gives the seccomp listener, or else the report of a failure. Other descriptors go `into`.
     async fn ready(
-        &self,
+        &mut self,
+        plan: &Plan,
         into: &mut Vec<OwnedFd>,
     ) -> Result<std::result::Result<OwnedFd, [i32; 3]>> {
+        self.program = plan.program.clone();
         loop {
             match self.report().await? {
                 Some(([init::DESCRIPTOR, ..], fd)) => into.extend(fd),
@@ -151,7 +176,10 @@ impl Sandbox {
 
     pub async fn wait(&self) -> Result<ExitStatus> {
         match self.report().await? {
-            Some(([init::ENDED, status, _], _)) => Ok(ExitStatus::from_raw(status)),
+            Some(([init::ENDED, status, _], _)) => {
+                self.is_empty.store(true, Ordering::Relaxed);
+                Ok(ExitStatus::from_raw(status))
+            }
             Some(([_, libc::E2BIG, _], _)) => Err(Failure::refused(
                 "the arguments are more than Linux allows, which is usually 2 MiB. Pass them in a file",
             )),
@@ -166,6 +194,11 @@ impl Sandbox {
             )),
             None => Ok(ExitStatus::from_raw(libc::SIGKILL)),
         }
+    }
+
+    /// Whether `wait` has heard that the program, and all that it started, has ended.
+    pub fn is_empty(&self) -> bool {
+        self.is_empty.load(Ordering::Relaxed)
     }
 
     async fn report(&self) -> Result<Option<([i32; 3], Option<OwnedFd>)>> {

@@ -12,7 +12,41 @@ use rustix::mount::{self, MountAttrFlags, MoveMountFlags, OpenTreeFlags};
 
 use super::{Access, Guard, sys};
 
-pub type Options = &'static [(&'static CStr, &'static CStr)];
+#[derive(Clone, Copy, serde::Serialize, serde::Deserialize)]
+pub enum Filesystem {
+    Root,
+    Terminals,
+    Processes,
+    Scratch {
+        code: bool,
+    },
+    /// A folder that nobody can enter.
+    Closed,
+}
+
+impl Filesystem {
+    pub fn make(self) -> Result<OwnedFd> {
+        let plain = MountAttrFlags::MOUNT_ATTR_NOSUID | MountAttrFlags::MOUNT_ATTR_NOEXEC;
+        let (kind, options, flags): (_, &[_], _) = match self {
+            Self::Root => (c"tmpfs", &[(c"mode", c"755")], plain),
+            Self::Terminals => (c"devpts", &[(c"ptmxmode", c"666")], plain),
+            // `ptraceable` hides the first process, a copy of the supervisor. Read-only, because
+            // root needs no capability to write much of /proc/sys.
+            Self::Processes => (c"proc", &[(c"hidepid", c"ptraceable")], flags(Access::DATA)),
+            Self::Scratch { code } => {
+                let options = &[(c"mode", c"700"), (c"size", c"25%")];
+                (c"tmpfs", options, flags(Access { write: true, code }))
+            }
+            Self::Closed => (c"tmpfs", &[(c"mode", c"0")], flags(Access::DATA)),
+        };
+        let context = mount::fsopen(kind, mount::FsOpenFlags::empty())?;
+        for (name, value) in options {
+            mount::fsconfig_set_string(&context, *name, *value)?;
+        }
+        mount::fsconfig_create(&context)?;
+        mount::fsmount(&context, mount::FsMountFlags::empty(), flags)
+    }
+}
 
 /// Both are in the sandbox's mount namespace. Only its first process holds them.
 pub struct Roots {
@@ -22,12 +56,12 @@ pub struct Roots {
 
 impl Roots {
     pub fn guard(&self, guard: Guard, at: &CStr) -> Result<()> {
-        let (base, closed) = (self.base(guard), flags(Access::DATA));
+        let base = self.base(guard);
         let cover = match guard {
             Guard::Pinned | Guard::Frozen => copy(base, at, flags(Access::CODE)),
             // A device on a `nodev` mount: opening it fails, and git cannot record it.
-            Guard::HiddenFile => copy(self.host.as_fd(), c"dev/null", closed),
-            Guard::HiddenFolder => filesystem(c"tmpfs", &[(c"mode", c"0")], closed),
+            Guard::HiddenFile => copy(self.host.as_fd(), c"dev/null", flags(Access::DATA)),
+            Guard::HiddenFolder => Filesystem::Closed.make(),
         };
         attach(cover?, base, at)
     }
@@ -73,15 +107,6 @@ pub fn flags(access: Access) -> MountAttrFlags {
 pub fn exactly(base: BorrowedFd, path: &CStr) -> Result<OwnedFd> {
     let flags = OFlags::PATH | OFlags::NOFOLLOW | OFlags::CLOEXEC;
     fs::openat2(base, path, flags, Mode::empty(), ResolveFlags::NO_SYMLINKS)
-}
-
-pub fn filesystem(kind: &CStr, options: Options, flags: MountAttrFlags) -> Result<OwnedFd> {
-    let context = mount::fsopen(kind, mount::FsOpenFlags::empty())?;
-    for (name, value) in options {
-        mount::fsconfig_set_string(&context, *name, *value)?;
-    }
-    mount::fsconfig_create(&context)?;
-    mount::fsmount(&context, mount::FsMountFlags::empty(), flags)
 }
 
 pub fn copy(base: BorrowedFd, path: &CStr, flags: MountAttrFlags) -> Result<OwnedFd> {

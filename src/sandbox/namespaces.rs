@@ -1,111 +1,130 @@
-//! Starts a sandbox in namespaces of its own.
+//! Starts a sandbox in namespaces of its own. This is the supervisor's side.
 
-use std::os::fd::{AsFd, AsRawFd, RawFd};
+use std::os::fd::AsFd;
+use std::time::{Duration, Instant};
 
 use nix::libc;
 use nix::sys::signal::{SigSet, SigmaskHow};
 use rustix::io::Errno;
-use rustix::net::{self, AddressFamily, SocketFlags, SocketType};
 use rustix::process::Pid;
+use rustix::thread::{sched_getaffinity, sched_getcpu, sched_setaffinity};
 
-use super::init::{self, Init};
+use super::first::First;
+use super::init::{self, Inside};
 use super::landlock::{Ruleset, guards_sockets};
+use super::order::Draft;
 use super::program::Program;
 use super::renewal::Renewal;
-use super::{Network, Plan, Sandbox, Started, Watch, descriptors, recipe, seccomp, sys};
+use super::step::Step;
+use super::{Outline, Plan, Sandbox, Started, Watch, descriptors, recipe, seccomp, sys};
 use crate::failure::{Cannot, Result};
 
 /// How a machine says that it has no namespaces for us. Docker's does so at once, and Ubuntu's
 /// only at a later step.
 const DENIED: [Errno; 5] = [Errno::PERM, Errno::ACCESS, Errno::NOSPC, Errno::NOSYS, Errno::INVAL];
+/// A site has the host's mounts as they were when it was begun.
+const FRESH: Duration = Duration::from_secs(1);
 
-/// `None` if this machine does not allow it. Nothing has run then.
-pub async fn start(plan: &Plan, program: &Program) -> Result<Option<Started>> {
-    let ruleset = Ruleset::new(0)?;
-    let flags = SocketFlags::CLOEXEC | SocketFlags::NONBLOCK;
-    let shims =
-        plan.shims.then(|| net::socket_with(AddressFamily::UNIX, SocketType::STREAM, flags, None));
-    let shims = shims.transpose().cannot("open the shims' socket")?;
-    let credential = program.credential_file.as_ref().map(|content| &content[..]);
-    let recipe = recipe::write(plan, credential, &ruleset, shims.as_ref().map(AsFd::as_fd))?;
-    let (control, inside) = descriptors::pair().cannot("open a socket")?;
-    let (renewal, renewal_inside) =
-        plan.lasts.then(descriptors::pair).transpose().cannot("open a socket")?.unzip();
-    program.own_streams(plan).for_each(|stream| ruleset.allow_stream(stream));
+/// A sandbox that is begun, and waits for its plan. It has no program, file or credential yet.
+pub struct Site {
+    outline: Outline,
+    begun: Instant,
+    sandbox: Sandbox,
+    ruleset: Ruleset,
+    groundwork: Vec<Step<'static>>,
+}
 
-    let inside = program.above_streams(inside)?;
-    let forked = fork(
-        control.as_raw_fd(),
-        &Init {
-            recipe: &recipe,
+impl Site {
+    /// `None` if this machine does not allow it.
+    pub(super) fn new(outline: Outline) -> Result<Option<Self>> {
+        let (ruleset, groundwork) = (Ruleset::new(0)?, recipe::groundwork(outline)?);
+        let (control, inside) = descriptors::pair().cannot("open a socket")?;
+        let processors = sched_getaffinity(None).ok();
+        let forked = fork(&First {
+            inside: Inside { control: inside.as_fd(), ruleset: ruleset.fd.as_fd() },
+            groundwork: &groundwork,
             // Where Landlock cannot keep a tool from the shell's named sockets, it gets none at all.
-            filter: &seccomp::filter(
-                plan.shims || guards_sockets(),
-                matches!(plan.network, Network::Gateway { .. }),
-            ),
-            program: &recipe::c_path(&plan.program)?,
-            argv: &program.argv.pointers(),
-            env: &program.env.pointers(),
-            descriptors: &program.streams,
-            control: inside.as_fd(),
-            renewal: renewal_inside.as_ref().map(AsFd::as_fd),
-            has_terminal: program.has_terminal(plan),
-        },
-    );
-    let first = match forked {
-        Err(errno) if DENIED.contains(&errno) => return Ok(None),
-        forked => forked.cannot("create the sandbox")?,
-    };
-    drop((inside, renewal_inside));
-    let mut sandbox = Sandbox::new(first, control, plan, None)?;
-    // The child shares the ruleset, and waits for our word before it enforces it.
-    leave_processor();
-    ruleset.allow_programs(&plan.executable)?;
-    let _ = descriptors::send(sandbox.control.as_fd(), &[0], &[]);
+            filter: &seccomp::filter(outline.shims || guards_sockets(), outline.gateway),
+            processors,
+        });
+        let first = match forked {
+            Err(errno) if DENIED.contains(&errno) => return Ok(None),
+            forked => forked.cannot("create the sandbox")?,
+        };
+        // The scheduler would queue it behind this thread, and the two would work in turn.
+        if let Some(mut others) = processors {
+            others.unset(sched_getcpu());
+            let _ = sched_setaffinity(Some(first), &others);
+        }
+        let sandbox = Sandbox::new(first, control, None)?;
+        Ok(Some(Self { outline, begun: Instant::now(), sandbox, ruleset, groundwork }))
+    }
 
-    let mut gateway = Vec::new();
-    match sandbox.ready(&mut gateway).await? {
-        Ok(listener) => {
-            drop(recipe);
-            sandbox.renewal =
-                renewal.and_then(|socket| Some(Renewal { socket, root: gateway.pop()? }));
-            let watch = Watch::new(listener, None).cannot("watch the sandbox")?;
-            Ok(Some(Started { sandbox, watch, shims, gateway }))
+    pub fn suits(&self, outline: Outline) -> bool {
+        self.outline == outline && self.begun.elapsed() < FRESH
+    }
+
+    /// `None` if this machine does not allow it. Nothing has run then.
+    pub(super) async fn build(self, plan: &Plan, program: &Program) -> Result<Option<Started>> {
+        let Self { mut sandbox, ruleset, groundwork, .. } = self;
+        let credential = program.credential_file.as_ref().map(|content| &content[..]);
+        let build = recipe::build(plan, credential, &ruleset)?;
+        let confine = recipe::confine(&plan.cwd, plan.max_processes, plan.max_open_files)?;
+        let draft = Draft {
+            build: &build,
+            confine: &confine,
+            argv: program.argv.0.iter().map(|string| &string[..]).collect(),
+            env: program.env.0.iter().map(|string| &string[..]).collect(),
+            streams: program.streams.iter().map(|(number, _)| *number).collect(),
+            program: recipe::text(&plan.program)?,
+            has_terminal: program.has_terminal(plan),
+        };
+        let order = draft.to_file().cannot("describe the sandbox")?;
+        let (renewal, renewal_inside) =
+            plan.lasts.then(descriptors::pair).transpose().cannot("open a socket")?.unzip();
+        let streams = program.streams.iter().map(|(_, stream)| stream).chain(&renewal_inside);
+        let fds: Vec<_> = [order.as_fd()].into_iter().chain(streams.map(AsFd::as_fd)).collect();
+        match descriptors::send(sandbox.control.as_fd(), &[0], &fds) {
+            Err(Errno::PIPE | Errno::CONNRESET) => {} // it has failed, and its report says why
+            sent => drop(sent.cannot("reach the sandbox")?),
         }
-        Err([init::BUILD_FAILED, errno, index])
-            if recipe.build[index as usize].is_privileged()
-                && DENIED.contains(&Errno::from_raw_os_error(errno)) =>
-        {
-            Ok(None)
+        drop((order, renewal_inside));
+
+        // It shares the ruleset, and waits for our word before it enforces it.
+        program.own_streams(plan).for_each(|stream| ruleset.allow_stream(stream));
+        ruleset.allow_programs(&plan.executable)?;
+        let _ = descriptors::send(sandbox.control.as_fd(), &[0], &[]);
+
+        let mut handed = Vec::new();
+        let report = match sandbox.ready(plan, &mut handed).await? {
+            Ok(listener) => {
+                sandbox.renewal =
+                    renewal.and_then(|socket| Some(Renewal { socket, root: handed.pop()? }));
+                let shims = handed.pop_if(|_| plan.shims);
+                let watch = Watch::new(listener, None).cannot("watch the sandbox")?;
+                return Ok(Some(Started { sandbox, watch, shims, gateway: handed }));
+            }
+            Err(report) => report,
+        };
+        let steps: Vec<_> = groundwork.into_iter().chain(build).collect();
+        match report {
+            [init::BUILD_FAILED, errno, index]
+                if steps[index as usize].is_privileged()
+                    && DENIED.contains(&Errno::from_raw_os_error(errno)) =>
+            {
+                Ok(None)
+            }
+            _ => Err(init::failure(report, &steps, &confine)),
         }
-        Err(report) => Err(init::failure(report, &recipe.build, &recipe.confine)),
     }
 }
 
-fn fork(supervisors_end: RawFd, init: &Init) -> rustix::io::Result<Pid> {
-    let namespaces =
-        libc::CLONE_NEWUSER | libc::CLONE_NEWNS | libc::CLONE_NEWPID | libc::CLONE_NEWIPC;
+fn fork(first: &First) -> rustix::io::Result<Pid> {
+    let namespaces = libc::CLONE_NEWUSER | libc::CLONE_NEWPID;
     // The child must not run the supervisor's signal handlers.
     let mask = SigSet::all().thread_swap_mask(SigmaskHow::SIG_SETMASK).map_err(|_| Errno::FAULT)?;
-    // SAFETY: `Init::run` neither allocates nor returns.
-    let forked = unsafe { sys::fork(namespaces) }.map(|pid| {
-        pid.unwrap_or_else(|| {
-            // SAFETY: the child never returns to this descriptor's owner. With it closed, a
-            // report fails once the supervisor is gone.
-            unsafe { libc::close(supervisors_end) };
-            init.run()
-        })
-    });
+    // SAFETY: `First::run` neither allocates nor returns.
+    let forked = unsafe { sys::fork(namespaces) }.map(|pid| pid.unwrap_or_else(|| first.run()));
     let _ = mask.thread_set_mask();
     forked
-}
-
-/// Moves this thread to another processor. The scheduler queues a new child behind its parent, and
-/// the two would then work in turn.
-fn leave_processor() {
-    use rustix::thread::{sched_getaffinity, sched_getcpu, sched_setaffinity};
-    let Ok(allowed) = sched_getaffinity(None) else { return };
-    let mut others = allowed;
-    others.unset(sched_getcpu());
-    let _ = sched_setaffinity(None, &others).and_then(|()| sched_setaffinity(None, &allowed));
 }

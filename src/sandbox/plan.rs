@@ -43,6 +43,24 @@ pub struct Plan {
     pub max_open_files: u32,
 }
 
+/// As much of a plan as it takes to begin its sandbox.
+#[derive(Clone, Copy, PartialEq)]
+pub struct Outline {
+    pub own_network: bool,
+    pub gateway: bool,
+    pub shims: bool,
+}
+
+impl Plan {
+    pub fn outline(&self) -> Outline {
+        Outline {
+            own_network: self.network != Network::Any,
+            gateway: matches!(self.network, Network::Gateway { .. }),
+            shims: self.shims,
+        }
+    }
+}
+
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub enum Network {
     /// A loopback of its own and nothing else.

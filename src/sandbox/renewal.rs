@@ -29,7 +29,7 @@ impl Renewal {
         let say =
             |message: &[u8]| retry_on_intr(|| send(&self.socket, message, SendFlags::NOSIGNAL));
         for (path, guard) in guards {
-            say(&[&[*guard as u8], relative(path)?.as_bytes_with_nul()].concat())
+            say(&[&[*guard as u8], relative(path)?.to_bytes_with_nul()].concat())
                 .cannot(attempt)?;
         }
         say(&[0]).cannot(attempt)?;
@@ -46,7 +46,7 @@ impl Renewal {
         let flags = OFlags::WRONLY | OFlags::CREATE | OFlags::TRUNC | OFlags::CLOEXEC;
         let opened = fs::openat2(
             &self.root,
-            relative(&file.at)?,
+            &*relative(&file.at)?,
             flags,
             Mode::from(0o600),
             ResolveFlags::NO_SYMLINKS,

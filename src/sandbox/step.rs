@@ -3,7 +3,8 @@
 //! Steps run in a forked child, so nothing here allocates. The new root is mounted over `/`, where
 //! a descriptor reaches it while absolute paths still name the host's files, until `Enter`.
 
-use std::ffi::{CStr, CString};
+use std::borrow::Cow;
+use std::ffi::CStr;
 use std::fmt;
 use std::net::{IpAddr, Ipv4Addr, Ipv6Addr, SocketAddr};
 use std::os::fd::{AsFd, BorrowedFd, OwnedFd};
@@ -11,116 +12,144 @@ use std::os::fd::{AsFd, BorrowedFd, OwnedFd};
 use rustix::fs::{self, CWD, FileType, Mode, OFlags};
 use rustix::io::{Errno, Result};
 use rustix::mount::{self, MountAttrFlags, MountPropagationFlags, MoveMountFlags, OpenTreeFlags};
-use rustix::net::{self, AddressFamily, SocketAddrUnix, SocketType};
+use rustix::net::{self, AddressFamily, SocketAddrUnix, SocketFlags, SocketType};
 use rustix::process::{self, Resource, Rlimit};
 use rustix::thread::{self, CapabilitiesSecureBits as Secure, CapabilitySet, CapabilitySets};
+use serde::{Deserialize, Serialize};
 
-use super::mount::{Options, Roots, attach, copy, exactly, filesystem};
-use super::{Guard, sys};
+use super::mount::{Filesystem, Roots, attach, copy, exactly, flags};
+use super::{Access, Guard, SOCKET, sys};
+
+/// A C string that can be read from a message where it lies.
+#[derive(Serialize, Deserialize)]
+pub struct Text<'a>(#[serde(borrow)] pub Cow<'a, [u8]>);
+
+impl std::ops::Deref for Text<'_> {
+    type Target = CStr;
+
+    fn deref(&self) -> &CStr {
+        CStr::from_bytes_with_nul(&self.0).unwrap_or_default()
+    }
+}
 
 /// A path named `at` or `from` is relative to the new root.
+#[derive(Serialize, Deserialize)]
+#[serde(bound(deserialize = "'de: 'a"))]
 pub enum Step<'a> {
     /// Writes to an existing file under `/proc`.
     Set {
-        file: &'static CStr,
-        value: String,
+        file: Text<'a>,
+        value: Text<'a>,
     },
     Dumpable(bool),
-    /// A network with only a loopback.
-    OwnNetwork,
+    /// Those that the fork leaves out, so that the supervisor need not wait for them.
+    Namespaces {
+        network: bool,
+    },
+    Loopback,
     Address {
-        label: String,
+        label: Text<'a>,
         address: Ipv4Addr,
     },
-    /// These two hand their socket to the supervisor.
+    /// These three hand their socket to the supervisor.
     NameServer,
     Port(u16),
+    Shims,
     NewRoot,
+    /// Until this, the host's new mounts still arrive, such as those that its automounter makes
+    /// while the plan is written.
+    Detach,
     Folder {
-        at: CString,
+        at: Text<'a>,
     },
     File {
-        at: CString,
+        at: Text<'a>,
         content: &'a [u8],
     },
     Link {
-        at: CString,
-        to: CString,
-    },
-    Listen {
-        socket: BorrowedFd<'a>,
-        address: SocketAddrUnix,
+        at: Text<'a>,
+        to: Text<'a>,
     },
     Filesystem {
-        kind: &'static CStr,
-        options: Options,
-        at: CString,
-        flags: MountAttrFlags,
+        kind: Filesystem,
+        at: Text<'a>,
+    },
+    Device {
+        source: Text<'a>,
+        at: Text<'a>,
     },
     BindHost {
-        source: CString,
-        at: CString,
-        flags: MountAttrFlags,
+        source: Text<'a>,
+        at: Text<'a>,
+        access: Access,
     },
     BindInside {
-        from: CString,
-        at: CString,
-        flags: MountAttrFlags,
+        from: Text<'a>,
+        at: Text<'a>,
     },
     Guard {
         guard: Guard,
-        at: CString,
+        at: Text<'a>,
     },
     /// Hands the supervisor a way to rewrite the new root's own files.
     ShareRoot,
     /// Makes one mount read-only, and leaves those below it alone.
     Seal {
-        at: CString,
+        at: Text<'a>,
     },
     /// The new root covers the old, so `..` leads nowhere, and the program gets neither the
     /// capability nor the descriptor that leaves a chroot. `pivot_root` would add a millisecond.
     Enter,
     /// A Landlock rule. A missing path needs none.
     Allow {
-        ruleset: BorrowedFd<'a>,
-        path: CString,
+        path: Text<'a>,
         rights: u64,
     },
-    Limit {
-        resource: Resource,
-        most: u64,
+    Limits {
+        processes: u32,
+        open_files: u32,
     },
+    /// Leaves no way for root or a set-uid program to gain a capability.
+    BarCapabilities,
     DropCapabilities,
-    ChangeFolder(CString),
+    ChangeFolder(Text<'a>),
 }
 
 impl Step<'_> {
     /// Whether only the machine's rules for namespaces, and no file of the agent's, can make it fail.
     pub fn is_privileged(&self) -> bool {
-        matches!(self, Self::Set { .. } | Self::OwnNetwork | Self::NewRoot | Self::Enter)
-            || matches!(self, Self::Filesystem { kind, .. } if *kind != c"tmpfs")
+        matches!(
+            self,
+            Self::Set { .. }
+                | Self::Namespaces { .. }
+                | Self::Loopback
+                | Self::NewRoot
+                | Self::Detach
+                | Self::Enter
+                | Self::Filesystem { kind: Filesystem::Terminals | Filesystem::Processes, .. }
+        )
     }
 
     pub fn run(
         &self,
         roots: &mut Option<Roots>,
+        ruleset: BorrowedFd,
         hand_over: impl Fn(BorrowedFd) -> Result<()>,
     ) -> Result<()> {
         let root = || roots.as_ref().map(|roots| roots.new.as_fd()).ok_or(Errno::BADF);
         match self {
             Self::Set { file, value } => {
-                let file = fs::open(*file, OFlags::WRONLY, Mode::empty())?;
-                rustix::io::write(file, value.as_bytes()).map(drop)
+                let file = fs::open(&**file, OFlags::WRONLY, Mode::empty())?;
+                rustix::io::write(file, value.to_bytes()).map(drop)
             }
             Self::Dumpable(yes) => process::set_dumpable_behavior(match yes {
                 true => process::DumpableBehavior::Dumpable,
                 false => process::DumpableBehavior::NotDumpable,
             }),
-            Self::OwnNetwork => sys::unshare_network().and_then(|()| {
-                sys::raise_loopback(
-                    net::socket(AddressFamily::INET, SocketType::DGRAM, None)?.as_fd(),
-                )
-            }),
+            Self::Namespaces { network } => sys::unshare(*network),
+            Self::Loopback => sys::raise_loopback(
+                net::socket(AddressFamily::INET, SocketType::DGRAM, None)?.as_fd(),
+            ),
             Self::Address { label, address } => sys::add_address(
                 net::socket(AddressFamily::INET, SocketType::DGRAM, None)?.as_fd(),
                 label,
@@ -136,16 +165,24 @@ impl Step<'_> {
                     .or_else(|_| on(Ipv4Addr::UNSPECIFIED.into()))?;
                 net::listen(&socket, 1024).and_then(|()| hand_over(socket.as_fd()))
             }
+            Self::Shims => {
+                let (family, kind) = (AddressFamily::UNIX, SocketType::STREAM);
+                let socket = net::socket_with(family, kind, SocketFlags::NONBLOCK, None)?;
+                process::fchdir(root()?)?;
+                net::bind(&socket, &SocketAddrUnix::new(&SOCKET[1..])?)?;
+                net::listen(&socket, 1024).and_then(|()| hand_over(socket.as_fd()))
+            }
             Self::NewRoot => {
-                let private = MountPropagationFlags::PRIVATE | MountPropagationFlags::REC;
-                mount::mount_change(c"/", private)?;
-                let flags = MountAttrFlags::MOUNT_ATTR_NOSUID | MountAttrFlags::MOUNT_ATTR_NOEXEC;
-                let host = fs::open(c"/", OFlags::PATH, Mode::empty())?;
-                let tree = filesystem(c"tmpfs", &[(c"mode", c"755")], flags)?;
+                let (host, tree) =
+                    (fs::open(c"/", OFlags::PATH, Mode::empty())?, Filesystem::Root.make()?);
                 mount::move_mount(&tree, c"", CWD, c"/", MoveMountFlags::MOVE_MOUNT_F_EMPTY_PATH)?;
                 *roots = Some(Roots { host, new: tree });
                 Ok(())
             }
+            Self::Detach => mount::mount_change(
+                c"/",
+                MountPropagationFlags::PRIVATE | MountPropagationFlags::REC,
+            ),
             Self::Folder { at } => may_exist(fs::mkdirat(root()?, &**at, Mode::from(0o755))),
             Self::File { at, content: [] } => {
                 may_exist(fs::mknodat(root()?, &**at, FileType::RegularFile, Mode::from(0o600), 0))
@@ -157,17 +194,17 @@ impl Step<'_> {
                 if written == content.len() { Ok(()) } else { Err(Errno::NOSPC) }
             }
             Self::Link { at, to } => may_exist(fs::symlinkat(&**to, root()?, &**at)),
-            Self::Listen { socket, address } => {
-                process::fchdir(root()?)?;
-                net::bind(socket, address)?;
-                net::listen(socket, 1024)
+            Self::Filesystem { kind, at } => attach(kind.make()?, root()?, at),
+            Self::Device { source, at } => {
+                // Read-only still lets a device be written to, but keeps root from changing its mode.
+                let flags = MountAttrFlags::MOUNT_ATTR_RDONLY | MountAttrFlags::MOUNT_ATTR_NOSUID;
+                attach(copy(CWD, source, flags)?, root()?, at)
             }
-            Self::Filesystem { kind, options, at, flags } => {
-                attach(filesystem(kind, options, *flags)?, root()?, at)
+            Self::BindHost { source, at, access } => {
+                attach(copy(CWD, source, flags(*access))?, root()?, at)
             }
-            Self::BindHost { source, at, flags } => attach(copy(CWD, source, *flags)?, root()?, at),
-            Self::BindInside { from, at, flags } => {
-                attach(copy(root()?, from, *flags)?, root()?, at)
+            Self::BindInside { from, at } => {
+                attach(copy(root()?, from, flags(Access::DATA))?, root()?, at)
             }
             Self::Guard { guard, at } => roots.as_ref().ok_or(Errno::BADF)?.guard(*guard, at),
             Self::ShareRoot => {
@@ -182,25 +219,35 @@ impl Step<'_> {
                 process::fchdir(root()?)?;
                 process::chroot(c".")
             }
-            Self::Allow { ruleset, path, rights } => {
-                match fs::open(&**path, OFlags::PATH, Mode::empty()) {
-                    Ok(file) => sys::landlock_allow(*ruleset, file.as_fd(), *rights),
-                    Err(_) => Ok(()),
-                }
+            Self::Allow { path, rights } => match fs::open(&**path, OFlags::PATH, Mode::empty()) {
+                Ok(file) => sys::landlock_allow(ruleset, file.as_fd(), *rights),
+                Err(_) => Ok(()),
+            },
+            Self::Limits { processes, open_files } => {
+                // 1, not 0: the kernel takes 1 to mean no core dump through a pipe either.
+                limit(Resource::Core, 1)?;
+                limit(Resource::Nproc, *processes)?;
+                limit(Resource::Nofile, *open_files.max(&16))
             }
-            Self::Limit { resource, most } => {
-                let most = process::getrlimit(*resource).maximum.unwrap_or(u64::MAX).min(*most);
-                process::setrlimit(*resource, Rlimit { current: Some(most), maximum: Some(most) })
+            Self::BarCapabilities => bar_capabilities(),
+            Self::DropCapabilities => {
+                let none = CapabilitySet::empty();
+                let sets = CapabilitySets { effective: none, permitted: none, inheritable: none };
+                thread::set_capabilities(None, sets)
             }
-            Self::DropCapabilities => drop_capabilities(),
             Self::ChangeFolder(path) => process::chdir(&**path),
         }
     }
 }
 
+fn limit(resource: Resource, most: u32) -> Result<()> {
+    let most = process::getrlimit(resource).maximum.unwrap_or(u64::MAX).min(most.into());
+    process::setrlimit(resource, Rlimit { current: Some(most), maximum: Some(most) })
+}
+
 fn bound(kind: SocketType, address: SocketAddr) -> Result<OwnedFd> {
     let family = if address.is_ipv6() { AddressFamily::INET6 } else { AddressFamily::INET };
-    let socket = net::socket_with(family, kind, net::SocketFlags::NONBLOCK, None)?;
+    let socket = net::socket_with(family, kind, SocketFlags::NONBLOCK, None)?;
     net::bind(&socket, &address).map(|()| socket)
 }
 
@@ -208,8 +255,7 @@ fn may_exist(made: Result<()>) -> Result<()> {
     if made == Err(Errno::EXIST) { Ok(()) } else { made }
 }
 
-/// Leaves no capability, and no way for root or a set-uid program to get one back.
-fn drop_capabilities() -> Result<()> {
+fn bar_capabilities() -> Result<()> {
     thread::set_no_new_privs(true)?;
     thread::set_capabilities_secure_bits(Secure::NO_ROOT | Secure::NO_ROOT_LOCKED)?;
     for bit in 0..64 {
@@ -219,11 +265,7 @@ fn drop_capabilities() -> Result<()> {
             other => other?,
         }
     }
-    let none = CapabilitySet::empty();
-    thread::set_capabilities(
-        None,
-        CapabilitySets { effective: none, permitted: none, inheritable: none },
-    )
+    Ok(())
 }
 
 /// Completes "cannot …".
@@ -233,24 +275,26 @@ impl fmt::Display for Step<'_> {
         match self {
             Self::Set { file, .. } => write!(f, "write {}", text(file)),
             Self::Dumpable(_) => write!(f, "shield the sandbox's first process"),
-            Self::OwnNetwork | Self::Address { .. } | Self::NameServer | Self::Port(_) => {
+            Self::Namespaces { .. } => write!(f, "create the sandbox"),
+            Self::Loopback | Self::Address { .. } | Self::NameServer | Self::Port(_) => {
                 write!(f, "give the sandbox its own network")
             }
-            Self::NewRoot | Self::ShareRoot | Self::Enter => {
+            Self::NewRoot | Self::Detach | Self::ShareRoot | Self::Enter => {
                 write!(f, "give the sandbox its own root")
             }
             Self::Folder { at } | Self::File { at, .. } | Self::Link { at, .. } => {
                 write!(f, "make /{}", text(at))
             }
-            Self::Listen { .. } => write!(f, "open the shims' socket"),
+            Self::Shims => write!(f, "open the shims' socket"),
             Self::Filesystem { at, .. }
+            | Self::Device { at, .. }
             | Self::BindHost { at, .. }
             | Self::BindInside { at, .. }
             | Self::Guard { at, .. }
             | Self::Seal { at } => write!(f, "mount /{}", text(at)),
             Self::Allow { path, .. } => write!(f, "add a Landlock rule for {}", text(path)),
-            Self::Limit { resource, .. } => write!(f, "limit {resource:?}"),
-            Self::DropCapabilities => write!(f, "drop capabilities"),
+            Self::Limits { .. } => write!(f, "limit processes and open files"),
+            Self::BarCapabilities | Self::DropCapabilities => write!(f, "drop capabilities"),
             Self::ChangeFolder(path) => write!(f, "enter {}", text(path)),
         }
     }

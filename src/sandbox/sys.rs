@@ -46,9 +46,20 @@ pub fn vfork(mut child: &dyn Fn()) -> Result<Pid> {
     Pid::from_raw(checked(pid.into())? as i32).ok_or(Errno::CHILD)
 }
 
-pub fn unshare_network() -> Result<()> {
+/// Gives this process mounts and IPC of its own, and perhaps a network.
+pub fn unshare(network: bool) -> Result<()> {
+    let flags =
+        libc::CLONE_NEWNS | libc::CLONE_NEWIPC | if network { libc::CLONE_NEWNET } else { 0 };
     // SAFETY: takes no pointer, and leaves descriptors alone.
-    checked(unsafe { libc::unshare(libc::CLONE_NEWNET) }.into()).map(drop)
+    checked(unsafe { libc::unshare(flags) }.into()).map(drop)
+}
+
+/// Kills every other process of a namespace, if this is its first. Elsewhere it does nothing.
+pub fn kill_namespace() {
+    if rustix::process::getpid().is_init() {
+        // SAFETY: takes no pointer.
+        unsafe { libc::kill(-1, libc::SIGKILL) };
+    }
 }
 
 pub fn exit(status: i32) -> ! {
@@ -99,10 +110,12 @@ pub unsafe fn renumber(fd: BorrowedFd, number: RawFd) -> Result<()> {
 
 /// Gives every signal its default action. Rust ignores SIGPIPE, and `exec` would hand that on.
 pub fn default_signal_actions() {
-    for signal in 1..32 {
-        // SAFETY: installs no handler. It fails, harmlessly, for SIGKILL and SIGSTOP.
-        unsafe { libc::signal(signal, libc::SIG_DFL) };
-    }
+    (1..32).for_each(default_signal_action);
+}
+
+pub fn default_signal_action(signal: i32) {
+    // SAFETY: installs no handler. It fails, harmlessly, for SIGKILL and SIGSTOP.
+    unsafe { libc::signal(signal, libc::SIG_DFL) };
 }
 
 pub fn is_ignored(signal: i32) -> bool {
@@ -143,14 +156,14 @@ pub fn raise_loopback(socket: BorrowedFd) -> Result<()> {
 }
 
 /// `label` is an alias of an interface, such as `lo:1`.
-pub fn add_address(socket: BorrowedFd, label: &str, address: std::net::Ipv4Addr) -> Result<()> {
+pub fn add_address(socket: BorrowedFd, label: &CStr, address: std::net::Ipv4Addr) -> Result<()> {
     // SAFETY: all zeroes is a valid `ifreq`.
     let mut request: libc::ifreq = unsafe { mem::zeroed() };
     request
         .ifr_name
         .iter_mut()
-        .zip(label.bytes().take(15))
-        .for_each(|(slot, byte)| *slot = byte as c_char);
+        .zip(label.to_bytes().iter().take(15))
+        .for_each(|(slot, byte)| *slot = *byte as c_char);
     // A `sockaddr_in`: after the family come the port and the address.
     let mut sa_data = [0; 14];
     sa_data[2..6].copy_from_slice(&address.octets().map(|byte| byte as c_char));

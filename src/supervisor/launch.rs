@@ -82,12 +82,13 @@ impl Supervisor {
         let signal = |signal| served.sandbox.signal(signal);
         let end = wait(served.wait(), signal, launch.timeout, &mut job.caller.signals).await;
         let Served { sandbox, seen, mut tasks, .. } = served;
-        if job.is_last_exit || end.is_err() || keep != Keep::Nothing {
-            drop(sandbox);
-        } else {
-            // The shell need not wait for the kernel to take a read's sandbox down.
-            sandbox.signal(Signal::KILL);
+        if job.is_last_exit && sandbox.is_empty() {
+            job.emptied = Some(sandbox);
+        } else if sandbox.is_empty() {
+            // The shell need not wait for the kernel to take it down.
             tokio::task::spawn_blocking(move || drop(sandbox));
+        } else {
+            drop(sandbox);
         }
         tasks.shutdown().await;
         feeders.shutdown().await;

@@ -20,7 +20,7 @@ mod wire;
 mod write_input;
 
 use std::os::fd::{OwnedFd, RawFd};
-use std::sync::{Arc, Mutex, OnceLock, PoisonError, Weak};
+use std::sync::{Arc, Mutex, MutexGuard, OnceLock, PoisonError, Weak};
 
 use rustix::process::Signal;
 use tokio::sync::mpsc;
@@ -39,6 +39,7 @@ use crate::failure::{Failure, Result};
 use crate::policy::{Launch, Policy, Request, Verdict};
 use crate::redact::{PLACEHOLDER, Redacted, Redactor, Rules};
 use crate::registry::Class;
+use crate::sandbox::{Sandbox, Site};
 
 const MAX_MESSAGE: usize = 2000;
 
@@ -65,6 +66,8 @@ struct Job {
     outcome: Outcome,
     record: Record,
     stdin: Vec<Arc<u64>>,
+    /// With no process left in it. The kernel takes it down while the call is recorded.
+    emptied: Option<Sandbox>,
 }
 
 impl Job {
@@ -86,10 +89,12 @@ pub struct Supervisor {
     /// The pipes that are, or pass on, the stdin of a running call from outside a shell.
     given_stdin: Mutex<Vec<Weak<u64>>>,
     harness: OnceLock<Harness>,
+    /// Begun for a call that is on its way.
+    site: Mutex<Option<Site>>,
 }
 
 impl Supervisor {
-    pub fn new(policy: Policy) -> Arc<Self> {
+    pub fn new(policy: Policy, site: Option<Site>) -> Arc<Self> {
         let known = Known::default();
         known.note(policy.dotenv_files());
         Arc::new(Self {
@@ -98,6 +103,7 @@ impl Supervisor {
             known,
             given_stdin: Mutex::default(),
             harness: OnceLock::new(),
+            site: Mutex::new(site),
         })
     }
 
@@ -129,6 +135,7 @@ impl Supervisor {
             outcome: Outcome::new(End::InShell),
             record: Record::new(self, &request.call),
             stdin: Vec::new(),
+            emptied: None,
         };
         if job.is_last_exit {
             job.stdin.extend(self.note_stdin(&job.caller.inputs));
@@ -140,7 +147,7 @@ impl Supervisor {
     }
 
     fn finish(&self, request: &Request, job: Job, end: Result<End>) -> Outcome {
-        let Job { mut outcome, signal, record, is_last_exit, .. } = job;
+        let Job { mut outcome, signal, record, is_last_exit, emptied, .. } = job;
         let failure = end.as_ref().err().filter(|_| signal.is_none());
         outcome.messages.extend(failure.map(|failure| failure.message.clone()));
         outcome.end = match (&end, signal) {
@@ -158,7 +165,12 @@ impl Supervisor {
         if request.echo {
             outcome.command = line(&request.call.line(), self.redactor(self.rules(None)));
         }
+        drop((emptied, is_last_exit.then(|| self.site().take())));
         outcome
+    }
+
+    fn site(&self) -> MutexGuard<'_, Option<Site>> {
+        self.site.lock().unwrap_or_else(PoisonError::into_inner)
     }
 
     fn survey_again(&self) -> Result<()> {

@@ -64,8 +64,9 @@ impl Supervisor {
             policy::trust(plan.to_mut(), swap.authority_pem().into(), true);
         }
         scribe.launch(launch)?;
+        let site = self.site().take();
         let Started { sandbox, watch, shims, gateway: sockets } =
-            sandbox::start(&plan, credential, descriptors).await?;
+            sandbox::start(site, &plan, credential, descriptors).await?;
 
         let (gateway, mut tasks) = (Gateway::new(launch.hosts.clone(), swap), JoinSet::new());
         let is_served = gateway.serve(sockets, &mut tasks).cannot("serve the sandbox's network");
@@ -105,6 +106,14 @@ impl Supervisor {
                     line = self.message(&refusal.message);
                 }
                 tokio::task::spawn_blocking(move || start.refuse(line.as_bytes()));
+            } else if let Some(outline) = self.policy.behind_shim(&program) {
+                // The shim takes about as long to load as the tool's sandbox takes to begin.
+                drop(start);
+                let site = &mut *self.site();
+                *site = site
+                    .take()
+                    .filter(|site| site.suits(outline))
+                    .or_else(|| sandbox::begin(outline));
             }
         }
     }

@@ -97,16 +97,16 @@ pub(super) async fn start(plan: &Plan, program: Program) -> Result<Started> {
         has_terminal: program.has_terminal(plan),
         layout,
     };
-    let confine = recipe::settle(&order.cwd, order.max_processes, order.max_open_files)?;
+    let confine = recipe::confine(&order.cwd, order.max_processes, order.max_open_files)?;
     let text = serde_json::to_vec(&order).map(Zeroizing::new).cannot("describe the sandbox")?;
     drop(Zeroizing::new((order.env, order.credential_file)));
     let (warden, [control, relay, renewal]) =
         spawn(&text, &ruleset, program).cannot("start the warden")?;
 
     let (path, folder) = (root.path().to_owned(), std::fs::File::open(root.path()));
-    let mut sandbox = Sandbox::new(warden, control, plan, Some(root))?;
+    let mut sandbox = Sandbox::new(warden, control, Some(root))?;
     let listener = sandbox
-        .ready(&mut Vec::new())
+        .ready(plan, &mut Vec::new())
         .await?
         .map_err(|report| init::failure(report, &[], &confine))?;
     sandbox.renewal = folder.ok().map(|root| Renewal { socket: renewal, root: root.into() });

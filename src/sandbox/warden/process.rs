@@ -20,10 +20,9 @@ use super::calls::{self, Op};
 use super::sockets::{self, Reach};
 use super::view::{self, View};
 use crate::sandbox::call::{Answer, Call};
-use crate::sandbox::init::{self, Init};
+use crate::sandbox::init::{self, Init, Inside};
 use crate::sandbox::program::{CStrings, Program};
-use crate::sandbox::recipe::{self, Recipe};
-use crate::sandbox::{CREDENTIAL_FILE, descriptors, renewal, sys, tree};
+use crate::sandbox::{CREDENTIAL_FILE, descriptors, recipe, renewal, sys, tree};
 
 type Wait = Box<dyn FnOnce(&Call) -> Result<Answer> + Send>;
 
@@ -142,24 +141,21 @@ fn start_program(
     let (ours, theirs) = descriptors::pair()?;
     let theirs = program.above_streams(theirs).map_err(other)?;
     descriptors::send(ours.as_fd(), &[0], &[])?;
-    let confine = recipe::settle(&order.cwd, order.max_processes, order.max_open_files)
-        .map_err(other)?
-        .into();
+    let confine =
+        recipe::confine(&order.cwd, order.max_processes, order.max_open_files).map_err(other)?;
+    let filter = calls::filter(order.is_tool);
     let init = Init {
-        recipe: &Recipe { build: Vec::new(), confine, ruleset: ruleset.as_fd() },
-        filter: &calls::filter(order.is_tool),
-        program: &recipe::c_path(&order.program).map_err(other)?,
+        inside: Inside { control: theirs.as_fd(), ruleset: ruleset.as_fd() },
+        program: &recipe::text(&order.program).map_err(other)?,
         argv: &program.argv.pointers(),
         env: &program.env.pointers(),
-        descriptors: &program.streams,
-        control: theirs.as_fd(),
-        renewal: None,
         has_terminal: order.has_terminal,
     };
     sys::landlock_enforce(ruleset.as_fd())?;
     let child = sys::vfork(&|| {
         sys::default_signal_actions();
-        init.become_program()
+        let streams = program.streams.iter().map(|(number, stream)| (*number, stream.as_fd()));
+        init.become_program(confine.iter(), streams, || sys::seccomp_enforce(&filter))
     })?;
     process::umask(Mode::empty());
 
