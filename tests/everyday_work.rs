@@ -64,6 +64,13 @@ fn a_version_managers_installation_is_found_through_the_path() {
 }
 
 #[test]
+fn a_build_gets_every_processor_that_the_caller_has() {
+    let (rig, list) = (Rig::new(), "grep Cpus_allowed_list /proc/self/status");
+    let all = rig.outside(list).ok();
+    assert_eq!(rig.sh(&format!("{list}; probe '{list}'")).ok(), all.repeat(2));
+}
+
+#[test]
 fn tmp_lasts_between_calls_and_is_private_to_the_workspace() {
     let (rig, name) = (Rig::under("/tmp"), random());
     rig.sh(&format!("echo kept > /tmp/{name}; echo here > file")).ok();

@@ -59,6 +59,7 @@ fn the_directory_and_the_exports_last_and_nothing_else_does() {
         rig.workspace.display()
     )));
     assert_eq!(mcp.sh(&format!("wc -c <<'END'\n{}\nEND", "x".repeat(1 << 20))), "1048577\n");
+    assert_eq!(mcp.sh("ls /proc/self/fd"), "0\n1\n2\n3\n");
     assert!(mcp.sh("echo \0").contains("NUL"));
     assert_eq!(connect(&rig).sh("echo \"$A\""), "\n");
 }
@@ -147,6 +148,10 @@ fn calls_run_side_by_side() {
     mcp.sh("until [ -e first ]; do sleep 0.02; done; export LATER=kept; touch second");
     assert_eq!(text(&mcp.reply(waiting)["result"]), "met\n");
     assert_eq!(mcp.sh("echo $LATER"), "kept\n");
+    let meet = "touch at-$$; until [ $(ls at-* | wc -l) = 12 ]; do sleep 0.02; done; echo met";
+    for id in [(); 12].map(|()| mcp.begin("shell", json!({ "command": meet }))) {
+        assert_eq!(text(&mcp.reply(id)["result"]), "met\n");
+    }
     let all: Vec<_> =
         (0..100).map(|n| mcp.begin("shell", json!({ "command": format!("echo {n}") }))).collect();
     for (n, id) in all.into_iter().enumerate() {
@@ -191,6 +196,26 @@ fn a_shell_that_ends_or_stops_its_keeper_gets_a_new_one() {
     for signal in ["KILL", "STOP"] {
         assert!(mcp.sh(&format!("kill -{signal} $PPID; sleep 5")).contains("wardsh: "));
         assert!(mcp.sh("pwd").starts_with(&format!("{}/sub\n", rig.workspace.display())));
+    }
+}
+
+#[test]
+fn a_command_that_ends_every_bash_harms_no_later_one() {
+    let rig = Rig::new();
+    let mut mcp = connect(&rig);
+    mcp.sh("export KEPT=yes");
+    let others = "until o=$(pgrep -P $PPID -x bash | grep -vx $$); do sleep 0.02; done";
+    assert_eq!(mcp.sh(&format!("{others}; kill -9 $o; sleep 0.2; echo done")), "done\n");
+    assert_eq!(mcp.sh("echo $KEPT"), "yes\n");
+}
+
+#[test]
+fn no_exported_variable_keeps_the_next_command_from_starting() {
+    let rig = Rig::new();
+    let mut mcp = connect(&rig);
+    mcp.sh("mkdir sub; cd sub; export POSIXLY_CORRECT=1 TMOUT=0.000001 CDPATH=/; readonly PWD");
+    for _ in 0..2 {
+        assert_eq!(mcp.sh("pwd -P"), format!("{}/sub\n", rig.workspace.display()));
     }
 }
 

@@ -135,6 +135,8 @@ fn the_network_is_off_unless_declared() {
     rig.sh(&connect).fails();
     rig.run(&["offline", &connect]).fails();
     rig.sh(&format!("online '{connect}'")).ok();
+    // The refused call leaves a sandbox that was begun for it, on the host's network.
+    rig.sh(&format!("online ~/.ssh/id_rsa; wardsh run offline '{connect}'")).says(1, "secret");
     rig.registry(&format!("{SHELL}{SHARED_LOOPBACK}"));
     rig.sh("python3 -c \"import socket as s; l = s.create_server(('127.0.0.1', 0)); s.create_connection(l.getsockname())\"").ok();
 }

@@ -2,6 +2,7 @@
 
 use rustix::process::Signal;
 
+use crate::clients::Mcp;
 use crate::rig::*;
 
 /// A command that lingers, with `mark` in its command line.
@@ -42,6 +43,18 @@ fn a_background_child_neither_hangs_the_call_nor_survives_it() {
         "done\n"
     );
     assert!(processes_with(&mark).is_empty());
+}
+
+#[test]
+fn a_sandbox_that_was_begun_for_a_refused_call_does_not_stay() {
+    let rig = Rig::new();
+    let mut mcp = Mcp::start(&mut rig.command(&["mcp"]));
+    let id = mcp.child.id();
+    let children = || rig.outside(&format!("ps -o pid= --ppid {id}")).ok();
+    mcp.sh("true");
+    let before = children();
+    assert!(mcp.sh("probe ~/.ssh/id_rsa; probe ~/.netrc").contains("exit status 126"));
+    assert_eq!(children(), before);
 }
 
 #[test]

@@ -1,5 +1,8 @@
 //! Strings of the kinds that agents type give the same stdout, exit status and files as in bash.
 
+use serde_json::json;
+
+use crate::clients::Mcp;
 use crate::rig::*;
 
 const STRINGS: &[&str] = &[
@@ -79,6 +82,17 @@ const STRINGS: &[&str] = &[
     "git checkout -qb topic && git mv src lib && git commit -qm move && git show --stat --format=%s",
     "echo x >> data.csv && git stash -q && git status -s && git stash pop -q && git status -s",
     "echo x >> README.md && git diff > p && git checkout -q . && git apply p && git grep -n x",
+    "trap 'echo failed' ERR; true; false",
+    "set -e; false && true; echo on; false; echo never",
+    "echo $LINENO\necho $LINENO $0 $#; nowhere 2>&1\necho \"$BASH_EXECUTION_STRING\"",
+    "echo first\nif then\necho never",
+    "readonly x=1; x=2; echo skipped\necho next",
+    "echo $((1 / 0)); echo skipped\nreturn; echo $?",
+    "shopt -s extglob expand_aliases; alias l=ls\nl -d !(src)",
+    "cat <<END\nno end",
+    "echo '\x01\x7f!' \"\x01\" | od -c; echo tail\\",
+    "read -r line; echo $?",
+    "",
 ];
 
 #[test]
@@ -101,6 +115,13 @@ fn stdout_exit_status_and_files_agree() {
             plain,
             "{string}: {}",
             ours.err
+        );
+        let mut mcp = Mcp::start(&mut rig.command(&["mcp"]));
+        let ours = &mcp.call("shell", json!({ "command": string }))["structuredContent"];
+        assert_eq!(
+            json!([ours["exitCode"], ours["stdout"], rig.outside(files_then_reset).ok()]),
+            json!(plain),
+            "over MCP, {string}: {ours}"
         );
     }
 }

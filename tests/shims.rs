@@ -32,6 +32,7 @@ fn it_works_wherever_a_program_does() {
         "seq 200000 | probe cat | md5sum",
         "seq 200000 > f; probe md5sum < f",
         "probe 'cat $0 $1' <(echo one) <(echo two)",
+        "exec 3< <(echo a) 4< <(echo b) 7< <(echo c) 200< <(echo d); probe 'cat $@' _ /dev/fd/{7,200,3,4}",
         "probe 'printf \"%s|\" \"$@\"' _ '' 'a b' $'\\xff\\n' -- --x | od -c",
         "mkdir -p sub; cd sub; echo here > g; probe 'cat g; pwd'",
         "echo shared > /tmp/wardsh-shim-$UID; cd /tmp; probe \"cat wardsh-shim-$UID\"; rm wardsh-shim-$UID",

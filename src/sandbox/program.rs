@@ -11,7 +11,7 @@ use crate::credential::Injection;
 use crate::failure::{Cannot, Failure, Result};
 
 /// Linux takes no longer argument.
-pub const MAX_ARGUMENT: usize = (128 << 10) - 1;
+const MAX_ARGUMENT: usize = (128 << 10) - 1;
 
 pub struct Program {
     pub argv: CStrings,

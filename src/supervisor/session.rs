@@ -103,7 +103,7 @@ impl Session {
             let command = Command::start(&shell.keeper, text.as_bytes(), streams);
             Ok((shell.clone(), pumps, command.cannot("reach the shell")?))
         };
-        // bash starts up during the survey.
+        // bash takes in its variables during the survey.
         let surveyor = supervisor.clone();
         let survey = tokio::task::spawn_blocking(move || surveyor.survey_again());
         let started = current.as_ref().map(|shell| start(shell, job));
