@@ -20,7 +20,7 @@ impl Places {
         let home = env::home_dir().filter(|home| home.is_absolute());
         let home =
             home.ok_or_else(|| Failure::error("there is no home folder: set HOME to a full path"))?;
-        let home = home.canonicalize().unwrap_or(home);
+        let home = home.canonicalize().unwrap_or_else(|_| home.components().collect());
         // The XDG specification has a relative value ignored.
         let xdg = |name: &str, default: &str| {
             let set = env::var_os(name).map(PathBuf::from).filter(|path| path.is_absolute());

@@ -30,7 +30,7 @@ impl Route {
         Self::from(Path::new("/"), path)
     }
 
-    /// `base` has no symlink in it.
+    /// `base` is like the end of a route.
     pub fn from(base: &Path, path: &Path) -> Self {
         Self::straight(base, path)
             .unwrap_or_else(|| Self::through(base, path, &|path| Some(path.to_owned())))
@@ -38,10 +38,15 @@ impl Route {
 
     /// Most paths have no turn, and one system call shows that.
     fn straight(base: &Path, path: &Path) -> Option<Self> {
-        if path.components().any(|part| part == Component::ParentDir) {
-            return None;
+        let mut end = PathBuf::with_capacity(base.as_os_str().len() + path.as_os_str().len() + 1);
+        end.push(base);
+        for part in path.components() {
+            match part {
+                Component::ParentDir => return None,
+                Component::CurDir => {}
+                part => end.push(part),
+            }
         }
-        let end: PathBuf = base.join(path).components().collect();
         let found = match openat2(
             CWD,
             &end,
@@ -99,13 +104,13 @@ impl Route {
 }
 
 /// The paths are in their plain form, as the end of a route is.
-pub fn is_within(path: &Path, folders: &[PathBuf]) -> bool {
+pub fn is_within(path: &Path, folders: &[impl AsRef<Path>]) -> bool {
     // As bytes, since `Path::starts_with` is slow enough to show in every call's start-up.
     let is_below = |folder: &[u8]| {
         let rest = path.as_os_str().as_encoded_bytes().strip_prefix(folder);
         rest.is_some_and(|rest| matches!(rest, [] | [b'/', ..]) || folder == b"/")
     };
-    folders.iter().any(|folder| is_below(folder.as_os_str().as_encoded_bytes()))
+    folders.iter().any(|folder| is_below(folder.as_ref().as_os_str().as_encoded_bytes()))
 }
 
 /// Sorts `paths`, and drops each that lies in another.

@@ -39,10 +39,12 @@ impl View {
 
     /// Makes the end of `route` readable by that route, unless the agent could have steered it.
     pub fn show(&mut self, route: &Route, workspace: &Workspace) {
-        let replaced = REPLACED.iter().any(|own| Path::new(own).starts_with(&route.end))
-            || route.turns.iter().chain([&route.end]).any(|path| path.starts_with("/proc"))
-            || route.end.parent() == Some(Path::new("/dev"));
-        if !route.exists() || replaced || !workspace.is_steady(route) {
+        let is_replaced = || {
+            REPLACED.iter().any(|own| is_within(own.as_ref(), &[&route.end]))
+                || route.turns.iter().chain([&route.end]).any(|path| is_within(path, &["/proc"]))
+                || route.end.parent() == Some(Path::new("/dev"))
+        };
+        if !route.exists() || is_replaced() || !workspace.is_steady(route) {
             return;
         }
         if !self.shows(&route.end) {

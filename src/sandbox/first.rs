@@ -24,7 +24,7 @@ pub struct First<'a> {
     pub inside: Inside<'a>,
     pub groundwork: &'a [Step<'a>],
     pub filter: &'a [libc::sock_filter],
-    /// Those for the program. This process is kept off the supervisor's.
+    /// The caller's. Until the program starts, this process is kept off the supervisor's own.
     pub processors: Option<CpuSet>,
 }
 
@@ -105,7 +105,9 @@ impl First<'_> {
             has_terminal: order.has_terminal,
         };
         let program = sys::vfork(&|| {
-            let _ = self.processors.map(|all| sched_setaffinity(None, &all));
+            for process in [None, Some(Pid::INIT)] {
+                let _ = self.processors.map(|all| sched_setaffinity(process, &all));
+            }
             let streams = order.streams.iter().zip(streams.iter().flatten().map(AsFd::as_fd));
             init.become_program(order.confine.iter(), streams, || {
                 Ok::<BorrowedFd, _>(listener.as_fd())

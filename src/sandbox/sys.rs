@@ -9,6 +9,13 @@ use rustix::io::{Errno, Result};
 use rustix::mount::MountAttrFlags;
 use rustix::process::Pid;
 
+use super::mapping::Mapping;
+
+// The standard library's unwinder, linked in. As a shared library it is 2% of every call.
+#[cfg(all(target_env = "gnu", panic = "abort"))]
+#[link(name = "gcc_eh", kind = "static", modifiers = "-bundle")]
+unsafe extern "C" {}
+
 fn checked(result: c_long) -> Result<c_long> {
     if result < 0 {
         Err(Errno::from_raw_os_error(nix::errno::Errno::last_raw()))
@@ -36,13 +43,13 @@ pub fn vfork(mut child: &dyn Fn()) -> Result<Pid> {
         unsafe { (*child.cast::<&dyn Fn()>())() };
         1
     }
-    let mut stack = [const { mem::MaybeUninit::<u128>::uninit() }; 4096];
+    // Mapped, since every page of a local array would be touched.
+    let mut stack = Mapping::pointers(8192)?;
+    let top = stack.slots().as_mut_ptr_range().end;
     let flags = libc::CLONE_VM | libc::CLONE_VFORK | libc::SIGCHLD;
     // SAFETY: the child has an aligned stack of its own, and the only other user of the memory is
     // suspended until the child is done with it.
-    let pid = unsafe {
-        libc::clone(enter, stack.as_mut_ptr_range().end.cast(), flags, (&raw mut child).cast())
-    };
+    let pid = unsafe { libc::clone(enter, top.cast(), flags, (&raw mut child).cast()) };
     Pid::from_raw(checked(pid.into())? as i32).ok_or(Errno::CHILD)
 }
 
