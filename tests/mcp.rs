@@ -45,6 +45,8 @@ fn the_directory_and_the_exports_last_and_nothing_else_does() {
     let mut mcp = connect(&rig);
     mcp.sh("mkdir 'a b'; cd 'a b'; export A=$'two\\nlines'; B=local; unset LANG; set -e; exit 3");
     assert_eq!(mcp.sh("false; echo \"${PWD##*/}|$A|$B|$LANG\""), "a b|two\nlines||\n");
+    let letters = "e=é; echo ${#e}";
+    assert_eq!([mcp.sh(letters), connect(&rig).sh(letters)], ["2\n", "1\n"]);
     assert_eq!(
         text(&mcp.call("probe", json!({ "args": ["pwd"] }))),
         format!("{}/a b\n", rig.workspace.display())

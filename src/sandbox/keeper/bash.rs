@@ -4,6 +4,7 @@ use std::ffi::CStr;
 use std::io::{self, PipeWriter, Write};
 use std::mem::ManuallyDrop;
 use std::os::fd::{AsFd, OwnedFd};
+use std::os::unix::ffi::OsStrExt;
 
 use nix::libc;
 use rustix::event::{PollFd, PollFlags, poll};
@@ -26,13 +27,15 @@ pub struct Process(Pid);
 
 impl Bash {
     pub fn start(program: &CStr) -> io::Result<Self> {
-        let list = |strings: [&[u8]; 3]| {
-            let list = CStrings::new(strings.into_iter().map(|string| [string, b"", b""]));
+        let list = |strings: &[&[u8]]| {
+            let list = CStrings::new(strings.iter().map(|string| [string, &b""[..], b""]));
             list.map_err(|failure| io::Error::other(failure.message))
         };
-        // Without HOME and SHELL, bash would look the user up.
+        // Without HOME and SHELL, bash would look the user up. With LANG it loads the locale now.
         let shell = [b"SHELL=", program.to_bytes()].concat();
-        let (argv, env) = (list(ARGV)?, list([b"BASH_ENV=/dev/stdin", b"HOME=/", &shell])?);
+        let lang = [b"LANG=", std::env::var_os("LANG").unwrap_or_default().as_bytes()].concat();
+        let (argv, env) =
+            (list(&ARGV)?, list(&[b"BASH_ENV=/dev/stdin", b"HOME=/", &shell, &lang])?);
         let (argv, env, (stdin, script)) = (argv.pointers(), env.pointers(), io::pipe()?);
         let become_bash = || {
             process::setsid()?;

@@ -55,7 +55,7 @@ impl State {
             b"BASH_EXECUTION_STRING=",
             &quoted(script.command)[..],
             format!("\nexec </dev/null >{stdout} 2>{stderr}\n").as_bytes(),
-            b"unset BASH_ENV HOME OLDPWD; export OLDPWD; export -n SHELL; { :\n",
+            b"unset BASH_ENV HOME LANG OLDPWD; export OLDPWD; export -n SHELL; { :\n",
             &self.exports,
             // It enters the folder only once it is released, since that may have become secret.
             format!("}} 2>/dev/null\n{exports}\nTMOUT= read -r _ <{gate} || exit\n").as_bytes(),
