@@ -104,10 +104,8 @@ impl First<'_> {
             env,
             has_terminal: order.has_terminal,
         };
+        let _ = self.processors.map(|all| sched_setaffinity(None, &all));
         let program = sys::vfork(&|| {
-            for process in [None, Some(Pid::INIT)] {
-                let _ = self.processors.map(|all| sched_setaffinity(process, &all));
-            }
             let streams = order.streams.iter().zip(streams.iter().flatten().map(AsFd::as_fd));
             init.become_program(order.confine.iter(), streams, || {
                 Ok::<BorrowedFd, _>(listener.as_fd())

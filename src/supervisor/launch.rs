@@ -83,7 +83,7 @@ impl Supervisor {
         let end = wait(served.wait(), signal, launch.timeout, &mut job.caller.signals).await;
         let Served { sandbox, seen, mut tasks, .. } = served;
         if job.is_last_exit && sandbox.is_empty() {
-            job.emptied = Some(sandbox);
+            job.outcome.emptied = Some(sandbox);
         } else if sandbox.is_empty() {
             // The shell need not wait for the kernel to take it down.
             tokio::task::spawn_blocking(move || drop(sandbox));

@@ -39,7 +39,7 @@ use crate::failure::{Failure, Result};
 use crate::policy::{Launch, Policy, Request, Verdict};
 use crate::redact::{PLACEHOLDER, Redacted, Redactor, Rules};
 use crate::registry::Class;
-use crate::sandbox::{Sandbox, Site};
+use crate::sandbox::Site;
 
 const MAX_MESSAGE: usize = 2000;
 
@@ -66,8 +66,6 @@ struct Job {
     outcome: Outcome,
     record: Record,
     stdin: Vec<Arc<u64>>,
-    /// With no process left in it. The kernel takes it down while the call is recorded.
-    emptied: Option<Sandbox>,
 }
 
 impl Job {
@@ -135,7 +133,6 @@ impl Supervisor {
             outcome: Outcome::new(End::InShell),
             record: Record::new(self, &request.call),
             stdin: Vec::new(),
-            emptied: None,
         };
         if job.is_last_exit {
             job.stdin.extend(self.note_stdin(&job.caller.inputs));
@@ -147,7 +144,7 @@ impl Supervisor {
     }
 
     fn finish(&self, request: &Request, job: Job, end: Result<End>) -> Outcome {
-        let Job { mut outcome, signal, record, is_last_exit, emptied, .. } = job;
+        let Job { mut outcome, signal, record, is_last_exit, .. } = job;
         let failure = end.as_ref().err().filter(|_| signal.is_none());
         outcome.messages.extend(failure.map(|failure| failure.message.clone()));
         outcome.end = match (&end, signal) {
@@ -156,6 +153,7 @@ impl Supervisor {
             (Err(failure), _) => End::Failed(failure.kind),
         };
         if is_last_exit {
+            *self.site() = None;
             outcome.messages.extend(self.policy.mend_git());
             // The call may have made a secret file, and the harness's file tools come next.
             outcome.messages.extend(self.guard_harness().err().map(|failure| failure.message));
@@ -165,7 +163,6 @@ impl Supervisor {
         if request.echo {
             outcome.command = line(&request.call.line(), self.redactor(self.rules(None)));
         }
-        drop((emptied, is_last_exit.then(|| self.site().take())));
         outcome
     }
 
