@@ -214,10 +214,11 @@ fn a_command_that_ends_every_bash_harms_no_later_one() {
 #[test]
 fn no_exported_variable_keeps_the_next_command_from_starting() {
     let rig = Rig::new();
-    let mut mcp = connect(&rig);
-    mcp.sh("mkdir sub; cd sub; export POSIXLY_CORRECT=1 TMOUT=0.000001 CDPATH=/; readonly PWD");
-    for _ in 0..2 {
-        assert_eq!(mcp.sh("pwd -P"), format!("{}/sub\n", rig.workspace.display()));
+    rig.write("sub/file", "");
+    for change in ["export POSIXLY_CORRECT=1 TMOUT=0.000001 CDPATH=/", "readonly PWD OLDPWD"] {
+        let mut mcp = connect(&rig);
+        mcp.sh(&format!("cd sub; {change}"));
+        assert_eq!([mcp.sh("ls"), mcp.sh("ls")], ["file\n"; 2], "{change}");
     }
 }
 

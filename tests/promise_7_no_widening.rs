@@ -162,6 +162,17 @@ fn git_offers_no_other_door_to_its_configuration() {
 }
 
 #[test]
+fn what_a_call_leaves_running_has_ended_before_git_is_mended() {
+    let rig = Rig::new();
+    rig.outside("git init -q").ok();
+    // Each process is slow to exit, so the end of the sandbox's first one comes too late.
+    let slowly = ["-fo/dev/null", "--trace=exit_group", "--inject=exit_group:delay_enter=300000"];
+    let plant = "perl -e 'open F, q{>.git/commondir} while 1' &";
+    Ran::of(rig.program("strace").args(slowly).args([wardsh(), "-c", plant])).says(0, "removed");
+    assert!(!rig.workspace.join(".git/commondir").exists());
+}
+
+#[test]
 fn a_working_directory_that_the_harness_keeps_widens_nothing() {
     let rig =
         Rig::with("[paths]\nsecret = ['config/prod.yml']\n[credentials.c]\nfile = 'config/token'");
