@@ -146,6 +146,10 @@ impl Sandbox {
         loop {
             match self.report().await? {
                 Some(([init::DESCRIPTOR, ..], fd)) => into.extend(fd),
+                // The kernel drops a descriptor that we have no room for.
+                Some(([init::READY, ..], None)) => {
+                    return Ok(Err([init::PROCESS_FAILED, libc::EMFILE, 0]));
+                }
                 Some((report, listener)) => return Ok(listener.ok_or(report)),
                 None => return Ok(Err([init::PROCESS_FAILED, libc::ESRCH, 0])),
             }

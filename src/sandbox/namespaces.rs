@@ -22,7 +22,7 @@ use crate::failure::{Cannot, Result};
 /// How a machine says that it has no namespaces for us. Docker's does so at once, and Ubuntu's
 /// only at a later step.
 const DENIED: [Errno; 5] = [Errno::PERM, Errno::ACCESS, Errno::NOSPC, Errno::NOSYS, Errno::INVAL];
-/// A site has the host's mounts as they were when it was begun.
+/// Of the mounts that the host does not share, a site has those that were there when it was begun.
 const FRESH: Duration = Duration::from_secs(1);
 
 /// A sandbox that is begun, and waits for its plan. It has no program, file or credential yet.
