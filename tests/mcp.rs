@@ -60,7 +60,9 @@ fn the_directory_and_the_exports_last_and_nothing_else_does() {
         "{}\nwardsh: the working directory is gone",
         rig.workspace.display()
     )));
-    assert_eq!(mcp.sh(&format!("wc -c <<'END'\n{}\nEND", "x".repeat(1 << 20))), "1048577\n");
+    let (line, count) = ("é it's \"x\" $y `z` \\ !\n", 40_000);
+    let heredoc = format!("wc -c <<'END'\n{}END", line.repeat(count));
+    assert_eq!(mcp.sh(&heredoc), format!("{}\n", line.len() * count));
     assert_eq!(mcp.sh("ls /proc/self/fd"), "0\n1\n2\n3\n");
     assert!(mcp.sh("echo \0").contains("NUL"));
     assert_eq!(connect(&rig).sh("echo \"$A\""), "\n");
@@ -202,20 +204,36 @@ fn a_shell_that_ends_or_stops_its_keeper_gets_a_new_one() {
 }
 
 #[test]
-fn a_command_that_ends_every_bash_harms_no_later_one() {
+fn a_commands_seconds_do_not_count_the_time_before_it() {
     let rig = Rig::new();
+    let mut mcp = connect(&rig);
+    mcp.sh("sleep 4");
+    assert_eq!(mcp.sh("echo $((SECONDS < 3))"), "1\n");
+}
+
+#[test]
+fn a_command_that_ends_or_stops_every_bash_harms_no_later_one() {
+    let rig = Rig::new();
+    rig.registry(&format!("{SHELL}timeout = '20s'"));
     let mut mcp = connect(&rig);
     mcp.sh("export KEPT=yes");
     let others = "until o=$(pgrep -P $PPID -x bash | grep -vx $$); do sleep 0.02; done";
-    assert_eq!(mcp.sh(&format!("{others}; kill -9 $o; sleep 0.2; echo done")), "done\n");
-    assert_eq!(mcp.sh("echo $KEPT"), "yes\n");
+    for signal in ["KILL", "STOP"] {
+        assert_eq!(mcp.sh(&format!("{others}; kill -{signal} $o; sleep 0.2; echo done")), "done\n");
+        assert_eq!(mcp.sh("echo $KEPT"), "yes\n");
+    }
 }
 
 #[test]
 fn no_exported_variable_keeps_the_next_command_from_starting() {
     let rig = Rig::new();
     rig.write("sub/file", "");
-    for change in ["export POSIXLY_CORRECT=1 TMOUT=0.000001 CDPATH=/", "readonly PWD OLDPWD"] {
+    for change in [
+        "export POSIXLY_CORRECT=1 TMOUT=0.000001 CDPATH=/",
+        "readonly PWD OLDPWD",
+        "declare -rx BASH_EXECUTION_STRING",
+        "export IFS=/",
+    ] {
         let mut mcp = connect(&rig);
         mcp.sh(&format!("cd sub; {change}"));
         assert_eq!([mcp.sh("ls"), mcp.sh("ls")], ["file\n"; 2], "{change}");

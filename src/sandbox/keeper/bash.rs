@@ -53,6 +53,7 @@ impl Bash {
 
     /// Fails if it is no longer there.
     pub fn give(mut self, script: &[u8]) -> io::Result<Process> {
+        process::kill_process(self.process.0, Signal::CONT)?; // a command may have stopped it
         self.script.write_all(script).map(|()| self.process)
     }
 }

@@ -9,7 +9,7 @@ use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 use std::thread;
 
 use super::bash::Bash;
-use super::state::{Script, State};
+use super::state::{Files, State};
 use crate::sandbox::descriptors::{self, in_memory};
 
 struct Keeper {
@@ -45,7 +45,7 @@ impl Keeper {
             };
             let (keeper, streams) = (self.clone(), [stdout, stderr].map(File::from));
             is_relieved = thread::Builder::new().spawn(|| keeper.take_turn()).is_ok();
-            let status = self.serve(early, &socket, text.into(), &gate.into(), &streams);
+            let status = self.serve(early, &socket, &text.into(), &gate.into(), &streams);
             let status = status.unwrap_or_else(|cause| {
                 let _ = writeln!(&streams[1], "wardsh: cannot start bash: {cause}");
                 125 << 8
@@ -61,13 +61,12 @@ impl Keeper {
         &self,
         early: io::Result<Bash>,
         socket: &OwnedFd,
-        mut text: File,
+        command: &File,
         gate: &File,
         streams: &[File; 2],
     ) -> io::Result<i32> {
-        let (mut command, notes, before) = (Vec::new(), in_memory(b"")?, self.state().clone());
-        text.read_to_end(&mut command)?;
-        let script = before.script(&Script { command: &command, gate, streams, notes: &notes });
+        let (notes, before) = (in_memory(b"")?, self.state().clone());
+        let script = before.script(&Files { command, gate, streams, notes: &notes });
         // An earlier command may have killed it, or left no room for it.
         let bash = early.and_then(|bash| bash.give(&script));
         let status = bash.or_else(|_| Bash::start(&self.bash)?.give(&script))?.attend(socket)?;

@@ -17,9 +17,9 @@ pub struct State {
     exports: Vec<u8>,
 }
 
-/// What a script is made of. bash opens the files through /proc, so they must stay open.
-pub struct Script<'a> {
-    pub command: &'a [u8],
+/// Those of one command. bash opens them through /proc, so they must stay open.
+pub struct Files<'a> {
+    pub command: &'a File,
     /// It waits for a line from here.
     pub gate: &'a File,
     pub streams: &'a [File; 2],
@@ -39,35 +39,35 @@ impl State {
         Ok(Self { first_cwd: cwd.clone().into_vec(), cwd: cwd.into_vec(), exports })
     }
 
-    pub fn script(&self, script: &Script) -> Vec<u8> {
+    pub fn script(&self, files: &Files) -> Vec<u8> {
         let path = |file: &File| format!("/proc/{}/fd/{}", std::process::id(), file.as_raw_fd());
-        let [gate, stdout, stderr, notes] =
-            [script.gate, &script.streams[0], &script.streams[1], script.notes].map(path);
-        let note =
-            |command: &str| format!(r#"{{ builtin {command}; builtin printf "\0"; }} >>{notes}"#);
+        let Files { command, gate, streams: [stdout, stderr], notes } = *files;
+        let [command, gate, stdout, stderr, notes] =
+            [command, gate, stdout, stderr, notes].map(path);
+        let note = |call: &str| format!(r#"{{ builtin {call}; builtin printf "\0"; }} >>{notes}"#);
         let (exports, cwd) = (note("export -p"), note("pwd"));
-        // `cd` also fails if it cannot set PWD.
-        let enter = |folder: &[u8]| {
-            let folder = &quoted(folder)[..];
-            [b"{ cd ", folder, b" || [[ . -ef ", folder, b" ]]; } 2>/dev/null"].concat()
-        };
-        [
-            b"BASH_EXECUTION_STRING=",
-            &quoted(script.command)[..],
-            format!("\nexec </dev/null >{stdout} 2>{stderr}\n").as_bytes(),
-            b"unset BASH_ENV HOME LANG OLDPWD; export OLDPWD; export -n SHELL; { :\n",
-            &self.exports,
-            // It enters the folder only once it is released, since that may have become secret.
-            format!("}} 2>/dev/null\n{exports}\nTMOUT= read -r _ <{gate} || exit\n").as_bytes(),
-            b"set -- ${OLDPWD+\"OLDPWD=$OLDPWD\"}\n",
-            &enter(&self.cwd),
-            format!(" || {{ echo '{GONE}' >&2; ").as_bytes(),
-            &enter(&self.first_cwd),
-            b" || exit 125; }\n{ unset OLDPWD; export OLDPWD \"$@\"; } 2>/dev/null; set --\n",
-            format!("{cwd}\n").as_bytes(),
-            format!("trap '{{ set +xe; {exports}; {cwd}; }} 2>/dev/null' EXIT\n").as_bytes(),
-        ]
-        .concat()
+        // With no LANG, what follows is read as bytes.
+        let before = format!(
+            "exec </dev/null >{stdout} 2>{stderr}
+             unset BASH_ENV HOME LANG OLDPWD; export OLDPWD; export -n SHELL
+             IFS= read -rd '' BASH_EXECUTION_STRING <{command}
+             set -- "
+        );
+        // It enters the folder only once it is released, since that may have become secret. `cd`
+        // also fails if it cannot set PWD.
+        let after = format!(
+            r#"}} 2>/dev/null
+            {exports}
+            TMOUT= read -r _ <{gate} || exit
+            set -- "$@" ${{OLDPWD+"OLDPWD=$OLDPWD"}}
+            cd "$1" 2>/dev/null || [[ . -ef $1 ]] ||
+              {{ echo '{GONE}' >&2; cd "$2" || [[ . -ef $2 ]] || exit 125; }}
+            {{ unset OLDPWD; export OLDPWD "${{@:3}}"; }} 2>/dev/null
+            set --; SECONDS=0; {cwd}
+            trap '{{ set +xe; export -n BASH_EXECUTION_STRING SECONDS; {exports}; {cwd}; }} 2>/dev/null' EXIT"#
+        );
+        let folders = [quoted(&self.cwd), quoted(&self.first_cwd)].join(&b' ');
+        [before.as_bytes(), &folders, b"\n{ :\n", &self.exports, after.as_bytes()].concat()
     }
 
     /// Takes in the notes of a command that began with the state `before`. One that changed nothing
