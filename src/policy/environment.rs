@@ -4,6 +4,7 @@ use std::collections::BTreeMap;
 use std::env;
 use std::ffi::OsString;
 use std::path::Path;
+use std::sync::LazyLock;
 
 use toml::Spanned;
 
@@ -27,6 +28,11 @@ const FROM_CALLER: [&str; 12] = [
     "LC_TIME",
 ];
 
+static USER: LazyLock<String> = LazyLock::new(|| {
+    let id = nix::unistd::geteuid();
+    nix::unistd::User::from_uid(id).ok().flatten().map_or(id.to_string(), |user| user.name)
+});
+
 pub fn base(registry: &Registry, path: OsString, home: &Path, tmp: &str) -> Environment {
     let is_credential = |name: &str| {
         let mut sources =
@@ -38,14 +44,7 @@ pub fn base(registry: &Registry, path: OsString, home: &Path, tmp: &str) -> Envi
         .filter(|name| !is_credential(name))
         .filter_map(|name| Some((name.into(), env::var_os(name)?)));
     let mut base: Environment = copied.collect();
-    base.entry("USER".into()).or_insert_with(|| {
-        let id = nix::unistd::geteuid();
-        nix::unistd::User::from_uid(id)
-            .ok()
-            .flatten()
-            .map_or(id.to_string(), |user| user.name)
-            .into()
-    });
+    base.entry("USER".into()).or_insert_with(|| USER.as_str().into());
     base.extend([
         ("PATH".into(), path),
         ("HOME".into(), home.into()),

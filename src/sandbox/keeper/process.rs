@@ -7,10 +7,14 @@ use std::os::fd::{AsFd, OwnedFd};
 use std::os::unix::ffi::OsStringExt;
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 use std::thread;
+use std::time::Duration;
 
 use super::bash::Bash;
 use super::state::{Files, State};
 use crate::sandbox::descriptors::{self, in_memory};
+
+/// A command's script and the survey keep two processors busy for this long. The next bash waits.
+const HEAD_START: Duration = Duration::from_micros(700);
 
 struct Keeper {
     requests: OwnedFd,
@@ -44,7 +48,11 @@ impl Keeper {
                 continue;
             };
             let (keeper, streams) = (self.clone(), [stdout, stderr].map(File::from));
-            is_relieved = thread::Builder::new().spawn(|| keeper.take_turn()).is_ok();
+            let relieve = || {
+                thread::sleep(HEAD_START);
+                keeper.take_turn()
+            };
+            is_relieved = thread::Builder::new().spawn(relieve).is_ok();
             let status = self.serve(early, &socket, &text.into(), &gate.into(), &streams);
             let status = status.unwrap_or_else(|cause| {
                 let _ = writeln!(&streams[1], "wardsh: cannot start bash: {cause}");
