@@ -83,12 +83,8 @@ impl First<'_> {
         let indices = self.groundwork.len() as i32..;
         self.inside.steps(BUILD_FAILED, indices.zip(order.build.iter()), roots);
 
-        // Out of the way of the numbers that the streams will get.
-        let floor = order.streams.iter().fold(2, i32::max) + 1;
-        let control = fcntl_dupfd_cloexec(self.inside.control, floor)?;
-        for fd in fds.iter_mut().flatten().filter(|fd| fd.as_raw_fd() < floor) {
-            *fd = fcntl_dupfd_cloexec(&fd, floor)?;
-        }
+        let mut control = fcntl_dupfd_cloexec(self.inside.control, 0)?;
+        init::clear_the_way(order.streams.iter(), fds.iter_mut().flatten().chain([&mut control]))?;
         let (streams, rest) = fds.split_at_mut_checked(order.streams.length).ok_or(Errno::MFILE)?;
         if streams.iter().any(Option::is_none) {
             return Err(Errno::MFILE);

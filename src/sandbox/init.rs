@@ -5,7 +5,7 @@
 
 use std::borrow::Borrow;
 use std::ffi::{CStr, c_char};
-use std::os::fd::{AsFd, BorrowedFd, RawFd};
+use std::os::fd::{AsFd, AsRawFd, BorrowedFd, OwnedFd, RawFd};
 
 use nix::libc;
 use nix::sys::signal::SigSet;
@@ -69,7 +69,7 @@ pub struct Init<'a> {
 
 impl Init<'_> {
     /// Called with every signal blocked. The program inherits `streams`, by number. Those and
-    /// `control` lie above every such number. `filter` gives the seccomp listener.
+    /// `control` have been through `clear_the_way`. `filter` gives the seccomp listener.
     pub fn become_program<'s, 'f, L: AsFd>(
         &self,
         confine: impl Iterator<Item = impl Borrow<Step<'s>>>,
@@ -104,6 +104,18 @@ impl Init<'_> {
         inside.or_fail(EXEC_FAILED, 0, unsafe { sys::execve(self.program, self.argv, self.env) });
         sys::exit(1)
     }
+}
+
+/// Moves `fds` to where giving the streams these `numbers` will not overwrite them.
+pub fn clear_the_way<'a>(
+    numbers: impl Iterator<Item = RawFd>,
+    fds: impl Iterator<Item = &'a mut OwnedFd>,
+) -> Result<(), Errno> {
+    let floor = numbers.fold(2, RawFd::max) + 1;
+    for fd in fds.filter(|fd| fd.as_raw_fd() < floor) {
+        *fd = rustix::io::fcntl_dupfd_cloexec(&fd, floor)?;
+    }
+    Ok(())
 }
 
 impl Inside<'_> {

@@ -1,14 +1,14 @@
 //! What a sandbox's program starts with, in the form that the kernel takes.
 
 use std::ffi::c_char;
-use std::os::fd::{AsRawFd, OwnedFd, RawFd};
+use std::os::fd::{OwnedFd, RawFd};
 use std::os::unix::ffi::OsStrExt;
 
 use zeroize::Zeroizing;
 
 use super::{CREDENTIAL_FILE, Plan};
 use crate::credential::Injection;
-use crate::failure::{Cannot, Failure, Result};
+use crate::failure::{Failure, Result};
 
 /// Linux takes no longer argument.
 const MAX_ARGUMENT: usize = (128 << 10) - 1;
@@ -19,7 +19,6 @@ pub struct Program {
     pub credential_file: Option<Zeroizing<Vec<u8>>>,
     /// By the number that each will have.
     pub streams: Vec<(RawFd, OwnedFd)>,
-    floor: RawFd,
 }
 
 impl Program {
@@ -30,24 +29,7 @@ impl Program {
         let env = env.filter(|(name, _)| injected().all(|(taken, _)| taken != *name));
         let env = CStrings::new(env.chain(injected()).map(|(name, value)| [name, b"=", value]))?;
         let credential_file = credential.file().map(|content| content.to_vec().into());
-        Ok(Self { credential_file, ..Self::new(argv, env, streams)? })
-    }
-
-    pub fn new(argv: CStrings, env: CStrings, streams: Vec<(RawFd, OwnedFd)>) -> Result<Self> {
-        let floor = streams.iter().map(|(number, _)| number + 1).fold(3, RawFd::max);
-        let mut program = Self { argv, env, credential_file: None, streams: Vec::new(), floor };
-        for (number, stream) in streams {
-            program.streams.push((number, program.above_streams(stream)?));
-        }
-        Ok(program)
-    }
-
-    /// Moves `fd` to where giving the streams their numbers will not overwrite it.
-    pub fn above_streams(&self, fd: OwnedFd) -> Result<OwnedFd> {
-        match fd.as_raw_fd() >= self.floor {
-            true => Ok(fd),
-            false => rustix::io::fcntl_dupfd_cloexec(fd, self.floor).cannot("copy a descriptor"),
-        }
+        Ok(Self { argv, env, credential_file, streams })
     }
 
     /// The files and terminals that it may open again, as `/dev/stderr`.

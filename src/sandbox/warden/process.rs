@@ -21,7 +21,7 @@ use super::sockets::{self, Reach};
 use super::view::{self, View};
 use crate::sandbox::call::{Answer, Call};
 use crate::sandbox::init::{self, Init, Inside};
-use crate::sandbox::program::{CStrings, Program};
+use crate::sandbox::program::CStrings;
 use crate::sandbox::{CREDENTIAL_FILE, descriptors, recipe, renewal, sys, tree};
 
 type Wait = Box<dyn FnOnce(&Call) -> Result<Answer> + Send>;
@@ -131,15 +131,16 @@ fn keep(
 /// The program takes the rules a second time, which puts this thread out of its reach.
 fn start_program(
     order: Order,
-    streams: Vec<(i32, OwnedFd)>,
+    mut streams: Vec<(i32, OwnedFd)>,
     ruleset: &OwnedFd,
     control: &OwnedFd,
 ) -> io::Result<(Pid, Option<OwnedFd>)> {
     let other = |failure: crate::failure::Failure| io::Error::other(failure.message);
     let strings = |list: Vec<Vec<u8>>| CStrings(list.into_iter().map(Into::into).collect());
-    let program = Program::new(strings(order.argv), strings(order.env), streams).map_err(other)?;
-    let (ours, theirs) = descriptors::pair()?;
-    let theirs = program.above_streams(theirs).map_err(other)?;
+    let (argv, env) = (strings(order.argv), strings(order.env));
+    let (ours, mut theirs) = descriptors::pair()?;
+    let fds = streams.iter_mut().map(|(_, stream)| stream).chain([&mut theirs]);
+    init::clear_the_way(order.streams.into_iter(), fds)?;
     descriptors::send(ours.as_fd(), &[0], &[])?;
     let confine =
         recipe::confine(&order.cwd, order.max_processes, order.max_open_files).map_err(other)?;
@@ -147,14 +148,14 @@ fn start_program(
     let init = Init {
         inside: Inside { control: theirs.as_fd(), ruleset: ruleset.as_fd() },
         program: &recipe::text(&order.program).map_err(other)?,
-        argv: &program.argv.pointers(),
-        env: &program.env.pointers(),
+        argv: &argv.pointers(),
+        env: &env.pointers(),
         has_terminal: order.has_terminal,
     };
     sys::landlock_enforce(ruleset.as_fd())?;
     let child = sys::vfork(&|| {
         sys::default_signal_actions();
-        let streams = program.streams.iter().map(|(number, stream)| (*number, stream.as_fd()));
+        let streams = streams.iter().map(|(number, stream)| (*number, stream.as_fd()));
         init.become_program(confine.iter(), streams, || sys::seccomp_enforce(&filter))
     })?;
     process::umask(Mode::empty());
