@@ -64,6 +64,17 @@ fn a_read_only_state_folder_is_named_with_the_fix() {
 }
 
 #[test]
+fn a_limit_on_the_size_of_files_is_named_and_still_binds_the_program() {
+    let rig = Rig::new();
+    let limited = |kib: u32, string: &str| {
+        rig.outside(&format!("ulimit -f {kib}; {} -c '{string}'", wardsh()))
+    };
+    limited(0, "touch ran").says(125, "File too large");
+    assert!(!rig.workspace.join("ran").exists());
+    assert_eq!(limited(100, "head -c 200K /dev/zero >big; kill -l $?").ok(), "XFSZ\n");
+}
+
+#[test]
 fn a_call_keeps_the_registry_that_it_began_with() {
     let rig = Rig::new();
     let call =

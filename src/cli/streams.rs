@@ -34,6 +34,8 @@ pub fn are_merged() -> bool {
 }
 
 pub fn signals() -> io::Result<mpsc::Receiver<Signal>> {
+    // Under `ulimit -f` a write then fails and says why. Programs do not inherit a handler.
+    drop(signal(SignalKind::from_raw(Signal::XFSZ.as_raw()))?);
     let (sender, receiver) = mpsc::channel(8);
     // One that is ignored, as under `nohup`, stays so.
     for number in
