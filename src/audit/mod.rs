@@ -33,6 +33,23 @@ pub enum Event {
     RefusedHost,
 }
 
+/// Of a launch, of any call, and of a write that the gate did not launch.
+pub const VERDICTS: [&str; 13] = [
+    "read",
+    "write",
+    "allowed",
+    "refused",
+    "not-found",
+    "timed-out",
+    "error",
+    "abandoned",
+    "dry-run",
+    "skipped-duplicate",
+    "unknown-outcome",
+    "pending-approval",
+    "denied",
+];
+
 /// All its text is redacted.
 #[derive(Clone, Default, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase", default)]

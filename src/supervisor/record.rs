@@ -128,6 +128,7 @@ impl Scribe {
     }
 
     fn write(&self, mut entry: Entry, call: &Call, is_durable: bool) -> Result<()> {
+        debug_assert!(audit::VERDICTS.contains(&&*entry.verdict), "`log` must know it");
         let policy = &self.supervisor.policy;
         let tool = match &*self.call {
             Call::Program { name, .. } => {

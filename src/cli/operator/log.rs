@@ -8,7 +8,7 @@ use rustix::fs::inotify::{self, CreateFlags, WatchFlags};
 use serde_json::{Value, json};
 
 use super::{Format, show};
-use crate::audit::{Entry, Event, Reader};
+use crate::audit::{Entry, Event, Reader, VERDICTS};
 use crate::cli::streams::Standard;
 use crate::cli::{Options, filters};
 use crate::failure::{Cannot, Result};
@@ -19,8 +19,7 @@ use crate::supervisor::printable;
 pub struct Args {
     #[arg(long)]
     event: Option<Event>,
-    /// Such as allowed, refused, dry-run or timed-out
-    #[arg(long)]
+    #[arg(long, value_parser = VERDICTS)]
     verdict: Option<String>,
     #[arg(long)]
     tool: Option<String>,
