@@ -127,6 +127,16 @@ fn old_files_go_by_their_age_and_never_by_their_number() {
 }
 
 #[test]
+fn a_slip_on_the_command_line_is_not_taken_for_an_empty_log() {
+    let rig = Rig::new();
+    let ran = rig.call(&["log", "--verdict", "refuse"]).says(125, "invalid value 'refuse'");
+    assert!(ran.err.contains("a similar value exists: 'refused'"), "{ran:?}");
+    for line in [&["--format", "json", "log"][..], &["--format=json", "log"]] {
+        rig.call(line).says(125, "--format follows the command");
+    }
+}
+
+#[test]
 fn a_connection_that_is_told_to_end_records_its_running_call() {
     let rig = Rig::new();
     let mut mcp = crate::clients::Mcp::start(&mut rig.command(&["mcp"]));

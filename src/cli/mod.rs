@@ -4,119 +4,24 @@ mod bash;
 mod call;
 mod filters;
 mod format;
+mod grammar;
 mod lasting;
 mod operator;
 mod setting;
 mod streams;
 
-use std::ffi::OsString;
 use std::io::{IsTerminal, Write};
-use std::path::{Path, PathBuf};
+use std::path::Path;
 use std::{env, io};
 
-use clap::{Args, CommandFactory, Parser, Subcommand};
+use clap::CommandFactory;
 
-use self::format::Format;
+use self::grammar::{Cli, Command, Options};
 use crate::failure::{Cannot, Failure, Kind, Result};
-use crate::output::Lines;
-use crate::places::Places;
 use crate::policy::{Call, HARNESS, SHIMS};
-use crate::registry::{self, Registry, listing};
+use crate::registry::listing;
 use crate::sandbox::{keeper, warden};
 use crate::supervisor::{Outcome, client};
-
-/// A shell for AI agents: they can use every declared credential, and read none.
-#[derive(Parser)]
-#[command(
-    version,
-    override_usage = "wardsh [OPTIONS] -c STRING\n       wardsh [OPTIONS] SCRIPT [ARG]...\n       wardsh [OPTIONS] -i\n       wardsh [OPTIONS] <COMMAND>",
-    after_help = "Examples:
-  wardsh init                     declare what is installed here
-  wardsh run gh pr list           one tool, with its credential
-  wardsh -c 'make test | tail'    bash, with none
-
-Exit status: the program's own; 124 timed out; 125 wardsh failed; 126 refused; 127 not found."
-)]
-struct Cli {
-    #[command(flatten)]
-    options: Options,
-    #[command(subcommand)]
-    command: Option<Command>,
-    /// Arguments for bash, such as -c 'make test'. With none, a script is read from stdin
-    #[arg(trailing_var_arg = true, allow_hyphen_values = true)]
-    bash: Vec<OsString>,
-}
-
-#[derive(Args)]
-struct Options {
-    /// The tools.toml to use [default: $WARDSH_REGISTRY, else the one in the config folder]
-    #[arg(long, global = true, value_name = "FILE")]
-    registry: Option<PathBuf>,
-    /// The folder that the agent works in [default: $WARDSH_WORKSPACE, else the enclosing checkout]
-    #[arg(long, global = true, value_name = "FOLDER")]
-    workspace: Option<PathBuf>,
-}
-
-impl Options {
-    fn registry(&self) -> Option<PathBuf> {
-        self.registry.clone().or_else(|| path_variable("WARDSH_REGISTRY"))
-    }
-
-    fn load_registry(&self) -> Result<Registry> {
-        registry::load(registry::find(self.registry(), &Places::find()?.config).as_deref())
-    }
-
-    fn workspace(&self) -> Option<PathBuf> {
-        self.workspace.clone().or_else(|| path_variable("WARDSH_WORKSPACE"))
-    }
-}
-
-fn path_variable(name: &str) -> Option<PathBuf> {
-    env::var_os(name).filter(|value| !value.is_empty()).map(PathBuf::from)
-}
-
-#[derive(Subcommand)]
-#[command(defer = true)]
-enum Command {
-    /// Run one tool or declared command, with no shell
-    Run {
-        /// Report the call as a whole, when it has ended
-        #[arg(long)]
-        format: Option<Format>,
-        /// Its name, then its arguments
-        #[arg(required = true, trailing_var_arg = true, value_name = "NAME")]
-        argv: Vec<OsString>,
-    },
-    /// List what may be called
-    Tools {
-        #[arg(long, default_value = "text")]
-        format: listing::Form,
-    },
-    /// Show the whole of an output that was cut
-    Output {
-        /// From the marker in that output
-        id: String,
-        /// Only these lines: 10-20, 10- or 10
-        #[arg(long, value_name = "RANGE", default_value = "1-", allow_hyphen_values = true)]
-        lines: Lines,
-    },
-    /// Copy stdin to stdout with secrets masked
-    Redact {
-        /// Also mask the values of the variables whose names match, as in 'MY_APP_*'
-        #[arg(long, value_name = "GLOB")]
-        secret_env: Vec<glob::Pattern>,
-    },
-    /// Serve the shell and the tools to an MCP client, on stdin and stdout
-    Mcp,
-    /// Run a harness in a sandbox, so that its own file tools reach no secret either
-    Launch {
-        /// Its name, then its arguments
-        #[arg(required = true, trailing_var_arg = true, value_name = "HARNESS")]
-        argv: Vec<OsString>,
-    },
-    #[command(flatten)]
-    Operator(operator::Command),
-}
 
 /// Returns the exit status.
 pub fn main() -> u8 {
@@ -145,7 +50,7 @@ fn dispatch() -> Result<u8> {
         }
         _ => {}
     }
-    let Cli { options, command, bash } = match Cli::try_parse() {
+    let Cli { options, command, bash } = match Cli::read(env::args_os().collect()) {
         Ok(cli) => cli,
         Err(error) => return Ok(usage(&error)),
     };
@@ -175,6 +80,9 @@ fn dispatch() -> Result<u8> {
         None if bash.is_empty() && io::stdin().is_terminal() => {
             let _ = Cli::command().print_help();
             Ok(0)
+        }
+        None if bash.first().is_some_and(|word| word.to_string_lossy().starts_with("--format")) => {
+            Err(Failure::error("--format follows the command, as in `wardsh run --format json ls`"))
         }
         None => {
             let bash::Invocation { args, script, is_interactive } = bash::read(bash);

@@ -1,0 +1,157 @@
+//! wardsh's commands and options.
+
+use std::env;
+use std::ffi::OsString;
+use std::path::PathBuf;
+
+use clap::{Args, Parser, Subcommand};
+
+use super::format::Format;
+use super::operator;
+use crate::failure::Result;
+use crate::output::Lines;
+use crate::places::Places;
+use crate::registry::{self, Registry, listing};
+
+/// A shell for AI agents: they can use every declared credential, and read none.
+#[derive(Parser)]
+#[command(
+    version,
+    override_usage = "wardsh [OPTIONS] -c STRING\n       wardsh [OPTIONS] SCRIPT [ARG]...\n       wardsh [OPTIONS] -i\n       wardsh [OPTIONS] <COMMAND>",
+    after_help = "Examples:
+  wardsh init                     declare what is installed here
+  wardsh run gh pr list           one tool, with its credential
+  wardsh -c 'make test | tail'    bash, with none
+
+Exit status: the program's own; 124 timed out; 125 wardsh failed; 126 refused; 127 not found."
+)]
+pub struct Cli {
+    #[command(flatten)]
+    pub options: Options,
+    #[command(subcommand)]
+    pub command: Option<Command>,
+    /// Arguments for bash, such as -c 'make test'. With none, a script is read from stdin
+    #[arg(trailing_var_arg = true, allow_hyphen_values = true)]
+    pub bash: Vec<OsString>,
+}
+
+#[derive(Args, Default)]
+pub struct Options {
+    /// The tools.toml to use [default: $WARDSH_REGISTRY, else the one in the config folder]
+    #[arg(long, global = true, value_name = "FILE")]
+    pub registry: Option<PathBuf>,
+    /// The folder that the agent works in [default: $WARDSH_WORKSPACE, else the enclosing checkout]
+    #[arg(long, global = true, value_name = "FOLDER")]
+    pub workspace: Option<PathBuf>,
+}
+
+impl Options {
+    pub fn registry(&self) -> Option<PathBuf> {
+        self.registry.clone().or_else(|| path_variable("WARDSH_REGISTRY"))
+    }
+
+    pub fn load_registry(&self) -> Result<Registry> {
+        registry::load(registry::find(self.registry(), &Places::find()?.config).as_deref())
+    }
+
+    pub fn workspace(&self) -> Option<PathBuf> {
+        self.workspace.clone().or_else(|| path_variable("WARDSH_WORKSPACE"))
+    }
+}
+
+fn path_variable(name: &str) -> Option<PathBuf> {
+    env::var_os(name).filter(|value| !value.is_empty()).map(PathBuf::from)
+}
+
+#[derive(Subcommand)]
+#[command(defer = true)]
+pub enum Command {
+    /// Run one tool or declared command, with no shell
+    Run {
+        /// Report the call as a whole, when it has ended
+        #[arg(long)]
+        format: Option<Format>,
+        /// Its name, then its arguments
+        #[arg(required = true, trailing_var_arg = true, value_name = "NAME")]
+        argv: Vec<OsString>,
+    },
+    /// List what may be called
+    Tools {
+        #[arg(long, default_value = "text")]
+        format: listing::Form,
+    },
+    /// Show the whole of an output that was cut
+    Output {
+        /// From the marker in that output
+        id: String,
+        /// Only these lines: 10-20, 10- or 10
+        #[arg(long, value_name = "RANGE", default_value = "1-", allow_hyphen_values = true)]
+        lines: Lines,
+    },
+    /// Copy stdin to stdout with secrets masked
+    Redact {
+        /// Also mask the values of the variables whose names match, as in 'MY_APP_*'
+        #[arg(long, value_name = "GLOB")]
+        secret_env: Vec<glob::Pattern>,
+    },
+    /// Serve the shell and the tools to an MCP client, on stdin and stdout
+    Mcp,
+    /// Run a harness in a sandbox, so that its own file tools reach no secret either
+    Launch {
+        /// Its name, then its arguments
+        #[arg(required = true, trailing_var_arg = true, value_name = "HARNESS")]
+        argv: Vec<OsString>,
+    },
+    #[command(flatten)]
+    Operator(operator::Command),
+}
+
+impl Cli {
+    /// `words` begin with the program's name.
+    pub fn read(words: Vec<OsString>) -> std::result::Result<Self, clap::Error> {
+        // Nearly every call has one of these two forms, and building the parser is 3% of its time.
+        let options = Options::default();
+        match &words[..] {
+            [_, first, ..] if first == "-c" => {
+                Ok(Self { options, command: None, bash: words[1..].into() })
+            }
+            [_, first, name, ..]
+                if first == "run" && !name.as_encoded_bytes().starts_with(b"-") =>
+            {
+                let command = Some(Command::Run { format: None, argv: words[2..].into() });
+                Ok(Self { options, command, bash: Vec::new() })
+            }
+            _ => Self::try_parse_from(words),
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use std::os::unix::ffi::OsStringExt;
+
+    use super::*;
+
+    #[test]
+    fn the_common_forms_are_read_as_the_parser_reads_them() {
+        let meaning = |cli: std::result::Result<Cli, _>| {
+            let Cli { options: Options { registry, workspace }, command, bash } = cli.ok()?;
+            let run = command.map(|command| match command {
+                Command::Run { format, argv } => Some((format.is_some(), argv)),
+                _ => None,
+            });
+            Some((registry, workspace, run, bash))
+        };
+        let plain =
+            "-c run ls - -- -h --help --version --format=json --registry --workspace=w mcp ";
+        let mut words: Vec<_> = plain.split(' ').map(OsString::from).collect();
+        words.push(OsString::from_vec(vec![0xff]));
+        let mut lines = ["-c", "run"].map(|first| vec!["wardsh".into(), first.into()]).to_vec();
+        while let Some(line) = lines.pop() {
+            let (ours, its) = (Cli::read(line.clone()), Cli::try_parse_from(&line));
+            assert_eq!(meaning(ours), meaning(its), "{line:?}");
+            let longer = words.iter().map(|word| [&line[..], std::slice::from_ref(word)].concat());
+            lines.extend(longer.filter(|line| line.len() <= 5));
+        }
+    }
+}
