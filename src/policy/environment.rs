@@ -29,8 +29,13 @@ const FROM_CALLER: [&str; 12] = [
 ];
 
 static USER: LazyLock<String> = LazyLock::new(|| {
-    let id = nix::unistd::geteuid();
-    nix::unistd::User::from_uid(id).ok().flatten().map_or(id.to_string(), |user| user.name)
+    match nix::unistd::geteuid() {
+        // As in most containers, which is where USER is not set. The look-up is 2% of a call.
+        id if id.is_root() => "root".into(),
+        id => {
+            nix::unistd::User::from_uid(id).ok().flatten().map_or(id.to_string(), |user| user.name)
+        }
+    }
 });
 
 pub fn base(registry: &Registry, path: OsString, home: &Path, tmp: &str) -> Environment {

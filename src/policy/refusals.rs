@@ -11,7 +11,7 @@ use crate::egress::metadata;
 use crate::failure::{Failure, Ground, Result};
 use crate::registry::Shell;
 
-#[derive(Deserialize)]
+#[derive(Default, Deserialize)]
 #[serde(deny_unknown_fields)]
 struct Table {
     clients: String,
@@ -35,12 +35,18 @@ struct Refusal {
     why: String,
 }
 
-static TABLE: LazyLock<Table> = LazyLock::new(|| {
-    toml::from_str(include_str!("data/arguments.toml")).expect("the built-in table is valid")
-});
+/// The table, as far as it bears on `program`. It mentions few, and the others need not wait for
+/// it to be parsed.
+fn table(program: &str) -> &'static Table {
+    const TEXT: &str = include_str!("data/arguments.toml");
+    static WHOLE: LazyLock<Table> =
+        LazyLock::new(|| toml::from_str(TEXT).expect("the built-in table is valid"));
+    static EMPTY: LazyLock<Table> = LazyLock::new(Table::default);
+    if TEXT.contains(program) { &WHOLE } else { &EMPTY }
+}
 
 pub fn syntax<'a>(program: &str) -> Syntax<'a> {
-    TABLE.programs.get(program).map_or_else(Syntax::default, |known| Syntax {
+    table(program).programs.get(program).map_or_else(Syntax::default, |known| Syntax {
         value_flags: known.value_flags.split_whitespace().collect(),
         plain_flags: known.plain_flags.split_whitespace().collect(),
     })
@@ -68,7 +74,8 @@ pub fn check(shell: &Shell, program: &str, args: &[OsString], is_tool: bool) -> 
 }
 
 fn built_in(program: &str, args: &[OsString], parsed: &Arguments, is_tool: bool) -> Result<()> {
-    if let Some(known) = TABLE.programs.get(program) {
+    let table = table(program);
+    if let Some(known) = table.programs.get(program) {
         if let Some(why) = known.dump.as_ref().filter(|_| is_dump(parsed)) {
             return Err(Failure::refused(format_args!("`{program}`: {why}")));
         }
@@ -84,13 +91,13 @@ fn built_in(program: &str, args: &[OsString], parsed: &Arguments, is_tool: bool)
         }
     }
     let listed = |names: &str| names.split_whitespace().any(|name| name == program);
-    let bare_hosts = is_tool || listed(&TABLE.clients);
+    let bare_hosts = is_tool || listed(&table.clients);
     // For others an option's value is text too, such as a commit's message.
     let address = match bare_hosts {
         true => args.iter().find_map(|arg| metadata::named_in(arg.to_str()?, true)),
         false => parsed.words(true).find_map(|word| metadata::named_in(word, false)),
     };
-    match address.filter(|_| !listed(&TABLE.text_only)) {
+    match address.filter(|_| !listed(&table.text_only)) {
         Some(host) => Err(Failure::refused(format_args!(
             "{host} is a cloud metadata address, which hands out this machine's credentials. Use a declared tool for that cloud"
         ))),
