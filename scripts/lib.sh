@@ -57,6 +57,13 @@ made_up_token() {
   head -c 24 /dev/urandom | base64 | tr '+/' 'xy'
 }
 
+# declare_tool CHECKOUT  writes ~/tool.toml: the shipped registry, with a tool `t` that has a credential.
+declare_tool() {
+  made_up_token >"$HOME/token"
+  printf '%s\n' '[credentials]' 'c.file = "~/token"' '[tools]' \
+    't = { program = "true", reads = "*", credential = "c", inject.env = "T" }' | cat "$1/tools.toml" - >"$HOME/tool.toml"
+}
+
 # mcp_open COMMAND...  starts an MCP server, and greets it. Its id is $MCP_PID.
 mcp_open() {
   coproc MCP { exec "$@"; }
