@@ -1,0 +1,36 @@
+//! Has the linker put the functions that a start runs side by side. Scattered over the program,
+//! they take page faults that are 7% of a call.
+
+use std::io::Result;
+use std::path::{self, Path};
+use std::process::Command;
+use std::{env, fs};
+
+const ORDER: &str = "packaging/function-order.ld";
+
+fn main() -> Result<()> {
+    println!("cargo::rerun-if-changed={ORDER}");
+    let option = format!("-T{}", path::absolute(ORDER)?.display());
+    if variable("PROFILE") != "release" {
+    } else if links_with(&option)? {
+        println!("cargo::rustc-link-arg-bin=wardsh={option}");
+    } else {
+        println!("cargo::warning=this linker does not take {ORDER}, so wardsh will start slower");
+    }
+    Ok(())
+}
+
+/// lld and GNU ld can add to their own layout. gold and mold cannot.
+fn links_with(option: &str) -> Result<bool> {
+    let source = Path::new(&variable("OUT_DIR")).join("empty.rs");
+    fs::write(&source, "fn main() {}")?;
+    let mut rustc = Command::new(variable("RUSTC"));
+    rustc.arg(source).args(["--out-dir", &variable("OUT_DIR"), "--target", &variable("TARGET")]);
+    rustc.args(env::var("RUSTC_LINKER").map(|linker| format!("-Clinker={linker}")));
+    rustc.args(variable("CARGO_ENCODED_RUSTFLAGS").split_terminator('\x1f'));
+    Ok(rustc.arg(format!("-Clink-arg={option}")).output()?.status.success())
+}
+
+fn variable(name: &str) -> String {
+    env::var(name).unwrap_or_default()
+}
