@@ -64,6 +64,24 @@ fn a_read_only_state_folder_is_named_with_the_fix() {
 }
 
 #[test]
+fn a_closed_stream_is_an_empty_one() {
+    let rig = Rig::new();
+    let string = "cat >got && echo out && echo err >&2 && echo ran >>got";
+    for closed in ["<&-", "</dev/null >&-", "</dev/null 2>&-", "<&- >&- 2>&-"] {
+        let ran = rig.outside(&format!("{} -c '{string}' {closed}; echo $?; cat got", wardsh()));
+        assert!(ran.out.ends_with("0\nran\n"), "{closed}: {ran:?}");
+    }
+}
+
+#[test]
+fn a_call_whose_reader_has_left_is_still_recorded() {
+    let rig = Rig::new();
+    let string = format!("{} run yes | head -1; echo $PIPESTATUS", wardsh());
+    assert_eq!(rig.outside(&string).ok(), "y\n141\n");
+    assert!(rig.call(&["log", "--format", "json"]).ok().contains(r#""exitStatus":141"#));
+}
+
+#[test]
 fn a_limit_on_the_size_of_files_is_named_and_still_binds_the_program() {
     let rig = Rig::new();
     let limited = |kib: u32, string: &str| {

@@ -32,6 +32,7 @@ pub fn main() -> u8 {
 }
 
 fn dispatch() -> Result<u8> {
+    streams::prepare().cannot("open /dev/null")?;
     let mut args = env::args_os();
     let name = args.next().and_then(|path| Some(Path::new(&path).file_name()?.to_owned()));
     if name.as_ref().is_some_and(|name| name == warden::NAME) {

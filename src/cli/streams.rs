@@ -4,8 +4,10 @@ use std::ffi::OsString;
 use std::io::{self, Write};
 use std::os::fd::{OwnedFd, RawFd};
 
-use rustix::fs::{FileType, fstat};
+use rustix::fs::{FileType, Mode, OFlags, fstat, open};
+use rustix::io::fcntl_getfd;
 use rustix::process::Signal;
+use rustix::stdio::{stderr, stdin, stdout};
 use tokio::signal::unix::{SignalKind, signal};
 use tokio::sync::mpsc;
 
@@ -14,6 +16,16 @@ use crate::sandbox::descriptors;
 
 const FORWARDED: [Signal; 6] =
     [Signal::HUP, Signal::INT, Signal::QUIT, Signal::TERM, Signal::USR1, Signal::USR2];
+
+/// Has a write to a closed pipe fail rather than kill, and opens each standard stream that is closed.
+/// Otherwise a file of ours would take its number, and become a program's input or get its output.
+pub fn prepare() -> io::Result<()> {
+    crate::sandbox::ignore_broken_pipes();
+    for _ in [stdin(), stdout(), stderr()].iter().filter(|stream| fcntl_getfd(stream).is_err()) {
+        std::mem::forget(open(c"/dev/null", OFlags::RDWR, Mode::empty())?);
+    }
+    Ok(())
+}
 
 /// Stdin, and the pipes that `args` name, as `<(command)` does. Call it before opening anything.
 pub fn inputs(args: &[OsString]) -> Vec<(RawFd, OwnedFd)> {

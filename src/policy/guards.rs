@@ -145,10 +145,14 @@ impl Survey<'_> {
                 self.guards.behind_links.push(end.clone());
                 self.hide(end, end.is_dir());
             }
-            Found::Yes if self.view.shows(end) && self.secrets.covers(end, end.is_dir(), end) => {
-                self.hide(end, end.is_dir())
+            Found::Yes if self.view.shows(end) => {
+                let is_folder = end.is_dir();
+                // Otherwise it is the base of a pattern.
+                if self.secrets.covers(end, is_folder, end) {
+                    self.hide(end, is_folder);
+                }
             }
-            // The base of a pattern, or a secret out of sight.
+            // Out of sight.
             Found::Yes => {}
         }
         route.turns.iter().for_each(|turn| self.pin(turn, None));

@@ -1,7 +1,7 @@
 //! Carries out a [`Plan`] with Landlock and seccomp, and with namespaces or else a warden. It
 //! decides nothing.
 //!
-//! This is the only module with `unsafe` code.
+//! This is the only module with `unsafe` blocks.
 #![allow(unsafe_code)]
 
 mod call;
@@ -47,7 +47,7 @@ pub use self::plan::{
 };
 use self::program::Program;
 use self::renewal::Renewal;
-pub use self::sys::{is_ignored, landlock_abi};
+pub use self::sys::{ignore_broken_pipes, is_ignored, landlock_abi};
 pub use self::watch::Watch;
 use crate::credential::Injection;
 use crate::failure::{Cannot, Failure, Kind, Result};

@@ -115,7 +115,12 @@ pub unsafe fn renumber(fd: BorrowedFd, number: RawFd) -> Result<()> {
     checked(unsafe { libc::dup2(fd.as_raw_fd(), number) }.into()).map(drop)
 }
 
-/// Gives every signal its default action. Rust ignores SIGPIPE, and `exec` would hand that on.
+pub fn ignore_broken_pipes() {
+    // SAFETY: installs no handler.
+    unsafe { libc::signal(libc::SIGPIPE, libc::SIG_IGN) };
+}
+
+/// Gives every signal its default action. `exec` would hand on that SIGPIPE is ignored.
 pub fn default_signal_actions() {
     (1..32).for_each(default_signal_action);
 }
