@@ -27,10 +27,13 @@ pub fn supervise(
     format: Option<Format>,
 ) -> u8 {
     let inputs = streams::inputs(script.map(Into::into).as_slice());
+    // Ahead of all else, since this begins the sandbox.
+    let begun = Setting::read(options)
+        .and_then(|setting| Ok((setting.supervisor(Some(&call), script)?, setting.cwd)));
     let handle = async |caller| {
-        let setting = Setting::read(options)?;
-        let request = Request { echo: format.is_some(), ..Request::new(call, &setting.cwd) };
-        Ok(setting.supervisor(Some(&request.call), script)?.handle(request, caller).await)
+        let (supervisor, cwd) = begun?;
+        let request = Request { echo: format.is_some(), ..Request::new(call, &cwd) };
+        Ok(supervisor.handle(request, caller).await)
     };
     attend(inputs, format, handle).exit_status()
 }

@@ -17,10 +17,11 @@ use crate::sandbox::descriptors;
 const FORWARDED: [Signal; 6] =
     [Signal::HUP, Signal::INT, Signal::QUIT, Signal::TERM, Signal::USR1, Signal::USR2];
 
-/// Has a write to a closed pipe fail rather than kill, and opens each standard stream that is closed.
-/// Otherwise a file of ours would take its number, and become a program's input or get its output.
+/// The first thing that wardsh does.
 pub fn prepare() -> io::Result<()> {
-    crate::sandbox::ignore_broken_pipes();
+    // A write to a closed pipe, or past `ulimit -f`, then fails and says why.
+    [Signal::PIPE, Signal::XFSZ].into_iter().for_each(crate::sandbox::survive);
+    // A file of ours must not take a closed stream's number, and so be read or written as that.
     for _ in [stdin(), stdout(), stderr()].iter().filter(|stream| fcntl_getfd(stream).is_err()) {
         std::mem::forget(open(c"/dev/null", OFlags::RDWR, Mode::empty())?);
     }
@@ -46,8 +47,6 @@ pub fn are_merged() -> bool {
 }
 
 pub fn signals() -> io::Result<mpsc::Receiver<Signal>> {
-    // Under `ulimit -f` a write then fails and says why. Programs do not inherit a handler.
-    drop(signal(SignalKind::from_raw(Signal::XFSZ.as_raw()))?);
     let (sender, receiver) = mpsc::channel(8);
     // One that is ignored, as under `nohup`, stays so.
     for number in

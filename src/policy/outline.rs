@@ -16,6 +16,7 @@ pub fn outline(registry: &Registry, name: &OsStr) -> Outline {
         own_network: !matches!(network, Network::Any),
         gateway: matches!(network, Network::Hosts(_)),
         shims: tool.is_none(),
+        max_processes: registry.shell.max_processes.get(),
     }
 }
 

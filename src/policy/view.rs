@@ -51,8 +51,11 @@ impl View {
             self.readable.push(route.end.clone());
         }
         for turn in &route.turns {
-            if !self.shows(turn) && !self.links.contains_key(turn) && turn.is_symlink() {
-                self.links.insert(turn.clone(), Route::of(turn).end);
+            if !self.shows(turn)
+                && !self.links.contains_key(turn)
+                && let Some((folder, to)) = turn.parent().zip(turn.read_link().ok())
+            {
+                self.links.insert(turn.clone(), Route::from(folder, &to).end);
             }
         }
     }

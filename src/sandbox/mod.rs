@@ -47,7 +47,7 @@ pub use self::plan::{
 };
 use self::program::Program;
 use self::renewal::Renewal;
-pub use self::sys::{ignore_broken_pipes, is_ignored, landlock_abi};
+pub use self::sys::{is_ignored, landlock_abi, survive};
 pub use self::watch::Watch;
 use crate::credential::Injection;
 use crate::failure::{Cannot, Failure, Kind, Result};
@@ -57,13 +57,17 @@ static LACKS_NAMESPACES: AtomicBool = AtomicBool::new(false);
 
 /// A running sandbox. Dropping it ends every process in it.
 pub struct Sandbox {
-    /// Its first process, or its warden.
-    first: Pid,
+    first: Leader,
     control: AsyncFd<OwnedFd>,
     program: PathBuf,
     renewal: Option<Renewal>,
     is_empty: AtomicBool,
-    /// Only under a warden.
+}
+
+/// A sandbox's first process, or its warden. Dropping it waits for its end.
+struct Leader {
+    pid: Pid,
+    /// Only a warden has one.
     root: Option<tempfile::TempDir>,
 }
 
@@ -124,25 +128,17 @@ pub fn die_by(signal: i32) {
 }
 
 impl Sandbox {
-    fn new(first: Pid, control: OwnedFd, root: Option<tempfile::TempDir>) -> Result<Self> {
+    fn new(first: Leader, control: OwnedFd, plan: &Plan) -> Result<Self> {
         let control = descriptors::awaitable(control).cannot("watch a socket")?;
-        Ok(Self {
-            first,
-            control,
-            program: PathBuf::new(),
-            renewal: None,
-            is_empty: false.into(),
-            root,
-        })
+        let program = plan.program.clone();
+        Ok(Self { first, control, program, renewal: None, is_empty: false.into() })
     }
 
     /// Gives the seccomp listener, or else the report of a failure. Other descriptors go `into`.
     async fn ready(
-        &mut self,
-        plan: &Plan,
+        &self,
         into: &mut Vec<OwnedFd>,
     ) -> Result<std::result::Result<OwnedFd, [i32; 3]>> {
-        self.program = plan.program.clone();
         loop {
             match self.report().await? {
                 Some(([init::DESCRIPTOR, ..], fd)) => into.extend(fd),
@@ -160,10 +156,10 @@ impl Sandbox {
     pub fn signal(&self, signal: Signal) {
         let _ = match signal {
             // A warden has to end the others itself, and does when this socket closes.
-            Signal::KILL if self.root.is_some() => {
+            Signal::KILL if self.first.root.is_some() => {
                 rustix::net::shutdown(&self.control, rustix::net::Shutdown::Write)
             }
-            _ => process::kill_process(self.first, signal),
+            _ => process::kill_process(self.first.pid, signal),
         };
     }
 
@@ -221,6 +217,14 @@ impl Sandbox {
 impl Drop for Sandbox {
     fn drop(&mut self) {
         self.signal(Signal::KILL);
-        let _ = retry_on_intr(|| process::waitpid(Some(self.first), WaitOptions::empty()));
+    }
+}
+
+impl Drop for Leader {
+    fn drop(&mut self) {
+        if self.root.is_none() {
+            let _ = process::kill_process(self.pid, Signal::KILL);
+        }
+        let _ = retry_on_intr(|| process::waitpid(Some(self.pid), WaitOptions::empty()));
     }
 }

@@ -1,6 +1,6 @@
 //! Starts a sandbox in namespaces of its own. This is the supervisor's side.
 
-use std::os::fd::AsFd;
+use std::os::fd::{AsFd, OwnedFd};
 use std::time::{Duration, Instant};
 
 use nix::libc;
@@ -16,7 +16,7 @@ use super::order::Draft;
 use super::program::Program;
 use super::renewal::Renewal;
 use super::step::Step;
-use super::{Outline, Plan, Sandbox, Started, Watch, descriptors, recipe, seccomp, sys};
+use super::{Leader, Outline, Plan, Sandbox, Started, Watch, descriptors, recipe, seccomp, sys};
 use crate::failure::{Cannot, Result};
 
 /// How a machine says that it has no namespaces for us. Docker's does so at once, and Ubuntu's
@@ -29,7 +29,8 @@ const FRESH: Duration = Duration::from_secs(1);
 pub struct Site {
     outline: Outline,
     begun: Instant,
-    sandbox: Sandbox,
+    first: Leader,
+    control: OwnedFd,
     ruleset: Ruleset,
     groundwork: Vec<Step<'static>>,
 }
@@ -56,8 +57,8 @@ impl Site {
             others.unset(sched_getcpu());
             let _ = sched_setaffinity(Some(first), &others);
         }
-        let sandbox = Sandbox::new(first, control, None)?;
-        Ok(Some(Self { outline, begun: Instant::now(), sandbox, ruleset, groundwork }))
+        let first = Leader { pid: first, root: None };
+        Ok(Some(Self { outline, begun: Instant::now(), first, control, ruleset, groundwork }))
     }
 
     pub fn suits(&self, outline: Outline) -> bool {
@@ -66,7 +67,8 @@ impl Site {
 
     /// `None` if this machine does not allow it. Nothing has run then.
     pub(super) async fn build(self, plan: &Plan, program: &Program) -> Result<Option<Started>> {
-        let Self { mut sandbox, ruleset, groundwork, .. } = self;
+        let Self { first, control, ruleset, groundwork, .. } = self;
+        let mut sandbox = Sandbox::new(first, control, plan)?;
         let credential = program.credential_file.as_ref().map(|content| &content[..]);
         let build = recipe::build(plan, credential, &ruleset)?;
         let confine = recipe::confine(&plan.cwd, plan.max_processes, plan.max_open_files)?;
@@ -96,13 +98,14 @@ impl Site {
         let _ = descriptors::send(sandbox.control.as_fd(), &[0], &[]);
 
         let mut handed = Vec::new();
-        let report = match sandbox.ready(plan, &mut handed).await? {
+        let report = match sandbox.ready(&mut handed).await? {
             Ok(listener) => {
                 sandbox.renewal =
                     renewal.and_then(|socket| Some(Renewal { socket, root: handed.pop()? }));
-                let shims = handed.pop_if(|_| plan.shims);
+                let mut handed = handed.into_iter();
+                let shims = plan.shims.then(|| handed.next()).flatten();
                 let watch = Watch::new(listener, None).cannot("watch the sandbox")?;
-                return Ok(Some(Started { sandbox, watch, shims, gateway: handed }));
+                return Ok(Some(Started { sandbox, watch, shims, gateway: handed.collect() }));
             }
             Err(report) => report,
         };

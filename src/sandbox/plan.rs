@@ -49,6 +49,7 @@ pub struct Outline {
     pub own_network: bool,
     pub gateway: bool,
     pub shims: bool,
+    pub max_processes: u32,
 }
 
 impl Plan {
@@ -57,6 +58,7 @@ impl Plan {
             own_network: self.network != Network::Any,
             gateway: matches!(self.network, Network::Gateway { .. }),
             shims: self.shims,
+            max_processes: self.max_processes,
         }
     }
 }

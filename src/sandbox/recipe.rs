@@ -37,11 +37,17 @@ pub fn groundwork(outline: Outline) -> Result<Vec<Step<'static>>> {
         Step::Namespaces { network: outline.own_network },
     ];
     let mut tree = Tree { steps, ..Tree::default() };
+    // RLIMIT_NPROC does not bind root. Before Linux 6.14 this file is the whole machine's.
+    if user == 0 && kernel_version() >= Some((6, 14)) {
+        let most = outline.max_processes.saturating_add(RESERVED_PIDS).min(1 << 22);
+        tree.steps.push(set("/proc/sys/kernel/pid_max", &most.to_string())?);
+    }
     tree.steps.extend(outline.own_network.then_some(Step::Loopback));
     tree.steps.push(Step::NewRoot);
     tree.devices()?;
     tree.filesystem(Filesystem::Processes, "/proc".as_ref())?;
     tree.folders(INSIDE.as_ref())?;
+    tree.steps.extend(outline.shims.then_some(Step::Shims));
     tree.steps.push(Step::BarCapabilities);
     Ok(tree.steps)
 }
@@ -60,15 +66,9 @@ pub fn build<'a>(
         tree.steps.push(Step::NameServer);
         tree.steps.extend(ports.iter().copied().map(Step::Port));
     }
-    // RLIMIT_NPROC does not bind root. Before Linux 6.14 this file is the whole machine's.
-    if geteuid().is_root() && kernel_version() >= Some((6, 14)) {
-        let most = plan.max_processes.saturating_add(RESERVED_PIDS).min(1 << 22);
-        tree.steps.push(set("/proc/sys/kernel/pid_max", &most.to_string())?);
-    }
     if let Some(content) = credential_file {
         tree.steps.push(Step::File { at: relative(CREDENTIAL_FILE.as_ref())?, content });
     }
-    tree.steps.extend(plan.shims.then_some(Step::Shims));
     for (index, mount) in plan.mounts.iter().enumerate() {
         tree.mount(mount, &plan.mounts[..index])?;
     }

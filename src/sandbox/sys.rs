@@ -7,7 +7,7 @@ use std::{mem, ptr};
 use nix::libc;
 use rustix::io::{Errno, Result};
 use rustix::mount::MountAttrFlags;
-use rustix::process::Pid;
+use rustix::process::{Pid, Signal};
 
 use super::mapping::Mapping;
 
@@ -115,19 +115,17 @@ pub unsafe fn renumber(fd: BorrowedFd, number: RawFd) -> Result<()> {
     checked(unsafe { libc::dup2(fd.as_raw_fd(), number) }.into()).map(drop)
 }
 
-pub fn ignore_broken_pipes() {
-    // SAFETY: installs no handler.
-    unsafe { libc::signal(libc::SIGPIPE, libc::SIG_IGN) };
+/// Like ignoring it, but no program inherits that.
+pub fn survive(signal: Signal) {
+    extern "C" fn nothing(_: i32) {}
+    // SAFETY: the handler does nothing.
+    unsafe { libc::signal(signal.as_raw(), nothing as *const () as libc::sighandler_t) };
 }
 
-/// Gives every signal its default action. `exec` would hand on that SIGPIPE is ignored.
+/// Gives every signal its default action. `exec` would hand on that one is ignored.
 pub fn default_signal_actions() {
-    (1..32).for_each(default_signal_action);
-}
-
-pub fn default_signal_action(signal: i32) {
     // SAFETY: installs no handler. It fails, harmlessly, for SIGKILL and SIGSTOP.
-    unsafe { libc::signal(signal, libc::SIG_DFL) };
+    (1..32).for_each(|signal| _ = unsafe { libc::signal(signal, libc::SIG_DFL) });
 }
 
 pub fn is_ignored(signal: i32) -> bool {

@@ -6,7 +6,6 @@ use std::mem::ManuallyDrop;
 use std::os::fd::{AsFd, OwnedFd};
 use std::os::unix::ffi::OsStrExt;
 
-use nix::libc;
 use rustix::event::{PollFd, PollFlags, poll};
 use rustix::io::retry_on_intr;
 use rustix::process::{self, Pid, PidfdFlags, Signal, WaitOptions};
@@ -42,7 +41,6 @@ impl Bash {
             // Orphans stay below it, where a time-out finds them.
             process::set_child_subreaper(Some(Pid::INIT))?;
             rustix::stdio::dup2_stdin(&stdin)?;
-            sys::default_signal_action(libc::SIGPIPE);
             // SAFETY: `pointers` gives such lists.
             unsafe { sys::execve(program, &argv, &env) }
         };

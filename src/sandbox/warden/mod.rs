@@ -30,7 +30,9 @@ use self::sockets::Reach;
 use super::landlock::{self, Ruleset};
 use super::program::Program;
 use super::renewal::Renewal;
-use super::{Guard, Network, Plan, SOCKET, Sandbox, Started, Watch, descriptors, init, recipe};
+use super::{
+    Guard, Leader, Network, Plan, SOCKET, Sandbox, Started, Watch, descriptors, init, recipe,
+};
 use crate::failure::{Cannot, Failure, Result};
 
 /// wardsh is the warden when it is started under this name.
@@ -104,9 +106,9 @@ pub(super) async fn start(plan: &Plan, program: Program) -> Result<Started> {
         spawn(&text, &ruleset, program).cannot("start the warden")?;
 
     let (path, folder) = (root.path().to_owned(), std::fs::File::open(root.path()));
-    let mut sandbox = Sandbox::new(warden, control, Some(root))?;
+    let mut sandbox = Sandbox::new(Leader { pid: warden, root: Some(root) }, control, plan)?;
     let listener = sandbox
-        .ready(plan, &mut Vec::new())
+        .ready(&mut Vec::new())
         .await?
         .map_err(|report| init::failure(report, &[], &confine))?;
     sandbox.renewal = folder.ok().map(|root| Renewal { socket: renewal, root: root.into() });
