@@ -28,10 +28,15 @@ fn a_machine_that_refuses_only_a_later_step_gets_the_warden_too() {
     let rig = Rig::new();
     rig.write("deep/.env", &rig.canary);
     let string = "rev < deep/.env; cat /proc/$PPID/comm; echo $PATH";
-    let limit = format!("echo 0 > /proc/sys/user/max_net_namespaces; exec {} -c \"$0\"", wardsh());
-    let ran = Ran::of(rig.program("unshare").args(["-Ur", "sh", "-c", &limit, string]))
-        .lacks(&rig.canary);
-    assert!(ran.out.starts_with("/dev/shm/wardsh-"), "{ran:?}");
+    for limit in [
+        "echo 0 > /proc/sys/user/max_net_namespaces",
+        "mount --rbind /proc/sys /proc/sys && mount -o remount,bind,ro /proc/sys",
+    ] {
+        let limited = format!("{limit} && exec {} -c \"$0\"", wardsh());
+        let ran = Ran::of(rig.program("unshare").args(["-Urm", "sh", "-c", &limited, string]))
+            .lacks(&rig.canary);
+        assert!(ran.out.starts_with("/dev/shm/wardsh-"), "{ran:?}");
+    }
 }
 
 #[test]

@@ -19,9 +19,10 @@ use super::step::Step;
 use super::{Leader, Outline, Plan, Sandbox, Started, Watch, descriptors, recipe, seccomp, sys};
 use crate::failure::{Cannot, Result};
 
-/// How a machine says that it has no namespaces for us. Docker's does so at once, and Ubuntu's
-/// only at a later step.
-const DENIED: [Errno; 5] = [Errno::PERM, Errno::ACCESS, Errno::NOSPC, Errno::NOSYS, Errno::INVAL];
+/// How a machine says that it has no namespaces for us. Docker's does so at once. Ubuntu's, and a
+/// container's whose `/proc/sys` is read-only, do so only at a later step.
+const DENIED: [Errno; 6] =
+    [Errno::PERM, Errno::ACCESS, Errno::NOSPC, Errno::NOSYS, Errno::INVAL, Errno::ROFS];
 /// Of the mounts that the host does not share, a site has those that were there when it was begun.
 const FRESH: Duration = Duration::from_secs(1);
 
