@@ -2,7 +2,7 @@
 //! they take page faults that are 7% of a call.
 
 use std::io::Result;
-use std::path::{self, Path};
+use std::path::Path;
 use std::process::Command;
 use std::{env, fs};
 
@@ -10,9 +10,14 @@ const ORDER: &str = "packaging/function-order.ld";
 
 fn main() -> Result<()> {
     println!("cargo::rerun-if-changed={ORDER}");
-    let option = format!("-T{}", path::absolute(ORDER)?.display());
     if variable("PROFILE") != "release" {
-    } else if links_with(&option)? {
+        return Ok(());
+    }
+    // When a checkout is moved, cargo corrects the paths into this folder, and no others.
+    let copy = Path::new(&variable("OUT_DIR")).join("order.ld");
+    fs::copy(ORDER, &copy)?;
+    let option = format!("-T{}", copy.display());
+    if links_with(&option)? {
         println!("cargo::rustc-link-arg-bin=wardsh={option}");
     } else {
         println!("cargo::warning=this linker does not take {ORDER}, so wardsh will start slower");
