@@ -1,6 +1,9 @@
 //! Long output keeps its head and tail, and the rest can be read afterwards.
 
+use std::io::Read;
+use std::os::fd::OwnedFd;
 use std::os::unix::fs::PermissionsExt;
+use std::os::unix::net::UnixStream;
 
 use serde_json::json;
 
@@ -21,6 +24,22 @@ fn split(out: &str) -> (&str, Vec<&str>, &str) {
 
 fn numbers(last: usize) -> String {
     (1..=last).map(|n| format!("{n}\n")).collect()
+}
+
+#[test]
+fn a_reader_that_leaves_is_noticed_while_the_output_is_held_back() {
+    let rig = Rig::new();
+    rig.registry(&format!("[shell]\nmax_output = 1000\ntimeout = '20s'\n{PROBE}"));
+    for reader in ["head -1", "{ sleep 0.2; head -1; }"] {
+        let string = format!("{} run yes | {reader}; echo $PIPESTATUS", wardsh());
+        assert_eq!(rig.outside(&string).ok(), "y\n141\n");
+    }
+    // Some harnesses give a socket in place of a pipe.
+    let (mut ours, theirs) = UnixStream::pair().unwrap();
+    let mut call = rig.command(&["run", "yes"]).stdout(OwnedFd::from(theirs)).spawn().unwrap();
+    ours.read_exact(&mut [0]).unwrap();
+    drop(ours);
+    assert_eq!(call.wait().unwrap().code(), Some(141));
 }
 
 #[test]

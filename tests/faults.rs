@@ -90,6 +90,18 @@ fn a_limit_on_the_size_of_files_is_named_and_still_binds_the_program() {
     limited(0, "touch ran").says(125, "File too large");
     assert!(!rig.workspace.join("ran").exists());
     assert_eq!(limited(100, "head -c 200K /dev/zero >big; kill -l $?").ok(), "XFSZ\n");
+    let ignoring = "trap \"\" XFSZ; wardsh run head -c 200K /dev/zero >big; echo $?";
+    assert_eq!(limited(100, ignoring).out, "1\n");
+}
+
+#[test]
+fn a_signal_during_the_survey_ends_the_call_and_is_recorded() {
+    let rig = Rig::new();
+    let at_first_listing = ["-o", "/dev/null", "-e", "inject=getdents64:signal=TERM:when=1"];
+    let ran =
+        Ran::of(rig.program("strace").args(at_first_listing).args([wardsh(), "-c", "sleep 60"]));
+    assert_eq!(ran.code, 143, "{ran:?}");
+    assert!(rig.call(&["log", "--format", "json"]).ok().contains(r#""exitStatus":143"#));
 }
 
 #[test]

@@ -12,12 +12,12 @@ use tokio::sync::mpsc;
 
 use super::Options;
 use super::format::Format;
-use super::setting::{Setting, working_directory};
+use super::setting::{Setting, become_supervisor, working_directory};
 use super::streams::{self, Standard};
 use crate::failure::{Cannot, Failure, Kind, Result};
-use crate::policy::{Call, Request, SHIMS};
+use crate::policy::{self, Call, Request, SHIMS};
 use crate::sandbox;
-use crate::supervisor::{Caller, End, Outcome, client};
+use crate::supervisor::{Caller, End, Outcome, Supervisor, client};
 
 /// Calls from outside: this process is the supervisor.
 pub fn supervise(
@@ -27,12 +27,18 @@ pub fn supervise(
     format: Option<Format>,
 ) -> u8 {
     let inputs = streams::inputs(script.map(Into::into).as_slice());
-    // Ahead of all else, since this begins the sandbox.
-    let begun = Setting::read(options)
-        .and_then(|setting| Ok((setting.supervisor(Some(&call), script)?, setting.cwd)));
+    // The sandbox is begun ahead of all else, and built while the policy looks at the machine. That
+    // look can take long, so it waits until signals are caught.
+    let begun = Setting::read(options).and_then(|setting| {
+        become_supervisor()?;
+        let (registry, name) = (setting.registry()?, call.words().next());
+        let site = name.and_then(|name| sandbox::begin(policy::outline(&registry, name)));
+        Ok((setting, registry, site))
+    });
     let handle = async |caller| {
-        let (supervisor, cwd) = begun?;
-        let request = Request { echo: format.is_some(), ..Request::new(call, &cwd) };
+        let (setting, registry, site) = begun?;
+        let supervisor = Supervisor::new(setting.policy(registry, script)?, site);
+        let request = Request { echo: format.is_some(), ..Request::new(call, &setting.cwd) };
         Ok(supervisor.handle(request, caller).await)
     };
     attend(inputs, format, handle).exit_status()

@@ -14,7 +14,7 @@ use crate::supervisor::{Connection, Outcome, Session, client};
 
 pub fn mcp(options: &Options) -> Result<u8> {
     let setting = Setting::read(options)?;
-    let session = Session::new(setting.supervisor(None, None)?, setting.cwd, false);
+    let session = Session::new(setting.supervisor()?, setting.cwd, false);
     block_on(async {
         // Ending by ourselves lets the calls that are running be recorded.
         let mut signals = streams::signals().cannot("catch signals")?;
@@ -33,7 +33,7 @@ pub fn mcp_in_harness() -> Result<u8> {
 
 pub fn launch(options: &Options, argv: &[OsString]) -> Result<u8> {
     let setting = Setting::read(options)?;
-    let supervisor = setting.supervisor(None, None)?;
+    let supervisor = setting.supervisor()?;
     let harness = supervisor.policy.for_harness(
         setting.registry()?,
         &setting.places,
@@ -56,7 +56,7 @@ pub fn launch(options: &Options, argv: &[OsString]) -> Result<u8> {
 
 pub fn interactive(options: &Options, args: &[OsString]) -> Result<u8> {
     let setting = Setting::read(options)?;
-    let supervisor = setting.supervisor(None, None)?;
+    let supervisor = setting.supervisor()?;
     let launch = supervisor.policy.interactive(args, &setting.cwd)?;
     block_on(async {
         let signals = streams::signals().cannot("catch signals")?;

@@ -10,9 +10,8 @@ use rustix::process::{
 use super::Options;
 use crate::failure::{Cannot, Result};
 use crate::places::Places;
-use crate::policy::{self, Call, Choices, Policy};
+use crate::policy::{Choices, Policy};
 use crate::registry::{self, Registry};
-use crate::sandbox;
 use crate::supervisor::Supervisor;
 
 pub struct Setting {
@@ -47,22 +46,19 @@ impl Setting {
         }
     }
 
-    pub fn policy(&self, script: Option<&Path>) -> Result<Policy> {
-        Policy::new(self.registry()?, &self.places, &self.choices(script))
+    pub fn policy(&self, registry: Registry, script: Option<&Path>) -> Result<Policy> {
+        Policy::new(registry, &self.places, &self.choices(script))
     }
 
-    /// The sandbox for `call` is begun while the policy looks at the machine.
-    pub fn supervisor(
-        &self,
-        call: Option<&Call>,
-        script: Option<&Path>,
-    ) -> Result<Arc<Supervisor>> {
-        // Credentials pass through this process: no core dump, and no debugger of the same user.
-        set_dumpable_behavior(DumpableBehavior::NotDumpable).cannot("shield the supervisor")?;
-        let files = getrlimit(Resource::Nofile).maximum;
-        let _ = setrlimit(Resource::Nofile, Rlimit { current: files, maximum: files });
-        let (registry, name) = (self.registry()?, call.and_then(|call| call.words().next()));
-        let site = name.and_then(|name| sandbox::begin(policy::outline(&registry, name)));
-        Ok(Supervisor::new(Policy::new(registry, &self.places, &self.choices(script))?, site))
+    pub fn supervisor(&self) -> Result<Arc<Supervisor>> {
+        become_supervisor()?;
+        Ok(Supervisor::new(self.policy(self.registry()?, None)?, None))
     }
+}
+
+pub fn become_supervisor() -> Result<()> {
+    let files = getrlimit(Resource::Nofile).maximum;
+    let _ = setrlimit(Resource::Nofile, Rlimit { current: files, maximum: files });
+    // Credentials pass through this process: no core dump, and no debugger of the same user.
+    set_dumpable_behavior(DumpableBehavior::NotDumpable).cannot("shield the supervisor")
 }

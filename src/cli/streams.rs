@@ -4,6 +4,7 @@ use std::ffi::OsString;
 use std::io::{self, Write};
 use std::os::fd::{OwnedFd, RawFd};
 
+use rustix::event::{PollFd, PollFlags, Timespec, poll};
 use rustix::fs::{FileType, Mode, OFlags, fstat, open};
 use rustix::io::fcntl_getfd;
 use rustix::process::Signal;
@@ -12,7 +13,7 @@ use tokio::signal::unix::{SignalKind, signal};
 use tokio::sync::mpsc;
 
 use crate::redact::Redacted;
-use crate::sandbox::descriptors;
+use crate::sandbox::{self, descriptors};
 
 const FORWARDED: [Signal; 6] =
     [Signal::HUP, Signal::INT, Signal::QUIT, Signal::TERM, Signal::USR1, Signal::USR2];
@@ -20,7 +21,7 @@ const FORWARDED: [Signal; 6] =
 /// The first thing that wardsh does.
 pub fn prepare() -> io::Result<()> {
     // A write to a closed pipe, or past `ulimit -f`, then fails and says why.
-    [Signal::PIPE, Signal::XFSZ].into_iter().for_each(crate::sandbox::survive);
+    [Signal::PIPE, Signal::XFSZ].into_iter().filter(is_heeded).for_each(sandbox::survive);
     // A file of ours must not take a closed stream's number, and so be read or written as that.
     for _ in [stdin(), stdout(), stderr()].iter().filter(|stream| fcntl_getfd(stream).is_err()) {
         std::mem::forget(open(c"/dev/null", OFlags::RDWR, Mode::empty())?);
@@ -46,19 +47,21 @@ pub fn are_merged() -> bool {
     fstat(io::stdout()).map(identity) == fstat(io::stderr()).map(identity)
 }
 
+/// One that is ignored, as under `nohup`, stays so.
+fn is_heeded(signal: &Signal) -> bool {
+    !sandbox::is_ignored(signal.as_raw())
+}
+
 pub fn signals() -> io::Result<mpsc::Receiver<Signal>> {
     let (sender, receiver) = mpsc::channel(8);
-    // One that is ignored, as under `nohup`, stays so.
-    for number in
-        FORWARDED.into_iter().filter(|number| !crate::sandbox::is_ignored(number.as_raw()))
-    {
+    for number in FORWARDED.into_iter().filter(is_heeded) {
         let (mut arrivals, sender) =
             (signal(SignalKind::from_raw(number.as_raw()))?, sender.clone());
         tokio::spawn(async move {
             // Once the call is over, nothing else would end a wardsh whose reader has stalled.
             while arrivals.recv().await.is_some() {
                 if sender.send(number).await.is_err() {
-                    crate::sandbox::die_by(number.as_raw());
+                    sandbox::die_by(number.as_raw());
                 }
             }
         });
@@ -67,14 +70,14 @@ pub fn signals() -> io::Result<mpsc::Receiver<Signal>> {
 }
 
 /// Writes what arrives to `stream`, on a thread, so that a slow reader holds up no time limit.
-pub async fn deliver(
-    mut texts: mpsc::Receiver<Redacted>,
-    mut stream: impl Write + Send + 'static,
-) -> io::Result<()> {
+pub async fn deliver(mut texts: mpsc::Receiver<Redacted>, mut stream: Standard) -> io::Result<()> {
     let Some(first) = texts.recv().await else { return Ok(()) };
     let write = move || {
         let mut all = std::iter::once(first).chain(std::iter::from_fn(|| texts.blocking_recv()));
-        all.try_for_each(|text| stream.write_all(text.bytes()))
+        all.try_for_each(|text| match text.bytes() {
+            [] if stream.has_lost_its_reader() => Err(io::ErrorKind::BrokenPipe.into()),
+            bytes => stream.write_all(bytes),
+        })
     };
     match tokio::task::spawn_blocking(write).await? {
         // The program gets its SIGPIPE, and that is all there is to say.
@@ -93,9 +96,15 @@ pub async fn collect(mut texts: mpsc::Receiver<Redacted>, into: &mut Vec<u8>) {
 #[derive(Clone, Copy)]
 pub struct Standard(pub std::os::fd::BorrowedFd<'static>);
 
+impl Standard {
+    fn has_lost_its_reader(self) -> bool {
+        // Errors and hang-ups are reported unasked.
+        poll(&mut [PollFd::new(&self.0, PollFlags::empty())], Some(&Timespec::default())) == Ok(1)
+    }
+}
+
 impl Write for Standard {
     fn write(&mut self, bytes: &[u8]) -> io::Result<usize> {
-        use rustix::event::{PollFd, PollFlags, poll};
         loop {
             match rustix::io::write(self.0, bytes) {
                 Err(rustix::io::Errno::AGAIN) => {

@@ -215,6 +215,7 @@ impl Sandbox {
 }
 
 impl Drop for Sandbox {
+    /// Tells a warden, which `Leader` may not kill, to end.
     fn drop(&mut self) {
         self.signal(Signal::KILL);
     }

@@ -43,7 +43,8 @@ use crate::sandbox::Site;
 
 const MAX_MESSAGE: usize = 2000;
 
-/// Dropping the receiver closes the program's pipe, as a reader that leaves does.
+/// Dropping the receiver closes the program's pipe, as a reader that leaves does. An empty text
+/// says that the program wrote what is being held back: a chance to see that the reader has left.
 pub type Sink = mpsc::Sender<Redacted>;
 
 /// The caller's end of a call.

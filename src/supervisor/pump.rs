@@ -69,7 +69,7 @@ impl Pump {
                 Some(bound) => bound.push(text),
                 None => text,
             };
-            more &= self.send(text).await || self.keeps;
+            more &= self.send(text, more).await || self.keeps;
         }
         if is_overdue {
             // A server that was left running must get no SIGPIPE for its next line.
@@ -78,7 +78,7 @@ impl Pump {
             });
         }
         let (tail, cut) = self.bound.take().map(Bound::finish).unwrap_or_default();
-        self.send(tail).await;
+        self.send(tail, false).await;
         Pumped { counts: redactor.counts, cut, kept }
     }
 
@@ -89,8 +89,9 @@ impl Pump {
         }
     }
 
-    async fn send(&self, text: Redacted) -> bool {
-        match self.sink.as_ref().filter(|_| !text.bytes().is_empty()) {
+    /// An empty text is worth sending only while `more` may follow.
+    async fn send(&self, text: Redacted, more: bool) -> bool {
+        match self.sink.as_ref().filter(|_| more || !text.bytes().is_empty()) {
             Some(sink) => sink.send(text).await.is_ok(),
             None => true,
         }

@@ -60,7 +60,7 @@ pub fn run(format: Format, options: &Options) -> Result<u8> {
         Status::Warning,
     ));
 
-    let supervisor = setting.supervisor(None, None);
+    let supervisor = setting.supervisor();
     let fault = supervisor.as_ref().err().map(|failure| failure.message.clone());
     findings.push(finding("the registry and the workspace are usable", fault, Status::Failed));
     if let Ok(supervisor) = supervisor {

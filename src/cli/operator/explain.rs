@@ -26,7 +26,7 @@ pub struct Args {
 /// Ends with the status of the refusal, if it is one.
 pub fn run(Args { format, mut argv }: Args, options: &Options) -> Result<u8> {
     let setting = Setting::read(options)?;
-    let policy = setting.policy(None)?;
+    let policy = setting.policy(setting.registry()?, None)?;
     let call = if argv[0] == "-c" {
         Call::Shell(argv)
     } else {
