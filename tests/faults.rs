@@ -95,7 +95,7 @@ fn a_limit_on_the_size_of_files_is_named_and_still_binds_the_program() {
 }
 
 #[test]
-fn a_signal_during_the_survey_ends_the_call_and_is_recorded() {
+fn a_signal_during_the_survey_is_passed_on_and_recorded() {
     let rig = Rig::new();
     let at_first_listing = ["-o", "/dev/null", "-e", "inject=getdents64:signal=TERM:when=1"];
     let ran =
