@@ -38,6 +38,29 @@ fn no_capability_is_left_and_none_can_be_had() {
 }
 
 #[test]
+fn the_supervisor_is_closed_to_other_processes_of_its_user() {
+    let rig = Rig::new();
+    // With any of these capabilities root can read every process.
+    let readers = "-sys_ptrace,-perfmon,-sys_admin";
+    let as_a_user: &[&str] = match rustix::process::geteuid().is_root() {
+        true => &["--bounding-set", readers, "--inh-caps", readers],
+        false => &[],
+    };
+    // Each of these programs answers the line, and is then up.
+    let look = r#"coproc { exec "$@"; }
+        echo '{"jsonrpc":"2.0","id":1,"method":"ping"}' >&${COPROC[1]}
+        read -u ${COPROC[0]} && echo up && wc -c < /proc/$COPROC_PID/environ"#;
+    let look_at = |argv: &[&str]| {
+        Ran::of(rig.program("setpriv").args(as_a_user).args(["bash", "-c", look, "_"]).args(argv))
+    };
+    look_at(&["cat"]).ok();
+    for argv in [&[wardsh(), "run", "cat"][..], &[wardsh(), "mcp"]] {
+        let ran = look_at(argv);
+        assert!(ran.out == "up\n" && ran.err.contains("environ: Permission denied"), "{ran:?}");
+    }
+}
+
+#[test]
 fn the_first_process_cannot_be_traced() {
     let attach = |target: &str| {
         format!(
