@@ -39,7 +39,10 @@ pub struct Start {
 
 impl Watch {
     pub(super) fn new(listener: OwnedFd, warden: Option<(OwnedFd, PathBuf)>) -> io::Result<Self> {
-        sys::seccomp_hurry(listener.as_fd());
+        // That pays for a warden's many calls. A program that starts is better left where it is.
+        if warden.is_some() {
+            sys::seccomp_hurry(listener.as_fd());
+        }
         let (relay, root) = warden.unzip();
         let source = descriptors::awaitable(relay.map_or_else(|| listener.try_clone(), Ok)?)?;
         Ok(Self { listener: Arc::new(listener), source, root })
