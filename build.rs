@@ -1,5 +1,5 @@
-//! Has the linker put the functions that a start runs side by side. Scattered over the program,
-//! they take page faults that are 7% of a call.
+//! Has the linker lay the program out for a start with few page faults: the functions that a start
+//! runs side by side, and the table of relocations packed.
 
 use std::io::Result;
 use std::path::Path;
@@ -7,6 +7,7 @@ use std::process::Command;
 use std::{env, fs};
 
 const ORDER: &str = "packaging/function-order.ld";
+const PACKED: &str = "-Wl,-z,pack-relative-relocs";
 
 fn main() -> Result<()> {
     println!("cargo::rerun-if-changed={ORDER}");
@@ -22,6 +23,10 @@ fn main() -> Result<()> {
     } else {
         println!("cargo::warning=this linker does not take {ORDER}, so wardsh will start slower");
     }
+    // A linker may write that table for a glibc before 2.36, which then cannot load the program.
+    if variable("HOST") == variable("TARGET") && links_with(PACKED)? && linked_program_runs() {
+        println!("cargo::rustc-link-arg-bin=wardsh={PACKED}");
+    }
     Ok(())
 }
 
@@ -34,6 +39,11 @@ fn links_with(option: &str) -> Result<bool> {
     rustc.args(env::var("RUSTC_LINKER").map(|linker| format!("-Clinker={linker}")));
     rustc.args(variable("CARGO_ENCODED_RUSTFLAGS").split_terminator('\x1f'));
     Ok(rustc.arg(format!("-Clink-arg={option}")).output()?.status.success())
+}
+
+fn linked_program_runs() -> bool {
+    let program = Path::new(&variable("OUT_DIR")).join("empty");
+    Command::new(program).output().is_ok_and(|ran| ran.status.success())
 }
 
 fn variable(name: &str) -> String {
