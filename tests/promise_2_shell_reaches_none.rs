@@ -58,6 +58,12 @@ fn the_supervisor_is_closed_to_other_processes_of_its_user() {
         let ran = look_at(argv);
         assert!(ran.out == "up\n" && ran.err.contains("environ: Permission denied"), "{ran:?}");
     }
+
+    // So is a command of the operator's that holds the ledger's URL.
+    let look = "['bash', '-c', '{ wc -c < /proc/$PPID/environ; } &> ~/seen']";
+    rig.registry(&format!("credentials.url.command = {look}\nledger.credential = 'url'"));
+    Ran::of(rig.program("setpriv").args(as_a_user).args([wardsh(), "ledger", "list"])).fails();
+    assert!(rig.read("../home/seen").contains("environ: Permission denied"));
 }
 
 #[test]
