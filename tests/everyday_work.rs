@@ -71,6 +71,21 @@ fn a_build_gets_every_processor_that_the_caller_has() {
 }
 
 #[test]
+fn a_program_that_starts_the_users_shell_gets_bash() {
+    let rig = Rig::under("/var/tmp");
+    let string = "touch lock; flock lock -c '[[ $BASH_VERSION ]]'";
+    Ran::of(rig.command(&["-c", string]).env("SHELL", "/bin/zsh")).ok();
+}
+
+#[test]
+fn a_single_file_can_be_made_writable() {
+    let rig = Rig::with("[paths]\nwritable = ['BASE/notes']");
+    rig.write("../notes", "old\n");
+    rig.sh("echo new > ../notes; echo more >> ../notes").ok();
+    assert_eq!(rig.read("../notes"), "new\nmore\n");
+}
+
+#[test]
 fn tmp_lasts_between_calls_and_is_private_to_the_workspace() {
     let (rig, name) = (Rig::under("/tmp"), random());
     rig.sh(&format!("echo kept > /tmp/{name}; echo here > file")).ok();

@@ -43,4 +43,5 @@ mod registry;
 mod same_as_bash;
 mod setup;
 mod shims;
+mod starting;
 mod without_namespaces;

@@ -15,7 +15,7 @@ use super::format::Format;
 use super::setting::{Setting, become_supervisor, working_directory};
 use super::streams::{self, Standard};
 use crate::failure::{Cannot, Failure, Kind, Result};
-use crate::policy::{self, Call, Request, SHIMS};
+use crate::policy::{self, Call, Policy, Request, SHIMS};
 use crate::sandbox;
 use crate::supervisor::{Caller, End, Outcome, Supervisor, client};
 
@@ -36,8 +36,12 @@ pub fn supervise(
         Ok((setting, registry, site))
     });
     let handle = async |caller| {
-        let (setting, registry, site) = begun?;
-        let supervisor = Supervisor::new(setting.policy(registry, script)?, site);
+        let (setting, registry, mut site) = begun?;
+        let policy =
+            Policy::new(registry, &setting.places, &setting.choices(script), &mut |mounts| {
+                site = site.take().and_then(|site| site.mount_ahead(mounts));
+            })?;
+        let supervisor = Supervisor::new(policy, site);
         let request = Request { echo: format.is_some(), ..Request::new(call, &setting.cwd) };
         Ok(supervisor.handle(request, caller).await)
     };

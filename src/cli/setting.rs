@@ -46,13 +46,13 @@ impl Setting {
         }
     }
 
-    pub fn policy(&self, registry: Registry, script: Option<&Path>) -> Result<Policy> {
-        Policy::new(registry, &self.places, &self.choices(script))
+    pub fn policy(&self) -> Result<Policy> {
+        Policy::new(self.registry()?, &self.places, &self.choices(None), &mut drop)
     }
 
     pub fn supervisor(&self) -> Result<Arc<Supervisor>> {
         become_supervisor()?;
-        Ok(Supervisor::new(self.policy(self.registry()?, None)?, None))
+        Ok(Supervisor::new(self.policy()?, None))
     }
 }
 

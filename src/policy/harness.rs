@@ -131,6 +131,7 @@ impl Policy {
             registry,
             places,
             &Choices { workspace: Some(self.workspace()), ..*choices },
+            &mut drop,
         )?;
         self.check_out_of_reach(&policy)?;
         // No shims: a tool is reached through `wardsh`, whose output is bounded.
@@ -144,7 +145,7 @@ impl Policy {
         launch.plan.mounts.push(Mount::new(HARNESS, What::File(name.clone().into())));
         for file in known("copy")
             .map(|path| in_home(&places.home, &path))
-            .filter(|file| policy.has_own_home() && !policy.view.shows(file))
+            .filter(|file| policy.view.has_own_home(&policy.workspace) && !policy.view.shows(file))
         {
             launch.plan.mounts.extend(
                 git::read(&file, 64 << 20).map(|content| Mount::new(file, What::File(content))),

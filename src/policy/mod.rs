@@ -46,6 +46,7 @@ pub use self::workspace::all_outputs;
 use crate::failure::{Failure, Result};
 use crate::places::Places;
 use crate::registry::{Name, Registry};
+use crate::sandbox::Mount;
 
 pub struct Policy {
     pub registry: Registry,
@@ -74,7 +75,13 @@ pub struct Choices<'a> {
 }
 
 impl Policy {
-    pub fn new(registry: Registry, places: &Places, choices: &Choices) -> Result<Self> {
+    /// Before the survey, `ahead` gets the mounts that a shell's plan will begin with.
+    pub fn new(
+        registry: Registry,
+        places: &Places,
+        choices: &Choices,
+        ahead: &mut dyn FnMut(Vec<Mount>),
+    ) -> Result<Self> {
         let workspace = Workspace::open(choices.workspace, choices.cwd, &registry.paths, places)?;
         let search = SearchPath::new(&workspace);
         let given = |path: &Path| Route::from(choices.cwd, path);
@@ -111,6 +118,8 @@ impl Policy {
             return Err(workspace.unfit("it is a secret path"));
         }
         view.settle(&secrets);
+        let mounts = view.shell_mounts(&workspace, &registry, &places.wardsh).into_iter();
+        ahead(mounts.take_while(|mount| !view.follows_survey(mount)).collect());
 
         let mut own = vec![places.wardsh.clone()];
         own.extend(choices.registry_file.map(|file| choices.cwd.join(file)));

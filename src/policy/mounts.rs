@@ -6,7 +6,9 @@ use std::path::{Path, PathBuf};
 use super::Policy;
 use super::programs::{Declared, STANDARD_FOLDERS};
 use super::route::{Route, is_within};
-use crate::registry::WorkspaceAccess;
+use super::view::View;
+use super::workspace::Workspace;
+use crate::registry::{Registry, WorkspaceAccess};
 pub use crate::sandbox::SHIMS;
 use crate::sandbox::{Access, Executable, Guard, Mount, What};
 
@@ -21,68 +23,110 @@ pub const GIT_CONFIG: &str = "/.wardsh/git/config";
 
 const WRITABLE_DATA: Access = Access { write: true, code: false };
 
-impl Policy {
-    pub(super) fn shell_mounts(&self, path: &std::ffi::OsStr) -> Vec<Mount> {
-        let home = &self.workspace.home;
-        let mut mounts = vec![Mount::new(
-            format!("{SHIMS}/wardsh"),
-            What::Host { source: self.wardsh.clone(), access: Access::CODE },
-        )];
-        mounts.extend(
-            self.registry
-                .tools
-                .keys()
-                .map(|name| Mount::new(format!("{SHIMS}/{name}"), What::Link("wardsh".into()))),
-        );
-        mounts
-            .push(Mount::new(OUTPUTS, What::Host { source: self.outputs(), access: Access::DATA }));
-        if !self.view.shows(Path::new("/var/tmp")) {
+impl View {
+    /// The shell's mounts, but for the files that wardsh writes.
+    pub fn shell_mounts(
+        &self,
+        workspace: &Workspace,
+        registry: &Registry,
+        wardsh: &Path,
+    ) -> Vec<Mount> {
+        let host = |source: PathBuf, access| What::Host { source, access };
+        let mut mounts = vec![
+            Mount::new(format!("{SHIMS}/wardsh"), host(wardsh.into(), Access::CODE)),
+            Mount::new(OUTPUTS, host(workspace.outputs(), Access::DATA)),
+        ];
+        let shim = |name| Mount::new(format!("{SHIMS}/{name}"), What::Link("wardsh".into()));
+        mounts.extend(registry.tools.keys().map(shim));
+        if !self.shows(Path::new("/var/tmp")) {
             mounts.push(Mount::new("/var/tmp", What::Scratch(WRITABLE_DATA)));
         }
-        if self.has_own_home() {
-            mounts.push(Mount::new(home, What::Scratch(WRITABLE_DATA)));
-            // The system's profile replaces the PATH in a nested `bash -l`.
-            let profile = home.join(".bash_profile");
+        if self.has_own_home(workspace) {
+            mounts.push(Mount::new(&workspace.home, What::Scratch(WRITABLE_DATA)));
+        }
+        self.complete(workspace, mounts, Some(Access::ALL), Access::ALL)
+    }
+
+    /// Whether `mount` has to wait for the survey, which may set the host's automounter off.
+    pub fn follows_survey(&self, mount: &Mount) -> bool {
+        is_within(&mount.at, &self.searched)
+    }
+
+    /// Whether the shell gets an empty, throwaway folder at the home folder's path.
+    pub fn has_own_home(&self, workspace: &Workspace) -> bool {
+        !self.shows(&workspace.home) && !Path::new(TMP).starts_with(&workspace.home)
+    }
+
+    /// Adds the view. `writable` is the access to what the shell can write to.
+    fn complete(
+        &self,
+        workspace: &Workspace,
+        mut mounts: Vec<Mount>,
+        writable: Option<Access>,
+        tmp: Access,
+    ) -> Vec<Mount> {
+        mounts.push(Mount::new(TMP, What::Host { source: workspace.tmp(), access: tmp }));
+        mounts.extend(self.links.iter().map(|(at, to)| Mount::new(at, What::Link(to.clone()))));
+        mounts.extend(self.readable.iter().map(|path| Mount::host(path, Access::CODE)));
+        mounts
+            .extend(self.writable.iter().filter_map(|folder| Some(Mount::host(folder, writable?))));
+        // The agent writes to /tmp, so a mount below it needs a parent that cannot be swapped.
+        let parents = self
+            .tmp_parents(workspace)
+            .filter(|parent| mounts.iter().all(|mount| mount.at != *parent))
+            .collect::<BTreeSet<_>>();
+        mounts.extend(parents.into_iter().map(|parent| Mount::new(parent, What::Scratch(tmp))));
+        // As bytes, which is faster, and also has a folder before what is in it.
+        mounts.sort_by_cached_key(|mount| {
+            (self.follows_survey(mount), mount.at.as_os_str().to_owned())
+        });
+        mounts
+    }
+
+    /// The entries of `/tmp` that have something of the host at or below them.
+    fn tmp_parents<'a>(&'a self, workspace: &'a Workspace) -> impl Iterator<Item = PathBuf> {
+        let below = self
+            .tops()
+            .chain([&workspace.home])
+            .filter_map(|path| path.strip_prefix(TMP).ok()?.iter().next());
+        below.map(|name| Path::new(TMP).join(name))
+    }
+}
+
+impl Policy {
+    pub(super) fn shell_mounts(&self, path: &std::ffi::OsStr) -> Vec<Mount> {
+        let mut mounts = self.view.shell_mounts(&self.workspace, &self.registry, &self.wardsh);
+        // The system's profile replaces the PATH in a nested `bash -l`.
+        if let Some(profile) = self.in_own_home(".bash_profile") {
             let restore = format!(
                 "export PATH={}\n",
                 shlex::try_quote(&path.to_string_lossy()).unwrap_or_default()
             );
-            mounts.extend(
-                self.view
-                    .tops()
-                    .all(|top| *top != profile)
-                    .then(|| Mount::new(&profile, What::File(restore.into()))),
-            );
+            mounts.push(Mount::new(profile, What::File(restore.into())));
         }
-        mounts.push(Mount::new(
-            self.shell_git_config(),
-            What::File(self.survey().git_config.clone()),
-        ));
-        self.complete(mounts, Some(Access::ALL), Access::ALL)
-    }
-
-    /// Whether the shell gets an empty, throwaway folder at the home folder's path.
-    pub(super) fn has_own_home(&self) -> bool {
-        !self.view.shows(&self.workspace.home) && !Path::new(TMP).starts_with(&self.workspace.home)
+        self.with_git_files(mounts, self.shell_git_config())
     }
 
     pub(super) fn shell_git_config(&self) -> PathBuf {
-        let usual = self.workspace.home.join(".gitconfig");
-        if self.has_own_home() && !self.view.tops().any(|top| *top == usual) {
-            usual
-        } else {
-            GIT_CONFIG.into()
-        }
+        self.in_own_home(".gitconfig").unwrap_or(GIT_CONFIG.into())
+    }
+
+    /// The path of `name` in the shell's home folder, if a file of ours can go there.
+    fn in_own_home(&self, name: &str) -> Option<PathBuf> {
+        let file = self.workspace.home.join(name);
+        (self.view.has_own_home(&self.workspace) && self.view.tops().all(|top| *top != file))
+            .then_some(file)
+    }
+
+    fn with_git_files(&self, mut mounts: Vec<Mount>, config: PathBuf) -> Vec<Mount> {
+        let survey = self.survey();
+        mounts.push(Mount::new(config, What::File(survey.git_config.clone())));
+        mounts.extend(survey.git_files.iter().cloned());
+        mounts
     }
 
     pub(super) fn tool_mounts(&self, access: WorkspaceAccess, declared: &Declared) -> Vec<Mount> {
-        let mut mounts = vec![
-            Mount::new(SCRATCH, What::Scratch(WRITABLE_DATA)),
-            Mount::new(
-                format!("{SCRATCH}/.gitconfig"),
-                What::File(self.survey().git_config.clone()),
-            ),
-        ];
+        let mut mounts = vec![Mount::new(SCRATCH, What::Scratch(WRITABLE_DATA))];
         // The loader runs any file that it can map, so a tool's program folders are `noexec`, but
         // for what it may start.
         let Executable { folders: open_folders, .. } = &*declared.executable;
@@ -122,35 +166,13 @@ impl Policy {
         let code = is_within(&self.workspace.root, open_folders)
             || open_folders.iter().any(|folder| self.workspace.is_writable(folder));
         let shared = Access { write: access == WorkspaceAccess::Write, code };
-        self.complete(
+        let mounts = self.view.complete(
+            &self.workspace,
             mounts,
             Some(shared).filter(|_| access != WorkspaceAccess::None),
             Access { code: any, ..shared },
-        )
-    }
-
-    /// Adds the view. `writable` is the access to what the shell can write to.
-    fn complete(
-        &self,
-        mut mounts: Vec<Mount>,
-        writable: Option<Access>,
-        tmp: Access,
-    ) -> Vec<Mount> {
-        let view = &self.view;
-        mounts.extend(self.survey().git_files.iter().cloned());
-        mounts.push(Mount::new(TMP, What::Host { source: self.workspace.tmp(), access: tmp }));
-        mounts.extend(view.links.iter().map(|(at, to)| Mount::new(at, What::Link(to.clone()))));
-        mounts.extend(view.readable.iter().map(|path| Mount::host(path, Access::CODE)));
-        mounts
-            .extend(view.writable.iter().filter_map(|folder| Some(Mount::host(folder, writable?))));
-        // The agent writes to /tmp, so a mount below it needs a parent that cannot be swapped.
-        let parents = self
-            .tmp_parents()
-            .filter(|parent| mounts.iter().all(|mount| mount.at != *parent))
-            .collect::<BTreeSet<_>>();
-        mounts.extend(parents.into_iter().map(|parent| Mount::new(parent, What::Scratch(tmp))));
-        mounts.sort_by(|a, b| a.at.cmp(&b.at));
-        mounts
+        );
+        self.with_git_files(mounts, Path::new(SCRATCH).join(".gitconfig"))
     }
 
     /// `can_write` is about what the shell can write to, and `None` if that is not to be seen.
@@ -170,20 +192,15 @@ impl Policy {
         all
     }
 
-    /// The entries of `/tmp` that have something of the host at or below them.
-    fn tmp_parents(&self) -> impl Iterator<Item = PathBuf> {
-        let below = self
-            .view
-            .tops()
-            .chain([&self.workspace.home])
-            .filter_map(|path| path.strip_prefix(TMP).ok()?.iter().next());
-        below.map(|name| Path::new(TMP).join(name))
-    }
-
     /// The host's file behind a path of the sandbox. Only `/tmp` differs.
     pub(super) fn on_host(&self, inside: &Path) -> Option<PathBuf> {
         match inside.strip_prefix(TMP) {
-            Ok(tail) if !self.tmp_parents().any(|parent| inside.starts_with(parent)) => {
+            Ok(tail)
+                if !self
+                    .view
+                    .tmp_parents(&self.workspace)
+                    .any(|parent| inside.starts_with(parent)) =>
+            {
                 Some(self.workspace.tmp().join(tail))
             }
             // These lead somewhere else for each process.

@@ -182,7 +182,7 @@ impl<'a> Walk<'a> {
             Mode::empty(),
             ResolveFlags::NO_SYMLINKS,
         )?;
-        let (mut buffer, mut listing) = ([MaybeUninit::uninit(); 32768], Vec::new());
+        let (mut buffer, mut listing) = ([MaybeUninit::uninit(); 8192], Vec::new());
         let mut entries = RawDir::new(&opened, &mut buffer);
         while let Some(entry) = entries.next().transpose()? {
             let name = entry.file_name().to_bytes();

@@ -58,7 +58,7 @@ impl Names {
                 .map(|name| OsStr::from_bytes(name))
                 .for_each(|name| visit(folder.as_fd(), name));
         }
-        let mut buffer = [MaybeUninit::uninit(); 32768];
+        let mut buffer = [MaybeUninit::uninit(); 8192];
         let mut entries = RawDir::new(&folder, &mut buffer);
         while let Some(Ok(entry)) = entries.next() {
             let name = OsStr::from_bytes(entry.file_name().to_bytes());

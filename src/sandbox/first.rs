@@ -1,6 +1,6 @@
 //! The first process of a sandbox with namespaces. It lays the groundwork while the supervisor is
-//! still writing the plan, builds the rest when the order comes, and starts the program. When it
-//! dies the kernel ends every process in the sandbox.
+//! still writing the plan, builds the rest as the orders come, and starts the program. When it dies
+//! the kernel ends every process in the sandbox.
 //!
 //! It is a fork of the supervisor, so nothing here allocates.
 
@@ -16,7 +16,7 @@ use super::descriptors::{self, MOST_IN_MESSAGE};
 use super::init::{self, BUILD_FAILED, ENDED, Init, Inside, SECCOMP_FAILED};
 use super::mapping::Mapping;
 use super::mount::Roots;
-use super::order::{List, Order};
+use super::order::{self, List, Start};
 use super::step::{Step, Text};
 use super::{renewal, sys};
 
@@ -27,6 +27,9 @@ pub struct First<'a> {
     /// The caller's. Until the program starts, this process is kept off the supervisor's own.
     pub processors: Option<CpuSet>,
 }
+
+/// The program, the control socket, and the socket for new guards.
+type Running = (Pid, OwnedFd, Option<OwnedFd>);
 
 impl First<'_> {
     /// Called with every signal blocked.
@@ -41,7 +44,7 @@ impl First<'_> {
         inside.must(process::setsid());
         sys::default_signal_actions();
         let mut roots = None;
-        inside.steps(BUILD_FAILED, (0..).zip(self.groundwork), &mut roots);
+        inside.steps(BUILD_FAILED, self.groundwork.iter().zip(0..), &mut roots);
         let listener = inside.or_fail(SECCOMP_FAILED, 0, sys::seccomp_enforce(self.filter));
 
         let (program, control, renewal) = inside.must(self.obey(&mut roots, listener));
@@ -67,22 +70,29 @@ impl First<'_> {
         sys::exit(0)
     }
 
-    /// The order comes with its streams, and for a sandbox that lasts with the socket for new
-    /// guards. Returns the program, the control socket and that socket.
-    fn obey(
-        &self,
-        roots: &mut Option<Roots>,
-        listener: OwnedFd,
-    ) -> Result<(Pid, OwnedFd, Option<OwnedFd>)> {
-        let mut fds = [const { None }; MOST_IN_MESSAGE];
-        descriptors::receive_into(self.inside.control, &mut [0], RecvFlags::empty(), &mut fds)?;
-        let [file, fds @ ..] = &mut fds;
-        // SAFETY: the supervisor has finished the file before it sends it.
-        let mapping = unsafe { Mapping::of(file.take().ok_or(Errno::PIPE)?) }?;
-        let order = Order::read(mapping.bytes()).ok_or(Errno::BADMSG)?;
-        let indices = self.groundwork.len() as i32..;
-        self.inside.steps(BUILD_FAILED, indices.zip(order.build.iter()), roots);
+    fn obey(&self, roots: &mut Option<Roots>, listener: OwnedFd) -> Result<Running> {
+        let mut indices = self.groundwork.len() as i32..;
+        loop {
+            let mut fds = [const { None }; MOST_IN_MESSAGE];
+            descriptors::receive_into(self.inside.control, &mut [0], RecvFlags::empty(), &mut fds)?;
+            let [file, fds @ ..] = &mut fds;
+            // SAFETY: the supervisor has finished the file before it sends it.
+            let mapping = unsafe { Mapping::of(file.take().ok_or(Errno::PIPE)?) }?;
+            let (steps, start) = order::read(mapping.bytes()).ok_or(Errno::BADMSG)?;
+            self.inside.steps(BUILD_FAILED, steps.iter().zip(&mut indices), roots);
+            if let Some(start) = start {
+                return self.start(&start, fds, listener);
+            }
+        }
+    }
 
+    /// `fds` are its streams, and for a sandbox that lasts the socket for new guards.
+    fn start(
+        &self,
+        order: &Start,
+        fds: &mut [Option<OwnedFd>],
+        listener: OwnedFd,
+    ) -> Result<Running> {
         let mut control = fcntl_dupfd_cloexec(self.inside.control, 0)?;
         init::clear_the_way(order.streams.iter(), fds.iter_mut().flatten().chain([&mut control]))?;
         let (streams, rest) = fds.split_at_mut_checked(order.streams.length).ok_or(Errno::MFILE)?;

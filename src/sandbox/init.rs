@@ -81,7 +81,7 @@ impl Init<'_> {
         // The sandbox's own /dev/null, because root could change the mode of the host's.
         let null =
             inside.must(fs::open(c"/dev/null", OFlags::RDWR | OFlags::CLOEXEC, Mode::empty()));
-        inside.steps(CONFINE_FAILED, (0..).zip(confine), &mut None);
+        inside.steps(CONFINE_FAILED, confine.zip(0..), &mut None);
         let listener = inside.or_fail(SECCOMP_FAILED, 0, filter());
         // The supervisor adds the rules for programs meanwhile, and says when they are complete.
         inside.must(rustix::io::read(inside.control, &mut [0]));
@@ -123,11 +123,11 @@ impl Inside<'_> {
     pub fn steps<'s>(
         self,
         kind: i32,
-        steps: impl Iterator<Item = (i32, impl Borrow<Step<'s>>)>,
+        steps: impl Iterator<Item = (impl Borrow<Step<'s>>, i32)>,
         roots: &mut Option<Roots>,
     ) {
         let hand_over = |fd: BorrowedFd| self.report(DESCRIPTOR, 0, 0, Some(fd)).map(drop);
-        for (index, step) in steps {
+        for (step, index) in steps {
             self.or_fail(kind, index, step.borrow().run(roots, self.ruleset, hand_over));
         }
     }

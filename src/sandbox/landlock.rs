@@ -3,9 +3,12 @@
 //! The mounts decide what can be read. Landlock adds what mounts cannot say: which programs start,
 //! and that no named pipe, socket or reopened descriptor leads out of a read-only view.
 
-use std::os::fd::{AsFd, OwnedFd};
+use std::os::fd::{AsFd, AsRawFd, BorrowedFd, OwnedFd};
 
 use rustix::fs::{Mode, OFlags, openat};
+use rustix::io::Errno;
+use rustix::path::Arg;
+use rustix::process::{Resource, getrlimit};
 
 use super::{Executable, sys};
 use crate::failure::{Cannot, Failure, Result};
@@ -35,6 +38,21 @@ pub fn has_scopes() -> bool {
     sys::landlock_abi() >= 6
 }
 
+/// Adds a rule for a file or a folder. A missing one needs none. Given a C string, it does not allocate.
+pub fn allow(ruleset: BorrowedFd, path: impl Arg, rights: u64) -> rustix::io::Result<()> {
+    let Ok(file) = rustix::fs::open(path, OFlags::PATH | OFlags::CLOEXEC, Mode::empty()) else {
+        return Ok(());
+    };
+    let add = |rights| {
+        if rights == 0 { Ok(()) } else { sys::landlock_allow(ruleset, file.as_fd(), rights) }
+    };
+    match add(rights) {
+        // It is no folder.
+        Err(Errno::INVAL) => add(rights & (EXECUTE | READ_FILE | WRITE_ONE_FILE | CONNECT)),
+        added => added,
+    }
+}
+
 pub struct Ruleset {
     pub fd: OwnedFd,
     /// The rights that this kernel knows. A rule must name no other.
@@ -58,19 +76,8 @@ impl Ruleset {
         Ok(Self { fd, known })
     }
 
-    /// For a file or folder of the host. A missing one needs no rule.
-    pub fn allow(&self, path: &std::path::Path, mut rights: u64) -> Result<()> {
-        let Ok(file) = rustix::fs::open(path, OFlags::PATH | OFlags::CLOEXEC, Mode::empty()) else {
-            return Ok(());
-        };
-        if !path.is_dir() {
-            rights &= EXECUTE | READ_FILE | WRITE_ONE_FILE | CONNECT;
-        }
-        match rights & self.known {
-            0 => Ok(()),
-            rights => sys::landlock_allow(self.fd.as_fd(), file.as_fd(), rights)
-                .cannot("add a Landlock rule"),
-        }
+    pub fn allow(&self, path: &std::path::Path, rights: u64) -> Result<()> {
+        allow(self.fd.as_fd(), path, rights & self.known).cannot("add a Landlock rule")
     }
 
     /// Lets the program open an inherited stream again, as `/dev/stderr`. A pipe needs no rule.
@@ -83,13 +90,16 @@ impl Ruleset {
     }
 
     /// A rule holds for a file, not a path, so these can be added from outside the sandbox.
-    pub fn allow_programs(&self, executable: &Executable) -> Result<()> {
-        let mut added = Ok(());
+    /// Returns files that it opened, so that closing them need not keep the program waiting.
+    pub fn allow_programs(&self, executable: &Executable) -> Result<Vec<OwnedFd>> {
+        let (mut added, mut files) = (Ok(()), Vec::new());
+        let room = getrlimit(Resource::Nofile).current.unwrap_or(u64::MAX).min(512) / 2;
         executable.each_file(|folder, name| {
             if let Ok(file) = openat(folder, name, OFlags::PATH | OFlags::CLOEXEC, Mode::empty()) {
                 added = added.and(sys::landlock_allow(self.fd.as_fd(), file.as_fd(), EXECUTE));
+                files.extend(((file.as_raw_fd() as u64) < room).then_some(file));
             }
         });
-        added.cannot("add a Landlock rule")
+        added.map(|()| files).cannot("add a Landlock rule")
     }
 }

@@ -36,6 +36,7 @@ use std::sync::atomic::{AtomicBool, Ordering};
 use nix::libc;
 use rustix::io::retry_on_intr;
 use rustix::process::{self, Pid, Signal, WaitOptions};
+use rustix::thread::{sched_getaffinity, sched_getcpu, sched_setaffinity};
 use tokio::io::Interest;
 use tokio::io::unix::AsyncFd;
 
@@ -95,9 +96,9 @@ pub async fn start(
     credential: Injection,
     descriptors: Vec<(RawFd, OwnedFd)>,
 ) -> Result<Started> {
-    let (program, outline) = (Program::of(plan, &credential, descriptors)?, plan.outline());
-    let site = match site.filter(|site| site.suits(outline)) {
-        None => new_site(outline)?,
+    let program = Program::of(plan, &credential, descriptors)?;
+    let site = match site.filter(|site| site.leads_to(plan)) {
+        None => new_site(plan.outline())?,
         site => site,
     };
     if let Some(site) = site {
@@ -178,6 +179,7 @@ impl Sandbox {
         match self.report().await? {
             Some(([init::ENDED, status, _], _)) => {
                 self.is_empty.store(true, Ordering::Relaxed);
+                self.first.step_aside();
                 Ok(ExitStatus::from_raw(status))
             }
             Some(([_, libc::E2BIG, _], _)) => Err(Failure::refused(
@@ -218,6 +220,16 @@ impl Drop for Sandbox {
     /// Tells a warden, which `Leader` may not kill, to end.
     fn drop(&mut self) {
         self.signal(Signal::KILL);
+    }
+}
+
+impl Leader {
+    /// Keeps it off this thread's processor, where the scheduler would have the two work in turn.
+    fn step_aside(&self) {
+        if let Ok(mut others) = sched_getaffinity(None) {
+            others.unset(sched_getcpu());
+            let _ = sched_setaffinity(Some(self.pid), &others);
+        }
     }
 }
 

@@ -109,6 +109,22 @@ pub fn exactly(base: BorrowedFd, path: &CStr) -> Result<OwnedFd> {
     fs::openat2(base, path, flags, Mode::empty(), ResolveFlags::NO_SYMLINKS)
 }
 
+/// Has `make` add the last name of `path` to the very folder that the rest names. Other sandboxes
+/// write to the same /tmp, and an absolute link there would lead to the host's files.
+pub fn create<T>(
+    root: BorrowedFd,
+    path: &CStr,
+    make: impl FnOnce(BorrowedFd, &CStr) -> Result<T>,
+) -> Result<T> {
+    let Some(slash) = path.to_bytes().iter().rposition(|&byte| byte == b'/') else {
+        return make(root, path);
+    };
+    let mut folder = [0; 4096];
+    folder.get_mut(..=slash).ok_or(Errno::NAMETOOLONG)?.copy_from_slice(&path.to_bytes()[..=slash]);
+    let folder = CStr::from_bytes_until_nul(&folder).map_err(|_| Errno::NAMETOOLONG)?;
+    make(exactly(root, folder)?.as_fd(), &path[slash + 1..])
+}
+
 pub fn copy(base: BorrowedFd, path: &CStr, flags: MountAttrFlags) -> Result<OwnedFd> {
     let how =
         OpenTreeFlags::OPEN_TREE_CLONE | OpenTreeFlags::AT_RECURSIVE | OpenTreeFlags::AT_EMPTY_PATH;

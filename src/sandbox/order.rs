@@ -1,5 +1,5 @@
-//! What the supervisor tells a first process once the plan is known: the remaining steps, and the
-//! program. It lies in a file in memory, and is read there without allocating.
+//! What the supervisor tells a first process: further steps, and with the last of them the program.
+//! An order lies in a file in memory, and is read there without allocating.
 
 use std::io;
 use std::marker::PhantomData;
@@ -11,10 +11,9 @@ use zeroize::Zeroizing;
 use super::descriptors;
 use super::step::{Step, Text};
 
-/// As the supervisor writes it.
+/// The program, as the supervisor writes it.
 #[derive(Serialize)]
 pub struct Draft<'a> {
-    pub build: &'a [Step<'a>],
     pub confine: &'a [Step<'a>],
     pub argv: Vec<&'a [u8]>,
     pub env: Vec<&'a [u8]>,
@@ -24,18 +23,8 @@ pub struct Draft<'a> {
     pub has_terminal: bool,
 }
 
-impl Draft<'_> {
-    pub fn to_file(&self) -> io::Result<std::fs::File> {
-        // At its full size from the start, since growing would leave copies of a credential.
-        let size = postcard::serialize_with_flavor(self, postcard::ser_flavors::Size::default());
-        let mut bytes = Zeroizing::new(vec![0; size.map_err(io::Error::other)?]);
-        descriptors::in_memory(postcard::to_slice(self, &mut bytes).map_err(io::Error::other)?)
-    }
-}
-
-/// As the first process reads it.
-pub struct Order<'a> {
-    pub build: List<'a, Step<'a>>,
+/// The same, as the first process reads it.
+pub struct Start<'a> {
     pub confine: List<'a, Step<'a>>,
     pub argv: List<'a, Text<'a>>,
     pub env: List<'a, Text<'a>>,
@@ -44,20 +33,29 @@ pub struct Order<'a> {
     pub has_terminal: bool,
 }
 
-impl<'a> Order<'a> {
-    /// `None` unless all of it is sound.
-    pub fn read(mut bytes: &'a [u8]) -> Option<Self> {
-        let order = Self {
-            build: List::take(&mut bytes)?,
+pub fn write(steps: &[Step], start: Option<Draft>) -> io::Result<std::fs::File> {
+    let order = (steps, start);
+    // At its full size from the start, since growing would leave copies of a credential.
+    let size = postcard::serialize_with_flavor(&order, postcard::ser_flavors::Size::default());
+    let mut bytes = Zeroizing::new(vec![0; size.map_err(io::Error::other)?]);
+    descriptors::in_memory(postcard::to_slice(&order, &mut bytes).map_err(io::Error::other)?)
+}
+
+/// `None` unless all of it is sound.
+pub fn read(mut bytes: &[u8]) -> Option<(List<'_, Step<'_>>, Option<Start<'_>>)> {
+    let steps = List::take(&mut bytes)?;
+    let start = match take(&mut bytes)? {
+        false => None,
+        true => Some(Start {
             confine: List::take(&mut bytes)?,
             argv: List::take(&mut bytes)?,
             env: List::take(&mut bytes)?,
             streams: List::take(&mut bytes)?,
             program: take(&mut bytes)?,
             has_terminal: take(&mut bytes)?,
-        };
-        bytes.is_empty().then_some(order)
-    }
+        }),
+    };
+    bytes.is_empty().then_some((steps, start))
 }
 
 fn take<'a, T: Deserialize<'a>>(bytes: &mut &'a [u8]) -> Option<T> {
@@ -86,6 +84,7 @@ impl<'a, T: Deserialize<'a>> List<'a, T> {
 
 #[cfg(test)]
 mod tests {
+    use std::borrow::Cow;
     use std::io::Read;
 
     use super::*;
@@ -93,8 +92,9 @@ mod tests {
 
     #[test]
     fn an_order_is_read_whole_and_in_place_or_not_at_all() {
+        let file = Step::File { at: text("a/é").unwrap(), content: vec![0, 200].into() };
+        let steps = [Step::NewRoot, file];
         let draft = Draft {
-            build: &[Step::Detach, Step::File { at: text("a/é").unwrap(), content: &[0, 200] }],
             confine: &[Step::DropCapabilities],
             argv: vec![b"name\0", b"\0"],
             env: Vec::new(),
@@ -102,17 +102,21 @@ mod tests {
             program: text("/bin/true").unwrap(),
             has_terminal: true,
         };
-        let mut bytes = Vec::new();
-        draft.to_file().unwrap().read_to_end(&mut bytes).unwrap();
-        let order = Order::read(&bytes).unwrap();
-        let Some(Step::File { at, content: [0, 200] }) = order.build.iter().last() else {
-            panic!("the last step is lost");
+        let [bytes, only_steps] = [Some(draft), None].map(|start| {
+            let mut bytes = Vec::new();
+            write(&steps, start).unwrap().read_to_end(&mut bytes).unwrap();
+            bytes
+        });
+        assert!(matches!(read(&only_steps), Some((List { length: 2, .. }, None))));
+        let Some((steps, Some(start))) = read(&bytes) else { panic!("the program is lost") };
+        let Some(Step::File { at, content: Cow::Borrowed([0, 200]) }) = steps.iter().last() else {
+            panic!("the last step is lost, or was allocated");
         };
         assert_eq!(&*at, c"a/é");
-        assert!(matches!(at.0, std::borrow::Cow::Borrowed(_)), "it was allocated");
-        assert_eq!(order.argv.iter().map(|word| word.count_bytes()).collect::<Vec<_>>(), [4, 0]);
-        assert_eq!(order.streams.iter().collect::<Vec<_>>(), [1, 300]);
-        assert!(order.has_terminal && &*order.program == c"/bin/true");
-        assert!((0..bytes.len()).all(|length| Order::read(&bytes[..length]).is_none()));
+        assert!(matches!(at.0, Cow::Borrowed(_)), "it was allocated");
+        assert_eq!(start.argv.iter().map(|word| word.count_bytes()).collect::<Vec<_>>(), [4, 0]);
+        assert_eq!(start.streams.iter().collect::<Vec<_>>(), [1, 300]);
+        assert!(start.has_terminal && &*start.program == c"/bin/true");
+        assert!((0..bytes.len()).all(|length| read(&bytes[..length]).is_none()));
     }
 }

@@ -11,14 +11,14 @@ use std::os::fd::{AsFd, BorrowedFd, OwnedFd};
 
 use rustix::fs::{self, CWD, FileType, Mode, OFlags};
 use rustix::io::{Errno, Result};
-use rustix::mount::{self, MountAttrFlags, MountPropagationFlags, MoveMountFlags, OpenTreeFlags};
+use rustix::mount::{self, MountAttrFlags, MoveMountFlags, OpenTreeFlags};
 use rustix::net::{self, AddressFamily, SocketAddrUnix, SocketFlags, SocketType};
 use rustix::process::{self, Resource, Rlimit};
 use rustix::thread::{self, CapabilitiesSecureBits as Secure, CapabilitySet, CapabilitySets};
 use serde::{Deserialize, Serialize};
 
-use super::mount::{Filesystem, Roots, attach, copy, exactly, flags};
-use super::{Access, Guard, SOCKET, sys};
+use super::mount::{Filesystem, Roots, attach, copy, create, exactly, flags};
+use super::{Access, Guard, SOCKET, landlock, sys};
 
 /// A C string that can be read from a message where it lies.
 #[derive(Serialize, Deserialize)]
@@ -56,15 +56,13 @@ pub enum Step<'a> {
     Port(u16),
     Shims,
     NewRoot,
-    /// Until this, the host's new mounts still arrive, such as those that its automounter makes
-    /// while the plan is written.
-    Detach,
     Folder {
         at: Text<'a>,
     },
     File {
         at: Text<'a>,
-        content: &'a [u8],
+        #[serde(borrow)]
+        content: Cow<'a, [u8]>,
     },
     Link {
         at: Text<'a>,
@@ -124,7 +122,6 @@ impl Step<'_> {
                 | Self::Namespaces { .. }
                 | Self::Loopback
                 | Self::NewRoot
-                | Self::Detach
                 | Self::Enter
                 | Self::Filesystem { kind: Filesystem::Terminals | Filesystem::Processes, .. }
         )
@@ -179,21 +176,25 @@ impl Step<'_> {
                 *roots = Some(Roots { host, new: tree });
                 Ok(())
             }
-            Self::Detach => mount::mount_change(
-                c"/",
-                MountPropagationFlags::PRIVATE | MountPropagationFlags::REC,
-            ),
-            Self::Folder { at } => may_exist(fs::mkdirat(root()?, &**at, Mode::from(0o755))),
-            Self::File { at, content: [] } => {
-                may_exist(fs::mknodat(root()?, &**at, FileType::RegularFile, Mode::from(0o600), 0))
+            Self::Folder { at } => may_exist(create(root()?, at, |folder, name| {
+                fs::mkdirat(folder, name, Mode::from(0o755))
+            })),
+            Self::File { at, content } if content.is_empty() => {
+                may_exist(create(root()?, at, |folder, name| {
+                    fs::mknodat(folder, name, FileType::RegularFile, Mode::from(0o600), 0)
+                }))
             }
             Self::File { at, content } => {
                 let flags = OFlags::WRONLY | OFlags::CREATE | OFlags::EXCL;
-                let file = fs::openat(root()?, &**at, flags, Mode::from(0o600))?;
+                let file = create(root()?, at, |folder, name| {
+                    fs::openat(folder, name, flags, Mode::from(0o600))
+                })?;
                 let written = rustix::io::write(file, content)?;
                 if written == content.len() { Ok(()) } else { Err(Errno::NOSPC) }
             }
-            Self::Link { at, to } => may_exist(fs::symlinkat(&**to, root()?, &**at)),
+            Self::Link { at, to } => {
+                may_exist(create(root()?, at, |folder, name| fs::symlinkat(&**to, folder, name)))
+            }
             Self::Filesystem { kind, at } => attach(kind.make()?, root()?, at),
             Self::Device { source, at } => {
                 // Read-only still lets a device be written to, but keeps root from changing its mode.
@@ -219,10 +220,7 @@ impl Step<'_> {
                 process::fchdir(root()?)?;
                 process::chroot(c".")
             }
-            Self::Allow { path, rights } => match fs::open(&**path, OFlags::PATH, Mode::empty()) {
-                Ok(file) => sys::landlock_allow(ruleset, file.as_fd(), *rights),
-                Err(_) => Ok(()),
-            },
+            Self::Allow { path, rights } => landlock::allow(ruleset, &**path, *rights),
             Self::Limits { processes, open_files } => {
                 // 1, not 0: the kernel takes 1 to mean no core dump through a pipe either.
                 limit(Resource::Core, 1)?;
@@ -279,7 +277,7 @@ impl fmt::Display for Step<'_> {
             Self::Loopback | Self::Address { .. } | Self::NameServer | Self::Port(_) => {
                 write!(f, "give the sandbox its own network")
             }
-            Self::NewRoot | Self::Detach | Self::ShareRoot | Self::Enter => {
+            Self::NewRoot | Self::ShareRoot | Self::Enter => {
                 write!(f, "give the sandbox its own root")
             }
             Self::Folder { at } | Self::File { at, .. } | Self::Link { at, .. } => {

@@ -145,9 +145,10 @@ pub fn next_signal(signals: &libc::sigset_t, wait: Option<&libc::timespec>) -> O
     (signal > 0).then_some(signal)
 }
 
+/// It also becomes private: what the host mounts there later would arrive without `flags`.
 pub fn restrict_mount(mount: BorrowedFd, flags: MountAttrFlags, recursive: bool) -> Result<()> {
     // struct mount_attr: set, clear, propagation, user namespace.
-    let attr: [u64; 4] = [flags.bits().into(), 0, 0, 0];
+    let attr: [u64; 4] = [flags.bits().into(), 0, libc::MS_PRIVATE, 0];
     let how = libc::AT_EMPTY_PATH | if recursive { libc::AT_RECURSIVE } else { 0 };
     let (fd, size) = (mount.as_raw_fd(), size_of_val(&attr));
     // SAFETY: the kernel reads `size` bytes of `attr` and an empty C string.

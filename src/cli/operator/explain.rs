@@ -26,7 +26,7 @@ pub struct Args {
 /// Ends with the status of the refusal, if it is one.
 pub fn run(Args { format, mut argv }: Args, options: &Options) -> Result<u8> {
     let setting = Setting::read(options)?;
-    let policy = setting.policy(setting.registry()?, None)?;
+    let policy = setting.policy()?;
     let call = if argv[0] == "-c" {
         Call::Shell(argv)
     } else {
@@ -110,6 +110,7 @@ fn plan(launch: &Launch) -> Map<String, Value> {
                 paths.push(&mount.at);
             }
         }
+        paths.sort();
         list(paths.into_iter())
     };
     let guarded = |kinds: &[Guard]| {

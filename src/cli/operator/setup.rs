@@ -25,7 +25,7 @@ pub fn run(args: &Args, options: &Options) -> Result<u8> {
     let registry =
         options.registry().or_else(|| pinned_registry(args.harness, &setting.places.home));
     setting.file = registry.clone().or(setting.file);
-    let policy = setting.policy(setting.registry()?, None)?;
+    let policy = setting.policy()?;
     let text = |path: &Path| {
         let text = path.to_str().map(str::to_owned);
         text.ok_or_else(|| {
