@@ -73,8 +73,12 @@ fn a_build_gets_every_processor_that_the_caller_has() {
 #[test]
 fn a_program_that_starts_the_users_shell_gets_bash() {
     let rig = Rig::under("/var/tmp");
-    let string = "touch lock; flock lock -c '[[ $BASH_VERSION ]]'";
-    Ran::of(rig.command(&["-c", string]).env("SHELL", "/bin/zsh")).ok();
+    rig.outside("mkdir ../bin; cp $BASH ../bin").ok();
+    let bin = rig.base.join("bin");
+    let mut call =
+        rig.command(&["-c", "touch lock; flock lock -c 'echo $SHELL ${BASH_VERSION:+ran}'"]);
+    call.env("SHELL", "/bin/zsh").env("PATH", format!("{}:/usr/bin:/bin", bin.display()));
+    assert_eq!(Ran::of(&mut call).ok(), format!("{}/bash ran\n", bin.display()));
 }
 
 #[test]

@@ -86,7 +86,8 @@ fn a_step_that_fails_is_named_whichever_order_it_came_in() {
 fn every_declared_program_starts_under_a_low_limit_on_open_files() {
     let programs = "base32 base64 basename cat cksum comm cut date dirname du expand fold head ln ls md5sum nl od paste seq sort tac tail tee tr uniq wc";
     let string = format!("for p in {programs}; do $p --version > /dev/null || exit; done");
-    Rig::new().outside(&format!("ulimit -n 64; {} -c '{string}'", wardsh())).ok();
+    let limit = "ulimit -n 64; for n in {32..63}; do eval \"exec $n</dev/null\"; done";
+    Rig::new().outside(&format!("{limit}; exec {} -c '{string}'", wardsh())).ok();
 }
 
 #[test]

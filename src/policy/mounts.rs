@@ -47,7 +47,7 @@ impl View {
         self.complete(workspace, mounts, Some(Access::ALL), Access::ALL)
     }
 
-    /// Whether `mount` has to wait for the survey, which may set the host's automounter off.
+    /// Whether `mount` waits for the survey, whose search of it may set the host's automounter off.
     pub fn follows_survey(&self, mount: &Mount) -> bool {
         is_within(&mount.at, &self.searched)
     }

@@ -248,6 +248,9 @@ impl Policy {
             env.insert("GIT_CONFIG_GLOBAL".into(), GIT_CONFIG.into());
         }
         environment::declare(&mut env, &shell.env, &shell.pass_env, None);
+        if let Some(named) = env.get_mut(OsStr::new("SHELL")).filter(|named| *named == "bash") {
+            *named = self.bash.clone().into();
+        }
         let argv = [name.to_owned()].into_iter().chain(args.iter().cloned()).collect();
         let mut launch = Launch {
             plan: self.plan(program, argv, env, cwd.to_owned(), mounts, &self.shell),

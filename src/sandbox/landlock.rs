@@ -93,11 +93,15 @@ impl Ruleset {
     /// Returns files that it opened, so that closing them need not keep the program waiting.
     pub fn allow_programs(&self, executable: &Executable) -> Result<Vec<OwnedFd>> {
         let (mut added, mut files) = (Ok(()), Vec::new());
-        let room = getrlimit(Resource::Nofile).current.unwrap_or(u64::MAX).min(512) / 2;
+        let has_room = getrlimit(Resource::Nofile).current.is_none_or(|most| most >= 4096);
         executable.each_file(|folder, name| {
-            if let Ok(file) = openat(folder, name, OFlags::PATH | OFlags::CLOEXEC, Mode::empty()) {
-                added = added.and(sys::landlock_allow(self.fd.as_fd(), file.as_fd(), EXECUTE));
-                files.extend(((file.as_raw_fd() as u64) < room).then_some(file));
+            match openat(folder, name, OFlags::PATH | OFlags::CLOEXEC, Mode::empty()) {
+                Ok(file) => {
+                    added = added.and(sys::landlock_allow(self.fd.as_fd(), file.as_fd(), EXECUTE));
+                    files.extend((has_room && file.as_raw_fd() < 256).then_some(file));
+                }
+                Err(errno @ (Errno::MFILE | Errno::NFILE)) => added = Err(errno),
+                Err(_) => {}
             }
         });
         added.map(|()| files).cannot("add a Landlock rule")

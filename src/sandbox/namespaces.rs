@@ -23,7 +23,7 @@ use crate::failure::{Cannot, Result};
 /// container's whose `/proc/sys` is read-only, do so only at a later step.
 const DENIED: [Errno; 6] =
     [Errno::PERM, Errno::ACCESS, Errno::NOSPC, Errno::NOSYS, Errno::INVAL, Errno::ROFS];
-/// Of the mounts that the host does not share, a site has those that were there when it was begun.
+/// A site may lack what the host has mounted since it was begun.
 const FRESH: Duration = Duration::from_secs(1);
 
 /// A sandbox that is begun, and waits for its plan. It has no program or credential yet.
@@ -33,7 +33,7 @@ pub struct Site {
     first: Leader,
     control: OwnedFd,
     ruleset: Ruleset,
-    /// The first process has been given all its steps.
+    /// What the first process has been told so far.
     recipe: Recipe,
 }
 
