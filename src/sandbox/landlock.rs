@@ -93,6 +93,7 @@ impl Ruleset {
     /// Returns files that it opened, so that closing them need not keep the program waiting.
     pub fn allow_programs(&self, executable: &Executable) -> Result<Vec<OwnedFd>> {
         let (mut added, mut files) = (Ok(()), Vec::new());
+        // Only the lowest numbers are kept, and only under a limit far above them.
         let has_room = getrlimit(Resource::Nofile).current.is_none_or(|most| most >= 4096);
         executable.each_file(|folder, name| {
             match openat(folder, name, OFlags::PATH | OFlags::CLOEXEC, Mode::empty()) {

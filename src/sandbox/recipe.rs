@@ -29,7 +29,7 @@ const RESERVED_PIDS: u32 = 300;
 #[derive(Default)]
 pub struct Recipe {
     pub steps: Vec<Step<'static>>,
-    /// Those that the steps make.
+    /// Those that were mounted ahead of the plan.
     mounts: Vec<Mount>,
     /// Steps that wait until everything is mounted.
     last: Vec<Step<'static>>,
@@ -67,7 +67,7 @@ impl Recipe {
 
     /// Adds those that a plan is expected to begin with.
     pub fn mount_ahead(&mut self, mounts: Vec<Mount>) -> Result<()> {
-        (0..mounts.len()).try_for_each(|index| self.mount(&mounts[index], &mounts[..index]))?;
+        self.mount_rest(&mounts)?;
         self.mounts = mounts;
         Ok(())
     }
@@ -83,9 +83,7 @@ impl Recipe {
         credential_file: Option<&'a [u8]>,
         ruleset: &Ruleset,
     ) -> Result<Vec<Step<'a>>> {
-        for index in self.mounts.len()..plan.mounts.len() {
-            self.mount(&plan.mounts[index], &plan.mounts[..index])?;
-        }
+        self.mount_rest(&plan.mounts)?;
         let mut steps = self.steps;
         if let Network::Gateway { ports, addresses } = &plan.network {
             for (index, &address) in addresses.iter().enumerate() {
@@ -131,6 +129,11 @@ impl Recipe {
         }
         self.filesystem(Filesystem::Terminals, "/dev/pts".as_ref())?;
         self.filesystem(Filesystem::Scratch { code: false }, "/dev/shm".as_ref())
+    }
+
+    /// Those of `all` that were not mounted ahead.
+    fn mount_rest(&mut self, all: &[Mount]) -> Result<()> {
+        (self.mounts.len()..all.len()).try_for_each(|index| self.mount(&all[index], &all[..index]))
     }
 
     fn mount(&mut self, mount: &Mount, earlier: &[Mount]) -> Result<()> {
