@@ -31,7 +31,7 @@ fn with_state_mounted(rig: &Rig, string: &str) -> Ran {
     let string = format!(
         "mkdir ../state; mount -t tmpfs -o size=1m none ../state; export WARDSH_STATE=../state; {string}"
     );
-    Ran::of(rig.program("unshare").args(["-Urm", "bash", "-c", &string, wardsh()]))
+    rig.with_mounts("private", &string)
 }
 
 #[test]

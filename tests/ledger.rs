@@ -74,8 +74,7 @@ fn a_full_disk_refuses_writes_loses_no_record_and_spares_reads() {
         $0 run post b --confirm; echo $?; $0 run probe 'echo read'; $0 run post a --confirm | cut -c1-30
         rm ../small/filler; $0 run post a --confirm > /dev/null; $0 run post b --confirm";
     rig.write("../small/mount-point", "");
-    let ran = Ran::of(rig.program("unshare").args(["-Urm", "bash", "-c", script, wardsh()]))
-        .says(0, "full");
+    let ran = rig.with_mounts("private", script).says(0, "full");
     assert_eq!(ran.out, "125\nread\n{\"status\":\"skipped-duplicate\",\n");
     assert_eq!(rig.effects(), ["a", "b"]);
 }

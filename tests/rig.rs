@@ -203,6 +203,12 @@ impl Rig {
         Ran::of(self.program("bash").args(["-c", string]))
     }
 
+    /// The same, with mounts of its own that it shares as `propagation` says. `$0` is wardsh.
+    pub fn with_mounts(&self, propagation: &str, string: &str) -> Ran {
+        let unshare = ["-Urm", "--propagation", propagation, "bash", "-c", string, wardsh()];
+        Ran::of(self.program("unshare").args(unshare))
+    }
+
     pub fn feed(&self, args: &[&str], input: &[u8]) -> Ran {
         Ran::fed(&mut self.command(args), input)
     }

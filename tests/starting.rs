@@ -2,10 +2,9 @@
 
 use crate::rig::*;
 
-/// Runs `string` in plain bash, with mounts of its own that it shares as `propagation` says.
+/// A step of the set-up that fails ends it.
 fn on_host(rig: &Rig, propagation: &str, string: &str) -> Ran {
-    let unshare = ["-Urm", "--propagation", propagation, "bash", "-ec", string, wardsh()];
-    Ran::of(rig.program("unshare").args(unshare))
+    rig.with_mounts(propagation, &format!("set -e; {string}"))
 }
 
 /// Where the supervisor is, by its system calls.
