@@ -18,7 +18,7 @@ use zeroize::Zeroizing;
 
 pub use self::injection::{Injection, Placeholder};
 use crate::failure::{Failure, Result};
-use crate::registry::Inject;
+use crate::registry::{Credential, Inject};
 
 const MAX_BYTES: usize = 1 << 20;
 pub const ASK_THE_OPERATOR: &str = "Ask the operator to mend it";
@@ -47,6 +47,21 @@ pub struct Grant {
     pub timeout: Option<Duration>,
     pub inject: Inject,
     pub user: String,
+}
+
+impl Grant {
+    /// For wardsh's own use. A tool's grant also says how the value is injected.
+    pub fn new(name: &str, credential: &Credential, source: Source) -> Self {
+        Self {
+            name: name.to_owned(),
+            source,
+            key: credential.key.clone(),
+            cache: credential.cache.map(|period| period.0),
+            timeout: credential.timeout.map(|period| period.0),
+            inject: Inject::default(),
+            user: String::new(),
+        }
+    }
 }
 
 pub enum Source {

@@ -10,7 +10,7 @@ use crate::credential::Grant;
 use crate::failure::{Cannot, Failure, Result};
 use crate::ledger::Server;
 use crate::places::Places;
-use crate::registry::{Inject, Paths, Registry};
+use crate::registry::{Paths, Registry};
 
 /// The command that tells a person of a request for approval.
 pub struct Notifier {
@@ -81,15 +81,7 @@ fn ledger_server(
 ) -> Result<Option<Server>> {
     let Some(name) = &registry.ledger.credential else { return Ok(None) };
     let (name, credential) = (name.as_ref(), registry.credentials[name.as_ref()].as_ref());
-    let url = Grant {
-        name: name.to_string(),
-        source: tool::source(name, credential, search, workspace)?,
-        key: credential.key.clone(),
-        cache: credential.cache.map(|period| period.0),
-        timeout: credential.timeout.map(|period| period.0),
-        inject: Inject::default(),
-        user: String::new(),
-    };
+    let url = Grant::new(name, credential, tool::source(name, credential, search, workspace)?);
     let written = registry.ledger.ca_file.as_ref().map(ToString::to_string);
     let written = written.or_else(|| std::env::var("SSL_CERT_FILE").ok());
     let ca_file = written.filter(|file| !file.is_empty()).map(|file| {

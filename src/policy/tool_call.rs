@@ -358,15 +358,9 @@ impl Policy {
         let credential = self.registry.credentials[name].as_ref();
         let mut inject = tool.and_then(|tool| tool.inject.clone()).unwrap_or_default();
         inject.template = inject.template.zip(tool).map(|(text, tool)| with_host(tool, &text));
-        Ok(Grant {
-            name: name.to_owned(),
-            source: tool::source(name, credential, &self.search, &self.workspace)?,
-            key: credential.key.clone(),
-            cache: credential.cache.map(|period| period.0),
-            timeout: credential.timeout.map(|period| period.0),
-            inject,
-            user: tool.map(|tool| tool.user.clone()).unwrap_or_default(),
-        })
+        let user = tool.map(|tool| tool.user.clone()).unwrap_or_default();
+        let source = tool::source(name, credential, &self.search, &self.workspace)?;
+        Ok(Grant { inject, user, ..Grant::new(name, credential, source) })
     }
 
     /// Each way in which the credential `name` is given.
