@@ -208,8 +208,10 @@ pub struct Credential {
     pub file: Option<Location>,
     /// A program that prints it, and its arguments.
     pub command: Option<Vec<String>>,
-    /// One key of dotenv or JSON text.
+    /// One key of dotenv, INI or JSON text.
     pub key: Option<String>,
+    /// The section of INI text to read. By default `default`.
+    pub section: Option<String>,
     /// How long to keep the command's result in memory.
     pub cache: Option<Period>,
     /// How long to wait for the command. By default 30 seconds.

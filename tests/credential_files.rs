@@ -1,0 +1,1 @@
+//! A credential's file gives the value that its format's usual parsers give, or an error.

@@ -1,0 +1,1 @@
+//! Nothing that the shell writes is obeyed by git outside.

@@ -1,0 +1,1 @@
+//! Secrets in a project's ordinary files stay out of the transcript.
