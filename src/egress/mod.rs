@@ -56,11 +56,15 @@ pub struct Changes {
     pub accepted: usize,
     /// Sent, with no reply or a server's error.
     pub in_doubt: usize,
-    /// Turned down by the host; and requests of any kind that were never sent.
+    /// Turned down by the host, or redirected with a 307 or 308; and requests of any kind that
+    /// were never sent.
     pub stopped: usize,
     /// How many there were, and how many of the other requests were sent.
     pub tried: usize,
     pub looks: usize,
+    /// Established to a declared host, directly or through the operator's proxy. Each is counted
+    /// before it carries a byte, so zero proves that nothing was sent.
+    pub connections: usize,
 }
 
 /// A host that may be reached.
@@ -124,7 +128,7 @@ impl Gateway {
         if self.swap.is_some() {
             return swap::serve(self, client, target).await;
         }
-        match upstream::connect(&target).await {
+        match self.connect(&target).await {
             Ok(mut server) => drop(
                 tokio::io::copy_bidirectional_with_sizes(
                     &mut client,
@@ -136,6 +140,12 @@ impl Gateway {
             ),
             Err(cause) => self.note(cause),
         }
+    }
+
+    async fn connect(&self, target: &Target) -> Result<upstream::Server, String> {
+        let server = upstream::connect(target).await?;
+        self.state().changes.connections += 1;
+        Ok(server)
     }
 
     /// The made-up address for `name`, if it is declared.
@@ -221,7 +231,7 @@ impl Gateway {
         std::mem::take(&mut self.state().refused)
     }
 
-    /// All zero without a placeholder, when the gateway does not see requests.
+    /// Without a placeholder the gateway does not see requests, and counts only `connections`.
     pub fn changes(&self) -> Changes {
         self.state().changes
     }

@@ -22,7 +22,7 @@ use tokio::task::JoinSet;
 use super::read_only::{self, ReadOnly, Verdict};
 use super::scrub::{Pairs, Scrubbed};
 use super::tls::Tls;
-use super::{Gateway, Target, upstream};
+use super::{Gateway, Target};
 use crate::credential::{Placeholder, Value};
 use crate::failure::{Cannot, Result};
 
@@ -241,11 +241,11 @@ impl Connection {
         if is_change && !reply.status().is_server_error() {
             let changes = &mut self.gateway.state().changes;
             changes.in_doubt -= 1;
-            *if reply.status().is_client_error() {
-                &mut changes.stopped
+            if is_turned_down(reply.status()) {
+                changes.stopped += 1;
             } else {
-                &mut changes.accepted
-            } += 1;
+                changes.accepted += 1;
+            }
         }
         scrub(reply, pairs)
     }
@@ -280,7 +280,8 @@ async fn connect(
     target: Target,
     is_tls: bool,
 ) -> std::result::Result<Upstream, String> {
-    let (host, server) = (&target.host, upstream::connect(&target).await?);
+    let host = &target.host;
+    let server = gateway.connect(&target).await?;
     let finish = async {
         if !is_tls {
             return Ok(Upstream::over(server.stream, server.is_local).await?);
@@ -292,6 +293,13 @@ async fn connect(
     finish.await.map_err(|cause: Box<dyn std::error::Error + Send + Sync>| {
         format!("cannot connect securely to {host}: {cause}")
     })
+}
+
+/// A 307 or 308 asks for the same request at another URL, so the host has not acted on it. The
+/// other redirects usually follow a change that was made, and lead to its result.
+fn is_turned_down(status: StatusCode) -> bool {
+    status.is_client_error()
+        || matches!(status, StatusCode::TEMPORARY_REDIRECT | StatusCode::PERMANENT_REDIRECT)
 }
 
 fn head_limit() -> String {

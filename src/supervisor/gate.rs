@@ -278,7 +278,7 @@ async fn blocking<T: Send + 'static>(
 }
 
 fn state_after(ran: &Ran, unknown_exits: &[u8]) -> State {
-    let Changes { accepted, in_doubt, stopped, tried, looks } = ran.changes;
+    let Changes { accepted, in_doubt, stopped, tried, looks, .. } = ran.changes;
     match ran.end {
         _ if in_doubt > 0 => State::Unknown,
         Ok(End::Exited(0)) if accepted > 0 || stopped == 0 => State::Done,
