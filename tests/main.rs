@@ -48,3 +48,4 @@ mod setup;
 mod shims;
 mod starting;
 mod without_namespaces;
+mod working_directory;

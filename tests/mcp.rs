@@ -56,10 +56,7 @@ fn the_directory_and_the_exports_last_and_nothing_else_does() {
         rig.sh("cd /tmp; cd - >/dev/null; echo $SHLVL $_ $# $?").ok()
     );
     mcp.sh("rmdir \"$PWD\"");
-    assert!(mcp.sh("pwd").starts_with(&format!(
-        "{}\nwardsh: the working directory is gone",
-        rig.workspace.display()
-    )));
+    assert!(mcp.sh("pwd").starts_with("wardsh: the working directory is gone"));
     let (line, count) = ("é it's \"x\" $y `z` \\ !\n", 40_000);
     let heredoc = format!("wc -c <<'END'\n{}END", line.repeat(count));
     assert_eq!(mcp.sh(&heredoc), format!("{}\n", line.len() * count));

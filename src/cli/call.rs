@@ -22,7 +22,7 @@ use crate::supervisor::{Caller, End, Outcome, Supervisor, client};
 /// Calls from outside: this process is the supervisor.
 pub fn supervise(
     options: &Options,
-    call: Call,
+    mut call: Call,
     script: Option<&Path>,
     format: Option<Format>,
 ) -> u8 {
@@ -41,8 +41,13 @@ pub fn supervise(
             Policy::new(registry, &setting.places, &setting.choices(script), &mut |mounts| {
                 site = site.take().and_then(|site| site.mount_ahead(mounts));
             })?;
+        if let (Call::Shell(args), Some(script)) = (&mut call, script)
+            && let Some(word) = args.iter_mut().find(|word| *word == script)
+        {
+            *word = setting.given_path(script).into();
+        }
         let supervisor = Supervisor::new(policy, site);
-        let request = Request { echo: format.is_some(), ..Request::new(call, &setting.cwd) };
+        let request = Request { echo: format.is_some(), ..Request::new(call, &setting.start) };
         Ok(supervisor.handle(request, caller).await)
     };
     attend(inputs, format, handle).exit_status()

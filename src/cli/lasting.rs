@@ -14,7 +14,7 @@ use crate::supervisor::{Connection, Outcome, Session, client};
 
 pub fn mcp(options: &Options) -> Result<u8> {
     let setting = Setting::read(options)?;
-    let session = Session::new(setting.supervisor()?, setting.cwd, false);
+    let session = Session::new(setting.supervisor()?, setting.start, false);
     block_on(async {
         // Ending by ourselves lets the calls that are running be recorded.
         let mut signals = streams::signals().cannot("catch signals")?;
@@ -38,6 +38,7 @@ pub fn launch(options: &Options, argv: &[OsString]) -> Result<u8> {
         setting.registry()?,
         &setting.places,
         &setting.choices(None),
+        &setting.start,
         argv,
     )?;
     block_on(async {
@@ -57,7 +58,7 @@ pub fn launch(options: &Options, argv: &[OsString]) -> Result<u8> {
 pub fn interactive(options: &Options, args: &[OsString]) -> Result<u8> {
     let setting = Setting::read(options)?;
     let supervisor = setting.supervisor()?;
-    let launch = supervisor.policy.interactive(args, &setting.cwd)?;
+    let launch = supervisor.policy.interactive(args, &setting.start)?;
     block_on(async {
         let signals = streams::signals().cannot("catch signals")?;
         Ok(status(supervisor.run_interactive(launch, signals).await))

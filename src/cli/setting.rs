@@ -19,7 +19,10 @@ pub struct Setting {
     /// `None` for the built-in registry.
     pub file: Option<PathBuf>,
     workspace: Option<PathBuf>,
+    /// Where wardsh was started, and so where the paths on its command line begin.
     pub cwd: PathBuf,
+    /// Where the call starts.
+    pub start: PathBuf,
 }
 
 pub fn working_directory() -> Result<PathBuf> {
@@ -29,8 +32,17 @@ pub fn working_directory() -> Result<PathBuf> {
 impl Setting {
     pub fn read(options: &Options) -> Result<Self> {
         let places = Places::find()?;
+        let cwd = working_directory()?;
         let file = registry::find(options.registry(), &places.config);
-        Ok(Self { places, file, workspace: options.workspace(), cwd: working_directory()? })
+        // As `git -C` does. WARDSH_WORKSPACE may have been set long ago, so it moves no call.
+        let named = options.workspace.as_ref().and_then(|folder| folder.canonicalize().ok());
+        let start = named.filter(|folder| !cwd.starts_with(folder)).unwrap_or_else(|| cwd.clone());
+        Ok(Self { places, file, workspace: options.workspace(), cwd, start })
+    }
+
+    /// A path from the command line, as the call must spell it to mean the same file.
+    pub fn given_path(&self, path: &Path) -> PathBuf {
+        if self.start == self.cwd { path.to_owned() } else { self.cwd.join(path) }
     }
 
     pub fn registry(&self) -> Result<Registry> {

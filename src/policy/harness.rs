@@ -75,12 +75,13 @@ fn checked<T: TryFrom<String, Error = String>>(
 }
 
 impl Policy {
-    /// `registry` is this policy's, read again.
+    /// `registry` is this policy's, read again. The harness starts in `cwd`.
     pub fn for_harness(
         &self,
         mut registry: Registry,
         places: &Places,
         choices: &Choices,
+        cwd: &Path,
         argv: &[OsString],
     ) -> Result<(Self, Launch)> {
         let (given, args) = argv.split_first().ok_or_else(|| Failure::error("name the harness"))?;
@@ -138,7 +139,7 @@ impl Policy {
         policy.registry.tools.clear();
         policy.view.show(&Route::of(&places.wardsh), &policy.workspace);
 
-        let cwd = &policy.start_folder(choices.cwd, false);
+        let cwd = &policy.start_folder(cwd, false)?;
         let mut launch = policy.shell_launch(program, given, args, cwd)?;
         (launch.starts, launch.plan.lasts) = (None, true);
         launch.plan.env.entry("SHELL".into()).or_insert(Path::new(SHIMS).join("wardsh").into());

@@ -69,6 +69,7 @@ pub struct Policy {
 pub struct Choices<'a> {
     pub registry_file: Option<&'a Path>,
     pub workspace: Option<&'a Path>,
+    /// Where wardsh was started. The other paths here begin there.
     pub cwd: &'a Path,
     /// A script for the shell, which is made visible.
     pub script: Option<&'a Path>,

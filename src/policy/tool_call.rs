@@ -153,6 +153,7 @@ impl<'a> ToolCall<'a> {
             ))
         };
         let mut bound = action::bind(action, given).map_err(invalid)?;
+        self.start_folder()?;
         let mut files = Vec::new();
         for param in bound
             .values
@@ -301,7 +302,7 @@ impl<'a> ToolCall<'a> {
             resolved.program.clone(),
             argv,
             env,
-            self.start_folder(workspace),
+            self.start_folder()?,
             mounts,
             &resolved.declared,
         );
@@ -345,10 +346,10 @@ impl<'a> ToolCall<'a> {
         Ok(launch)
     }
 
-    fn start_folder(&self, workspace: WorkspaceAccess) -> PathBuf {
-        match workspace {
-            WorkspaceAccess::None => SCRATCH.into(),
-            _ => self.policy.start_folder(&self.cwd, self.request.is_inside),
+    fn start_folder(&self) -> Result<PathBuf> {
+        match self.tool.workspace {
+            WorkspaceAccess::None => Ok(SCRATCH.into()),
+            _ => self.policy.start_folder(self.request.cwd.as_ref(), self.request.is_inside),
         }
     }
 }

@@ -137,7 +137,7 @@ impl Policy {
         if request.shell.is_some() {
             return Ok(Verdict::InShell);
         }
-        let cwd = &self.start_folder(request.cwd.as_ref(), request.is_inside);
+        let cwd = &self.start_folder(request.cwd.as_ref(), request.is_inside)?;
         let (program, name, args) = match &request.call {
             Call::Shell(args) => (self.bash.clone(), OsStr::new("bash"), args),
             Call::Program { name, args } => (self.command(name, args, cwd)?, &**name, args),
@@ -151,7 +151,8 @@ impl Policy {
 
     /// A shell's sandbox that lasts, and runs each command that it is sent.
     pub fn session(&self, cwd: &Path, is_inside: bool) -> Result<Launch> {
-        let (program, cwd) = (Path::new(SHIMS).join("wardsh"), &self.start_folder(cwd, is_inside));
+        let program = Path::new(SHIMS).join("wardsh");
+        let cwd = &self.start_folder(cwd, is_inside)?;
         let mut launch =
             self.shell_launch(program, keeper::NAME.as_ref(), &[self.bash.clone().into()], cwd)?;
         launch.plan.lasts = true;
@@ -160,24 +161,33 @@ impl Policy {
 
     /// A shell's sandbox that lasts for as long as bash, with these arguments, does.
     pub fn interactive(&self, args: &[OsString], cwd: &Path) -> Result<Launch> {
-        let cwd = &self.start_folder(cwd, false);
+        let cwd = &self.start_folder(cwd, false)?;
         let mut launch = self.shell_launch(self.bash.clone(), "bash".as_ref(), args, cwd)?;
         launch.plan.lasts = true;
         Ok(launch)
     }
 
-    /// `cwd` if a sandbox has it, else the workspace.
-    pub(super) fn start_folder(&self, cwd: &Path, is_inside: bool) -> PathBuf {
-        let cwd =
-            &*if is_inside { self.route_inside("/".as_ref(), cwd).end } else { cwd.to_owned() };
+    /// The caller's working directory, as a sandbox names it. A call is never moved to another
+    /// folder, where its relative paths would mean other files.
+    pub(super) fn start_folder(&self, cwd: &Path, is_inside: bool) -> Result<PathBuf> {
+        let cwd = if is_inside { self.route_inside("/".as_ref(), cwd).end } else { cwd.to_owned() };
         let is_private_tmp =
-            || self.on_host(cwd).is_some_and(|on_host| on_host != cwd && on_host.is_dir());
-        match self.view.shows(cwd) && !self.survey().guards.hides(cwd)
-            || is_inside && is_private_tmp()
-        {
-            true => cwd.to_owned(),
-            false => self.workspace.root.clone(),
+            is_inside && self.on_host(&cwd).is_some_and(|host| host != cwd && host.is_dir());
+        let workspace = self.workspace.root.display();
+        if self.survey().guards.hides(&cwd) {
+            return Err(Failure::refused(format_args!(
+                "the working directory {} is a secret path. Change to another folder of the workspace {workspace}",
+                cwd.display()
+            )));
         }
+        if !self.view.shows(&cwd) && !is_private_tmp {
+            return Err(Failure::refused(format_args!(
+                "the working directory {} is outside the workspace {workspace}, so a new sandbox cannot start there. \
+                 Change to the workspace first",
+                cwd.display()
+            )));
+        }
+        Ok(cwd)
     }
 
     /// The entry of `commands` that is the likeliest to stand for `program`.

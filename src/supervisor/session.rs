@@ -20,6 +20,7 @@ pub struct Session {
     pub supervisor: Arc<Supervisor>,
     /// With whether it is as a sandbox sees it.
     cwd: Mutex<(PathBuf, bool)>,
+    first_cwd: (PathBuf, bool),
     shell: tokio::sync::Mutex<Option<Arc<Shell>>>,
 }
 
@@ -31,7 +32,9 @@ struct Shell {
 
 impl Session {
     pub fn new(supervisor: Arc<Supervisor>, cwd: PathBuf, is_inside: bool) -> Self {
-        Self { supervisor, cwd: Mutex::new((cwd, is_inside)), shell: Default::default() }
+        let first_cwd = (cwd, is_inside);
+        let cwd = Mutex::new(first_cwd.clone());
+        Self { supervisor, cwd, first_cwd, shell: Default::default() }
     }
 
     pub async fn tool(&self, name: &str, args: Vec<String>, caller: Caller) -> Outcome {
@@ -116,7 +119,18 @@ impl Session {
             job.outcome.messages.push(LOST.into());
         }
         let (cwd, is_inside) = self.cwd().clone();
-        let launch = supervisor.policy.session(&cwd, is_inside)?;
+        let launch = supervisor.policy.session(&cwd, is_inside).map_err(|refusal| {
+            if cwd == self.first_cwd.0 {
+                return refusal;
+            }
+            // With no shell there is no `cd`, so the connection would be stuck in that folder.
+            *self.cwd() = self.first_cwd.clone();
+            Failure::refused(format_args!(
+                "the working directory {} is gone, so this command did not run. The next one starts in {}",
+                cwd.display(),
+                self.first_cwd.0.display()
+            ))
+        })?;
         let (keeper, its_stdin) = descriptors::pair().cannot("open a socket")?;
         let descriptors = vec![(0, its_stdin)];
         let served =

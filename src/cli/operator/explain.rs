@@ -33,7 +33,7 @@ pub fn run(Args { format, mut argv }: Args, options: &Options) -> Result<u8> {
         Call::Program { name: argv.remove(0), args: argv }
     };
     let is_string = matches!(call, Call::Shell(_));
-    let verdict = policy.judge(&Request::new(call, &setting.cwd));
+    let verdict = policy.judge(&Request::new(call, &setting.start));
     let (name, reason, launch) = match &verdict {
         Ok(Verdict::Launch(launch)) if launch.tool.is_some() => {
             ("read", "it runs at once", Some(&**launch))

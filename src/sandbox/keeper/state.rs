@@ -6,8 +6,7 @@ use std::os::fd::AsRawFd;
 use std::os::unix::ffi::{OsStrExt, OsStringExt};
 use std::{env, io};
 
-const GONE: &str =
-    "wardsh: the working directory is gone, so this runs where the first command did";
+const GONE: &str = "wardsh: the working directory is gone, so this command did not run. The next one starts in";
 
 #[derive(Clone)]
 pub struct State {
@@ -61,7 +60,7 @@ impl State {
             TMOUT= read -r _ <{gate} || exit
             set -- "$@" ${{OLDPWD+"OLDPWD=$OLDPWD"}}
             cd "$1" 2>/dev/null || [[ . -ef $1 ]] ||
-              {{ echo '{GONE}' >&2; cd "$2" || [[ . -ef $2 ]] || exit 125; }}
+              {{ echo '{GONE}' "$2" >&2; cd "$2" 2>/dev/null && {cwd}; exit 126; }}
             {{ unset OLDPWD; export OLDPWD "${{@:3}}"; }} 2>/dev/null
             set --; SECONDS=0; {cwd}
             trap '{{ set +xe; export -n BASH_EXECUTION_STRING SECONDS; {exports}; {cwd}; }} 2>/dev/null' EXIT"#
