@@ -52,18 +52,18 @@ fn it_waits_for_a_person_and_then_runs_once(store: &Store) {
 
 fn an_approval_is_for_that_write_alone(store: &Store) {
     let rig = store.with_post(&format!("{NEEDED}pass_env = ['STAGE']"));
-    let approved = "echo 1 > f; echo x | post f --confirm";
+    let approved = "echo 1 > f; echo x | post - f --confirm";
     rig.call(&["approve", &request(&rig, approved), "--yes"]).ok();
     for other in [
-        "echo x | post f more --confirm",
-        "echo y | post f --confirm",
-        "echo x | STAGE=prod post f --confirm",
-        "echo 2 > f; echo x | post f --confirm",
+        "echo x | post - f more --confirm",
+        "echo y | post - f --confirm",
+        "echo x | STAGE=prod post - f --confirm",
+        "echo 2 > f; echo x | post - f --confirm",
     ] {
         request(&rig, other);
     }
     rig.sh(approved).ok();
-    assert_eq!(rig.effects(), ["fx"]);
+    assert_eq!(rig.effects(), ["- fx"]);
 }
 
 fn an_approval_is_used_up_even_where_the_write_may_repeat(store: &Store) {
@@ -112,7 +112,7 @@ fn the_person_sees_all_that_the_agent_chose_and_it_stays_text(store: &Store) {
         &rig,
         &format!(
             "printf 'one\\nstate     denied' | STAGE=prod post body \"'); DROP TABLE writes; --{tricks}\" \
-             --password=Tangerine42 <(echo piped) --confirm"
+             --password=Tangerine42 <(echo piped) - --confirm"
         ),
     );
     let shown = rig.call(&["approve", &id, "--deny"]).lacks("Tangerine42").ok();
@@ -151,8 +151,20 @@ fn an_action_has_its_own_say_and_the_person_sees_its_preview() {
 #[test]
 fn what_is_too_long_to_show_cannot_be_asked_for() {
     let rig = Rig::with_post(NEEDED);
-    rig.feed(&["run", "post", "--confirm"], &vec![b'\n'; 3 << 20]).says(126, "over 4 MiB");
+    rig.feed(&["run", "post", "-", "--confirm"], &vec![b'\n'; 3 << 20]).says(126, "over 4 MiB");
     assert_eq!(rig.call(&["approve", "--format", "json"]).json(), json!([]));
+}
+
+#[test]
+fn a_long_preview_is_shown_whole_or_refused() {
+    let rig = Rig::with(&format!(
+        "[tools.t]\nprogram = 'seq'\n{NEEDED}\
+         actions.count = {{ description = '', effect = 'write', preview = ['{{n}}'], params.n = {{}} }}"
+    ));
+    let id = request(&rig, "t count --n 300000 --confirm");
+    let shown = rig.call(&["approve", &id, "--format", "json"]).json();
+    assert!(shown["preview"]["preview"].as_str().unwrap().ends_with("\n300000\n"));
+    rig.sh("t count --n 900000 --confirm").says(126, "over 4 MiB");
 }
 
 #[test]

@@ -104,7 +104,7 @@ fn a_ledger_of_the_first_format_opens_whole() {
     );
     let database =
         rusqlite::Connection::open(rig.write(&FILE.replace('~', "../home"), "")).unwrap();
-    database.execute_batch(include_str!("ledger-format-1.sql")).unwrap();
+    database.execute_batch(include_str!("stored/152f3e9-sqlite.sql")).unwrap();
     let rows = || {
         let query = "SELECT group_concat(concat_ws('|', key, call, key_after, command, state, started, result)) FROM writes";
         database.query_row(query, [], |row| row.get::<_, String>(0)).unwrap()

@@ -47,5 +47,8 @@ mod same_as_bash;
 mod setup;
 mod shims;
 mod starting;
+mod upgrade;
 mod without_namespaces;
 mod working_directory;
+mod write_input;
+mod write_outcomes;

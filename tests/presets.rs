@@ -119,6 +119,7 @@ fn curl_reads_and_writes_one_api() {
 fn kubectl_reads_a_cluster() {
     let kubectl = Preset::new("kubectl", "");
     assert_eq!(kubectl.sh("kubectl get pods -o name").ok(), "pod/web-1\n");
+    kubectl.sh("kubectl get pods -v=6 --v 7").ok();
     for way in [
         "config view --raw",
         "get pods --server https://OTHER",
@@ -126,6 +127,10 @@ fn kubectl_reads_a_cluster() {
         "exec web-1 -- env",
         "proxy",
         "get secret",
+        "describe secret s -v=8",
+        "describe secret s -v 10",
+        "describe secret s --v=9",
+        "apply view-last-applied secret/s --confirm",
         "spy",
     ] {
         kubectl.sh(&format!("kubectl {way}")).says(126, "refused");
@@ -216,6 +221,33 @@ fn psql_queries_a_real_postgresql_and_a_read_cannot_write() {
     rig.sh(r#"psql -c "select set_config('transaction_read_only', null, true)" -c 'with x as (delete from t returning 1) select 1'"#);
     rig.sh("psql -c 'explain analyze create table u as select 1'");
     rig.sh("psql -c 'table u'").fails();
-    rig.sh("psql < script").lacks(&rig.canary);
+    for call in ["psql < script", "cat script | psql -At -d postgres", "psql -c 'table t' -f - < script"] {
+        rig.sh(call).says(126, "takes no input");
+    }
+    assert_eq!(rig.sh("seq 2 | while read n; do psql -Atc \"select $n\"; done").ok(), "1\n2\n");
     assert_eq!(rig.sh("psql -Atc 'select n from t;'").ok(), "42\n");
+}
+
+#[test]
+fn psql_verifies_a_server_whose_authority_is_named_or_that_is_elsewhere() {
+    let server = Postgres::start();
+    let rig = &server.rig;
+    let declare = |host: &str, keys: &str| {
+        let port = server.address.port();
+        rig.registry(&format!(
+            "{SHELL}{PROBE}[tools.psql]\npreset = 'psql'\ncredential = 'main'\nnetwork = ['{host}:{port}']\n\
+             env = {{ PGUSER = 'app', PGDATABASE = 'postgres' }}\n{keys}"
+        ))
+    };
+    rig.outside(&format!("mkdir ../other; cd ../other\n{}", include_str!("servers/certificates.sh"))).ok();
+    declare("localhost", "ca_file = 'BASE/ca.pem'");
+    assert_eq!(rig.sh("psql -Atc 'select 1'").ok(), "1\n");
+    declare("localhost", "ca_file = 'BASE/other/ca.pem'");
+    assert!(rig.sh("psql -Atc 'select 1'").fails().err.contains("certificate verify failed"));
+    // Judged only: no connection leaves this machine.
+    for (host, is_verified) in [("db.example.com", true), ("localhost", false)] {
+        declare(host, "");
+        let plan = rig.call(&["explain", "--", "psql", "-c", "select 1"]).ok();
+        assert_eq!(plan.contains("PGSSLMODE PGSSLROOTCERT"), is_verified, "{plan}");
+    }
 }

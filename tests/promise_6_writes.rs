@@ -1,7 +1,6 @@
 //! A write needs `--confirm`, and happens at most once.
 
 use std::collections::BTreeSet;
-use std::process::Stdio;
 use std::time::{Duration, Instant};
 
 use rustix::process::Signal;
@@ -154,17 +153,11 @@ fn a_tool_can_let_a_write_repeat(store: &Store) {
 }
 
 #[test]
-fn neither_an_idle_stdin_nor_a_reader_that_leaves_upsets_a_write() {
+fn a_reader_that_leaves_does_not_upset_a_write() {
     let rig = Rig::with_post("");
-    for call in [&["run", "post", "a", "--confirm"][..], &["-c", "post b --confirm"]] {
-        let mut child = rig.command(call).stdin(Stdio::piped()).spawn().unwrap();
-        let _open = child.stdin.take();
-        Ran::wait(child).ok();
-    }
-    rig.outside(&format!("(sleep 2.5; echo late) | {} run post - --confirm", wardsh())).ok();
     rig.write("then", "seq 200000 && echo finished >> effects");
     rig.sh("post c --confirm | head -1").ok();
-    assert_eq!(rig.effects(), ["a", "b", "-late", "c", "finished"]);
+    assert_eq!(rig.effects(), ["c", "finished"]);
 }
 
 #[test]

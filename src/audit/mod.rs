@@ -6,7 +6,7 @@ use std::fs::{self, File};
 use std::io::{self, Write};
 use std::os::unix::fs::{FileExt, MetadataExt, OpenOptionsExt};
 use std::path::{Path, PathBuf};
-use std::time::Duration;
+use std::time::{Duration, SystemTime};
 
 use serde::{Deserialize, Serialize};
 
@@ -92,7 +92,9 @@ pub fn append(state: &Path, entry: Entry, is_durable: bool) -> io::Result<()> {
     let mut last = [b'\n'];
     log.read_at(&mut last, length.saturating_sub(1))?;
     let mut line = if last == [b'\n'] { Vec::new() } else { vec![b'\n'] };
-    let time = humantime::format_rfc3339_millis(std::time::SystemTime::now()).to_string();
+    // The format has no earlier time, and a clock may be set to one.
+    let now = SystemTime::now().max(SystemTime::UNIX_EPOCH);
+    let time = humantime::format_rfc3339_millis(now).to_string();
     serde_json::to_writer(&mut line, &Entry { version: VERSION, time, ..entry })?;
     line.push(b'\n');
     let written = log.write_all(&line);

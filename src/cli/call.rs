@@ -47,7 +47,7 @@ pub fn supervise(
             *word = setting.given_path(script).into();
         }
         let supervisor = Supervisor::new(policy, site);
-        let request = Request { echo: format.is_some(), ..Request::new(call, &setting.start) };
+        let request = Request { echo: format.is_some(), stdin: streams::offered(), ..Request::new(call, &setting.start) };
         Ok(supervisor.handle(request, caller).await)
     };
     attend(inputs, format, handle).exit_status()
@@ -60,6 +60,7 @@ pub fn stand_in(call: Call, script: Option<&Path>, format: Option<Format>) -> Re
         let request = Request {
             shell,
             echo: format.is_some(),
+            stdin: streams::offered(),
             ..Request::new(call.clone(), &working_directory()?)
         };
         match client::handle(request, caller).await.cannot("reach the supervisor")? {

@@ -12,8 +12,10 @@ use rustix::stdio::{stderr, stdin, stdout};
 use tokio::signal::unix::{SignalKind, signal};
 use tokio::sync::mpsc;
 
+use crate::policy::Offered;
 use crate::redact::Redacted;
 use crate::sandbox::{self, descriptors};
+use crate::supervisor::Source;
 
 const FORWARDED: [Signal; 6] =
     [Signal::HUP, Signal::INT, Signal::QUIT, Signal::TERM, Signal::USR1, Signal::USR2];
@@ -39,6 +41,23 @@ pub fn inputs(args: &[OsString]) -> Vec<(RawFd, OwnedFd)> {
         .filter(|&number| number > 2)
         .filter_map(|number| Some((number, descriptors::inherited(number).filter(is_pipe)?)));
     pipes.take(descriptors::MOST - 1).chain(descriptors::inherited(0).map(|fd| (0, fd))).collect()
+}
+
+/// What this process's stdin holds for the call.
+pub fn offered() -> Offered {
+    let source = descriptors::inherited(0).and_then(|fd| Source::open(fd).ok().flatten());
+    let Some(start) = source.and_then(|source| source.peek(1).ok()) else { return Offered::Nothing };
+    // The stdin of a loop or a script is also that of the shell which started this process.
+    let identity = |file: rustix::fs::Stat| (file.st_dev, file.st_ino);
+    let parents = rustix::fs::stat(format!("/proc/{}/fd/0", std::os::unix::process::parent_id()));
+    let is_own = parents.is_ok_and(|parents| fstat(stdin()).map(identity) != Ok(identity(parents)));
+    if start.is_at_end() {
+        Offered::Nothing
+    } else if is_own && !start.bytes.is_empty() {
+        Offered::ForThisCall
+    } else {
+        Offered::Maybe
+    }
 }
 
 /// Whether stdout and stderr lead to the same place, where their order matters.

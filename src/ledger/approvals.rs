@@ -55,12 +55,10 @@ impl From<Row> for Approval {
 }
 
 impl Ledger {
+    /// A request whose key has no branch in it counts on any.
     pub async fn approval_of(&self, key: &Key) -> Result<Option<Approval>> {
-        Ok(self
-            .current(COLUMNS, "key = $1", vec![(&key.whole).into()])
-            .await?
-            .pop()
-            .map(Into::into))
+        let keys = vec![(&key.whole).into(), (&key.any_branch).into()];
+        Ok(self.current(COLUMNS, "key IN ($1, $2)", keys).await?.pop().map(Into::into))
     }
 
     /// The oldest first.
@@ -121,11 +119,11 @@ impl Ledger {
         })
     }
 
-    /// Uses up this write's approval. Only one caller can succeed.
-    pub async fn spend_approval(&self, key: &Key) -> Result<()> {
-        let statement = "DELETE FROM approvals WHERE key = $1 AND state = 'approved'
+    /// Uses up an approval. Only one caller can succeed.
+    pub async fn spend_approval(&self, id: &str) -> Result<()> {
+        let statement = "DELETE FROM approvals WHERE id = $1 AND state = 'approved'
             AND expires > {now} RETURNING id";
-        match self.query(statement, vec![(&key.whole).into()]).await?.is_empty() {
+        match self.query(statement, vec![id.into()]).await?.is_empty() {
             true => Err(Failure::refused(
                 "the approval has just expired or been withdrawn. Repeat the call",
             )),

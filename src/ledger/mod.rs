@@ -17,7 +17,7 @@ use std::path::{Path, PathBuf};
 use std::time::{Duration, SystemTime};
 
 pub use self::approvals::{Approval, Decision};
-pub use self::key::Key;
+pub use self::key::{Key, Subject, hash_files};
 use self::postgres::Postgres;
 use self::sql::{Cell, Row};
 use self::sqlite::Sqlite;
@@ -25,11 +25,41 @@ use crate::credential::{Grant, Value};
 use crate::failure::{Failure, Result};
 use crate::registry::Repeat;
 
-const LOOK_UPS: [&str; 3] = [
-    "key = $1 AND state != 'failed'",
-    "key_after = $1 AND state = 'done'",
-    "call = $1 AND state = 'unknown'",
-];
+const BY_KEY: &str = "key IN ($1, $2) AND state != 'failed'";
+const BY_KEY_AFTER: &str = "key_after IN ($1, $2, $3) AND state = 'done'";
+const UNKNOWN_BY_CALL: &str = "call = $1 AND state = 'unknown'";
+const BY_WORDS: &str = "words = $1 AND state != 'failed'";
+/// The earlier formats have no `words`, so their records are known by the command's text.
+const WORDLESS_BY_COMMAND: &str = "words = '' AND substr(command, 1, 200) = substr($1, 1, 200)
+    AND command = $1 AND state != 'failed'";
+
+/// How much of its stdin a write's program read.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Reading {
+    /// This many bytes, which may be none. What came after them made no difference.
+    Start(usize),
+    All,
+    /// wardsh did not see. The key has all the input, as far as that was known.
+    Unseen,
+}
+
+impl Reading {
+    fn stored(self) -> Cell {
+        Cell::Number(match self {
+            Self::Start(length) => length as i64,
+            Self::All => -1,
+            Self::Unseen => -2,
+        })
+    }
+
+    fn from_stored(number: i64) -> Self {
+        match number {
+            0.. => Self::Start(number as usize),
+            -1 => Self::All,
+            _ => Self::Unseen,
+        }
+    }
+}
 
 #[derive(Clone, Copy, PartialEq, clap::ValueEnum)]
 pub enum State {
@@ -55,6 +85,10 @@ impl State {
 pub struct Record {
     pub key: String,
     pub call: String,
+    /// What it takes turns by.
+    pub words: String,
+    any_branch: String,
+    pub reading: Reading,
     pub command: String,
     pub state: State,
     pub started: SystemTime,
@@ -95,10 +129,10 @@ impl Ledger {
         }
     }
 
-    /// Makes identical writes take turns. The turn lasts until `end_turn`, or as long as `self`.
-    /// Returns false if another has it and `wait` is false.
-    pub async fn take_turn(&mut self, call: &str, wait: bool) -> Result<bool> {
-        let number = call.get(..15).and_then(|start| i64::from_str_radix(start, 16).ok());
+    /// Makes writes of the same words take turns. The turn lasts until `end_turn`, or as long as
+    /// `self`. Returns false if another has it and `wait` is false.
+    pub async fn take_turn(&mut self, words: &str, wait: bool) -> Result<bool> {
+        let number = words.get(..15).and_then(|start| i64::from_str_radix(start, 16).ok());
         match self {
             Self::Local(database) => database.lock(number.unwrap_or(0), wait).await,
             Self::Shared(database) => database.lock(number.unwrap_or(0), wait).await,
@@ -113,16 +147,39 @@ impl Ledger {
         Ok(())
     }
 
-    /// The record that stands in this write's way, if any. When the write can change the files
-    /// that its key covers, an unknown outcome of the same call counts whatever they hold now.
-    pub async fn find(&self, key: &Key, changes_files: bool) -> Result<Option<Record>> {
-        let mut found = self.records(LOOK_UPS[0], vec![(&key.whole).into()]).await?;
+    /// The records of this write that did not fail. An unknown outcome counts on any branch, and
+    /// when the write can change the files that its key covers, whatever they hold now.
+    pub async fn find(&self, key: &Key, changes_files: bool) -> Result<Vec<Record>> {
+        let keys = || vec![Cell::from(&key.whole), Cell::from(&key.any_branch)];
+        let mut found = self.records(BY_KEY, keys()).await?;
+        let mut unknown = self.records(UNKNOWN_BY_CALL, vec![(&key.call).into()]).await?;
+        unknown.retain(|record| changes_files || record.any_branch == key.any_branch);
+        found.extend(unknown);
         if changes_files {
-            for (look_up, key) in [(1, &key.whole), (1, &key.call), (2, &key.call)] {
-                found.extend(self.records(LOOK_UPS[look_up], vec![key.into()]).await?);
-            }
+            let values = keys().into_iter().chain([(&key.call).into()]).collect();
+            found.extend(self.records(BY_KEY_AFTER, values).await?);
         }
-        Ok(found.into_iter().max_by_key(|record| (record.state == State::Unknown, record.started)))
+        Ok(found)
+    }
+
+    /// The ways in which the writes of these words have read their stdin, the shortest first.
+    pub async fn readings(&self, words: &str, command: &str) -> Result<Vec<Reading>> {
+        let statement = format!("SELECT DISTINCT reading FROM writes WHERE {BY_WORDS}");
+        let rows = self.query(&statement, vec![words.into()]).await?;
+        let mut readings: Vec<_> = rows.iter().map(|row| Reading::from_stored(row.number(0))).collect();
+        // In the earlier formats, a key that covers any input covers all of it.
+        let with_input = format!("{WORDLESS_BY_COMMAND} AND call != $2 LIMIT 1");
+        if !self.records(&with_input, vec![command.into(), words.into()]).await?.is_empty() {
+            readings.push(Reading::All);
+        }
+        readings.sort();
+        Ok(readings)
+    }
+
+    /// The records of these words that had some input, and may or may not have read it.
+    pub async fn unseen_with_input(&self, words: &str) -> Result<Vec<Record>> {
+        let condition = format!("{BY_WORDS} AND reading = $2 AND call != $1");
+        self.records(&condition, vec![words.into(), Reading::Unseen.stored()]).await
     }
 
     /// Records the intent to run for at most `limit`. When this returns, it is on the disk.
@@ -132,6 +189,7 @@ impl Ledger {
     pub async fn begin(
         &self,
         key: &Key,
+        reading: Reading,
         command: &str,
         repeat: Repeat,
         limit: Duration,
@@ -145,19 +203,35 @@ impl Ledger {
             Repeat::Always => "TRUE".into(),
         };
         let statement = format!(
-            "INSERT INTO writes (key, call, command, state, started, result, runs_until)
-             VALUES ($1, $2, $3, 'unknown', {{now}}, '', {{now}} + $4)
-             ON CONFLICT (key) DO UPDATE SET key_after = NULL, command = $3, state = 'unknown',
-                 started = excluded.started, result = '', runs_until = excluded.runs_until
+            "INSERT INTO writes
+                 (key, call, words, key_any_branch, reading, command, state, started, result, runs_until)
+             VALUES ($1, $2, $3, $4, $5, $6, 'unknown', {{now}}, '', {{now}} + $7)
+             ON CONFLICT (key) DO UPDATE SET key_after = NULL, words = $3, key_any_branch = $4,
+                 reading = $5, command = $6, state = 'unknown', started = excluded.started,
+                 result = '', runs_until = excluded.runs_until
              WHERE writes.state = 'failed' OR {lapsed} RETURNING key"
         );
-        let values = vec![(&key.whole).into(), (&key.call).into(), command.into(), limit.into()];
+        let hashes = [&key.whole, &key.call, &key.words, &key.any_branch].map(Cell::from);
+        let values = hashes.into_iter().chain([reading.stored(), command.into(), limit.into()]);
+        let values = values.collect();
         match self.query(&statement, values).await?.is_empty() {
             true => {
                 Err(Failure::refused("another call has just begun this write. Repeat the call"))
             }
             false => Ok(()),
         }
+    }
+
+    /// Gives the record `begun` the key that it has now that its program has read its input.
+    /// A record that had that key already is one that no longer stood.
+    pub async fn note_reading(&self, begun: &Key, key: &Key, reading: Reading) -> Result<()> {
+        if key.whole != begun.whole {
+            self.forget(&key.whole).await?;
+        }
+        let statement =
+            "UPDATE writes SET key = $2, call = $3, key_any_branch = $4, reading = $5 WHERE key = $1";
+        let hashes = [&begun.whole, &key.whole, &key.call, &key.any_branch].map(Cell::from);
+        self.query(statement, hashes.into_iter().chain([reading.stored()]).collect()).await.map(drop)
     }
 
     pub async fn settle(
@@ -200,6 +274,9 @@ impl Ledger {
         let record = |row: Row| Record {
             key: row.text(0),
             call: row.text(1),
+            words: row.text(8),
+            any_branch: row.text(9),
+            reading: Reading::from_stored(row.number(10)),
             command: row.text(2),
             state: [State::Done, State::Failed]
                 .into_iter()
@@ -213,7 +290,8 @@ impl Ledger {
         };
         let statement = format!(
             "SELECT key, call, command, state, started, result, {{now}} - started,
-             runs_until - {{now}} FROM writes WHERE {condition}"
+             runs_until - {{now}}, coalesce(nullif(words, ''), call), key_any_branch, reading
+             FROM writes WHERE {condition}"
         );
         Ok(self.query(&statement, values).await?.into_iter().map(record).collect())
     }
@@ -236,10 +314,14 @@ mod tests {
     async fn no_look_up_reads_the_whole_table() {
         let folder = tempfile::tempdir().unwrap();
         let ledger = Ledger::open(folder.path(), None).await.unwrap();
-        for condition in LOOK_UPS {
+        for (condition, values) in
+            [(BY_KEY, 2), (BY_KEY_AFTER, 3), (UNKNOWN_BY_CALL, 1), (BY_WORDS, 1), (WORDLESS_BY_COMMAND, 1)]
+        {
             let query = format!("EXPLAIN QUERY PLAN SELECT * FROM writes WHERE {condition}");
-            let plan = ledger.query(&query, vec!["x".into()]).await.unwrap()[0].text(3);
+            let values = (0..values).map(|_| "x".into()).collect();
+            let plan = ledger.query(&query, values).await.unwrap()[0].text(3);
             assert!(plan.starts_with("SEARCH"), "{condition}: {plan}");
+            assert_eq!(plan.contains("by_command"), condition == WORDLESS_BY_COMMAND, "{plan}");
         }
     }
 
@@ -247,8 +329,10 @@ mod tests {
     async fn a_write_cannot_begin_twice_even_out_of_turn() {
         let folder = tempfile::tempdir().unwrap();
         let ledger = Ledger::open(folder.path(), None).await.unwrap();
-        let key = Key::with_files("abc", &[], None).unwrap();
-        let begin = async |repeat| ledger.begin(&key, "", repeat, Duration::ZERO).await.is_ok();
+        let key = Subject::default().key(b"abc");
+        let begin = async |repeat| {
+            ledger.begin(&key, Reading::All, "", repeat, Duration::ZERO).await.is_ok()
+        };
         assert!(begin(Repeat::Never).await);
         assert!(!begin(Repeat::Never).await && !begin(Repeat::After(Duration::ZERO)).await);
         ledger.settle(&key.whole, State::Failed, "", None).await.unwrap();

@@ -22,8 +22,10 @@ use super::sql::{Cell, Row};
 use crate::credential::Value;
 use crate::failure::{Failure, Result};
 
-const FORMAT: &str = include_str!("formats/postgres-1.sql");
-const VERSION: i64 = 1;
+/// Each leads from the version before it, and stores its own in the table `format`.
+const FORMATS: [&str; 2] =
+    [include_str!("formats/postgres-1.sql"), include_str!("formats/postgres-2.sql")];
+const VERSION: i64 = FORMATS.len() as i64;
 const NOW: &str = "(extract(epoch FROM clock_timestamp()) * 1000)::bigint";
 /// For any one answer of the server's.
 const PATIENCE: Duration = Duration::from_secs(30);
@@ -58,27 +60,35 @@ impl Postgres {
 
         let database = Self { client, credential };
         database.batch(SESSION).await?;
-        if !database.has("to_regclass('format')").await? {
-            database.set_up().await?;
+        if database.version().await? != VERSION {
+            database.migrate().await?;
         }
-        let format = database.query("SELECT version FROM format", Vec::new()).await?;
+        Ok(database)
+    }
+
+    /// Zero before the tables are made.
+    async fn version(&self) -> Result<i64> {
+        if !self.has("to_regclass('format')").await? {
+            return Ok(0);
+        }
+        let format = self.query("SELECT version FROM format", Vec::new()).await?;
         let cause = match format.first().map(|row| row.number(0)) {
-            Some(VERSION) => return Ok(database),
+            Some(version @ 1..=VERSION) => return Ok(version),
             Some(newer) => format!("its format, {newer}, needs a newer wardsh"),
             None => "it has been emptied".into(),
         };
-        Err(unusable(&database.credential, &cause))
+        Err(unusable(&self.credential, &cause))
     }
 
-    async fn set_up(&self) -> Result<()> {
+    /// From the version that it finds once it has the lock: another machine may have been first.
+    async fn migrate(&self) -> Result<()> {
         self.lock(SETTING_UP, true).await?;
         // Not IF NOT EXISTS, which a role that was given only the schema may not run.
         if !self.has("to_regnamespace('wardsh')").await? {
             self.batch("CREATE SCHEMA wardsh").await?;
         }
-        if !self.has("to_regclass('format')").await? {
-            self.batch(FORMAT).await?;
-        }
+        // The statements of one batch are one transaction.
+        self.batch(&FORMATS[self.version().await? as usize..].concat()).await?;
         self.unlock().await
     }
 
@@ -200,7 +210,7 @@ fn cause(error: &Error) -> String {
         let meaning = match code {
             "28000" | "28P01" => "it turned the login down",
             "3D000" => "it has no such database",
-            "42501" => "the role may not create or use the schema `wardsh`",
+            "42501" => "the role may not create, upgrade or use the schema `wardsh`",
             "42P01" | "42P07" | "42703" => "its tables are damaged",
             "25006" => "it is read-only",
             "53100" => "its disk is full",

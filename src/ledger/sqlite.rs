@@ -12,8 +12,11 @@ use super::sql::{Cell, Row};
 use crate::failure::{Failure, Result};
 
 /// Each leads from the version before it. The version is SQLite's `user_version`.
-const FORMATS: [&str; 2] =
-    [include_str!("formats/sqlite-1.sql"), include_str!("formats/sqlite-2.sql")];
+const FORMATS: [&str; 3] = [
+    include_str!("formats/sqlite-1.sql"),
+    include_str!("formats/sqlite-2.sql"),
+    include_str!("formats/sqlite-3.sql"),
+];
 const VERSION: i64 = FORMATS.len() as i64;
 const NOW: &str = "CAST(unixepoch('subsec') * 1000 AS INTEGER)";
 

@@ -5,6 +5,7 @@
 
 use std::borrow::Cow;
 use std::ffi::OsString;
+use std::ops::Deref;
 
 /// The options that are known to take the next argument, and known not to.
 #[derive(Default)]
@@ -74,10 +75,7 @@ impl<'a> Arguments<'a> {
                 reached[n] &= word.doubtful;
             }
         }
-        let present = |&(flag, value): &(&str, Option<&str>)| {
-            (0..self.tokens.len()).any(|index| self.flag_at(index, flag, value, false))
-        };
-        rule == "*" || reached[parts.words.len()] && parts.flags.iter().all(present)
+        rule == "*" || reached[parts.words.len()] && self.has_flags(&parts, false)
     }
 
     /// Whether `rule` fits every reading of the arguments.
@@ -90,9 +88,6 @@ impl<'a> Arguments<'a> {
         let mut words = self.possible_words();
         let next_word_fits =
             |part: &&str| words.next().is_some_and(|w| !w.doubtful && fits(part, &w.text, true));
-        let present = |&(flag, value): &(&str, Option<&str>)| {
-            (0..self.tokens.len()).any(|index| self.flag_at(index, flag, value, true))
-        };
         // A wildcard in the rule must not pass for an option that swallows the next word.
         let in_step = rule
             .split_whitespace()
@@ -102,7 +97,36 @@ impl<'a> Arguments<'a> {
             || verbatim && in_step
             || !parts.words.is_empty()
                 && parts.words.iter().all(next_word_fits)
-                && parts.flags.iter().all(present)
+                && self.has_flags(&parts, true)
+    }
+
+    /// The entry of `writes` that decides. One that starts with `!` is an exception to those before
+    /// it, and must fit every reading.
+    pub fn deciding_rule<'r, R: Deref<Target = str>>(&self, rules: &'r [R]) -> Option<&'r R> {
+        let mut deciding: Option<&R> = None;
+        for rule in rules {
+            let is_write = deciding.is_some_and(|rule| !rule.starts_with('!'));
+            let overturns = match rule.strip_prefix('!') {
+                Some(exception) => is_write && (self.must_match(exception) || self.has_options(exception)),
+                None => !is_write && self.may_match(rule),
+            };
+            if overturns {
+                deciding = Some(rule);
+            }
+        }
+        deciding
+    }
+
+    /// Whether `rule` is options alone, and every reading has them.
+    fn has_options(&self, rule: &str) -> bool {
+        let parts = Parts::of(rule);
+        parts.words.is_empty() && !parts.flags.is_empty() && self.has_flags(&parts, true)
+    }
+
+    fn has_flags(&self, parts: &Parts, certain: bool) -> bool {
+        parts.flags.iter().all(|&(flag, value)| {
+            (0..self.tokens.len()).any(|index| self.flag_at(index, flag, value, certain))
+        })
     }
 
     /// `args`, which were parsed, less each `flag` that is not known to be a value or an operand.
@@ -136,7 +160,7 @@ impl<'a> Arguments<'a> {
         let attached = if name == flag || !certain && self.syntax.could_spell(name, flag) {
             Some(joined)
         } else {
-            self.syntax.in_cluster(&token.text, flag).filter(|_| !certain)
+            self.syntax.in_cluster(&token.text, flag, certain)
         };
         let next = self.tokens.get(index + 1).map(|token| &*token.text);
         attached.is_some_and(|given| {
@@ -149,15 +173,26 @@ impl<'a> Arguments<'a> {
 impl Syntax<'_> {
     /// Whether the option takes the next argument; `None` if nobody knows.
     fn takes_value(&self, option: &str) -> Option<bool> {
-        let self_contained = option == "--"
-            || option.starts_with("--") && option.contains('=')
-            || self.plain_flags.contains(&option)
-            || option.get(..2).is_some_and(|short| self.value_flags.contains(&short));
         if self.value_flags.contains(&option) {
-            Some(true)
-        } else {
-            self_contained.then_some(false)
+            return Some(true);
         }
+        if self.plain_flags.contains(&option) || option == "--" {
+            return Some(false);
+        }
+        if option.starts_with("--") {
+            return option.contains('=').then_some(false);
+        }
+        // A cluster such as `-sSd`, or `-XPOST` with its value attached.
+        for (at, letter) in option.char_indices().skip(1) {
+            let short = format!("-{letter}");
+            if self.value_flags.contains(&&*short) {
+                return Some(at + letter.len_utf8() == option.len());
+            }
+            if !self.plain_flags.contains(&&*short) {
+                return None;
+            }
+        }
+        Some(false)
     }
 
     /// Many programs accept a long option cut short, or with one dash for two.
@@ -173,7 +208,13 @@ impl Syntax<'_> {
     }
 
     /// Finds a short option in a cluster such as `-zl` or `-XPOST`, with the value attached to it.
-    fn in_cluster<'t>(&self, cluster: &'t str, flag: &str) -> Option<Option<&'t str>> {
+    /// It is `certain` only after letters that are known to take no value.
+    fn in_cluster<'t>(
+        &self,
+        cluster: &'t str,
+        flag: &str,
+        certain: bool,
+    ) -> Option<Option<&'t str>> {
         for (at, letter) in
             cluster.char_indices().skip(1).take_while(|(_, c)| *c != '-' && *c != '=')
         {
@@ -183,7 +224,7 @@ impl Syntax<'_> {
                     Some(&cluster[at + letter.len_utf8()..]).filter(|rest| !rest.is_empty()),
                 );
             }
-            if self.value_flags.contains(&&*short) {
+            if self.value_flags.contains(&&*short) || certain && !self.plain_flags.contains(&&*short) {
                 break;
             }
         }

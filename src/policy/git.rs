@@ -34,7 +34,7 @@ fn pointer(file: &Path, prefix: &str) -> Option<PathBuf> {
         .ok()
 }
 
-fn git_folder(checkout: &Path) -> PathBuf {
+pub fn git_folder(checkout: &Path) -> PathBuf {
     let dot_git = checkout.join(".git");
     pointer(&dot_git, "gitdir:").unwrap_or(dot_git)
 }

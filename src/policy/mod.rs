@@ -5,6 +5,7 @@
 
 mod action;
 mod argv;
+mod branch;
 mod environment;
 mod git;
 mod git_config;
@@ -20,6 +21,7 @@ mod refusals;
 mod route;
 mod scan;
 mod secret_paths;
+mod stdin;
 mod survey;
 mod tool;
 mod tool_call;
@@ -31,6 +33,7 @@ use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
 use std::sync::{Arc, Mutex};
 
+pub use self::branch::branch;
 pub use self::harness::HARNESS;
 pub use self::mounts::{OUTPUTS, SHIMS};
 pub use self::network::trust;
@@ -38,6 +41,7 @@ pub use self::operator::{Machine, Notifier};
 pub use self::outline::outline;
 use self::programs::{Declared, Resolver, SearchPath};
 use self::route::Route;
+pub use self::stdin::{Offered, Stdin};
 use self::survey::Survey;
 pub use self::verdict::{Call, Launch, Request, Starts, Verdict, Write};
 use self::view::View;

@@ -81,7 +81,7 @@ impl Policy {
         path.strip_prefix("~").map_or(path.to_owned(), |rest| self.workspace.home.join(rest))
     }
 
-    fn visible_file(&self, inside: &Path) -> Option<PathBuf> {
+    pub(super) fn visible_file(&self, inside: &Path) -> Option<PathBuf> {
         self.on_host(inside).filter(|on_host| on_host != inside || self.view.shows(inside))
     }
 

@@ -1,7 +1,10 @@
 //! What a plan needs in order to reach its declared hosts through the gateway.
 
+use std::ffi::OsStr;
 use std::net::IpAddr;
 use std::path::{Path, PathBuf};
+
+use base64::prelude::{BASE64_STANDARD, Engine};
 
 use super::Policy;
 use super::route::Route;
@@ -68,10 +71,44 @@ impl Policy {
 pub fn trust(plan: &mut Plan, certificates: Vec<u8>, alone: bool) {
     plan.mounts.push(Mount::new(CA_FILE, What::File(certificates)));
     for name in CA_VARIABLES {
-        if alone || !plan.env.contains_key(std::ffi::OsStr::new(name)) {
+        if alone || !plan.env.contains_key(OsStr::new(name)) {
             plan.env.insert(name.into(), CA_FILE.into());
         }
     }
+}
+
+/// libpq verifies no server unless it is told to, and knows of no authority by itself. A server on
+/// this machine need have no TLS, unless the registry names its authority.
+pub fn verify_postgres(launch: &mut Launch, has_own_authority: bool) {
+    let is_local = |name: &str| {
+        name == "localhost" || name.parse().is_ok_and(|address: IpAddr| address.is_loopback())
+    };
+    let is_server_local = match launch.plan.network {
+        Network::Any => launch.plan.env.get(OsStr::new("PGHOST")).is_some_and(|name| is_local(&name.to_string_lossy())),
+        _ => launch.hosts.iter().all(|host| is_local(&host.name)),
+    };
+    if is_server_local && !has_own_authority {
+        return;
+    }
+    if launch.ca_file.is_none() {
+        trust(&mut launch.plan, system_authorities(), false);
+    }
+    // The registry's own values win.
+    for (name, value) in [("PGSSLMODE", "verify-full"), ("PGSSLROOTCERT", CA_FILE)] {
+        launch.plan.env.entry(name.into()).or_insert(value.into());
+    }
+}
+
+fn system_authorities() -> Vec<u8> {
+    let mut pem = String::new();
+    for certificate in rustls_native_certs::load_native_certs().certs {
+        pem += "-----BEGIN CERTIFICATE-----\n";
+        for line in certificate.chunks(48) {
+            pem += &(BASE64_STANDARD.encode(line) + "\n");
+        }
+        pem += "-----END CERTIFICATE-----\n";
+    }
+    pem.into_bytes()
 }
 
 fn gateway(hosts: &[Host], plan: &mut Plan) -> Network {

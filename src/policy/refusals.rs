@@ -26,12 +26,15 @@ struct Program {
     plain_flags: String,
     refusals: Vec<Refusal>,
     dump: Option<String>,
+    reads_stdin_unless: String,
 }
 
 #[derive(Deserialize)]
 #[serde(deny_unknown_fields)]
 struct Refusal {
     rules: Vec<String>,
+    #[serde(default)]
+    unless: Vec<String>,
     why: String,
 }
 
@@ -50,6 +53,12 @@ pub fn syntax<'a>(program: &str) -> Syntax<'a> {
         value_flags: known.value_flags.split_whitespace().collect(),
         plain_flags: known.plain_flags.split_whitespace().collect(),
     })
+}
+
+/// The options without which `program` reads its stdin. Empty if nobody knows.
+pub fn reads_stdin_unless(program: &str) -> Vec<&'static str> {
+    let known = table(program).programs.get(program);
+    known.map_or(Vec::new(), |known| known.reads_stdin_unless.split_whitespace().collect())
 }
 
 /// `program` is a file name. Any argument of a tool may be a host, so all are checked.
@@ -79,9 +88,11 @@ fn built_in(program: &str, args: &[OsString], parsed: &Arguments, is_tool: bool)
         if let Some(why) = known.dump.as_ref().filter(|_| is_dump(parsed)) {
             return Err(Failure::refused(format_args!("`{program}`: {why}")));
         }
-        if let Some(refusal) =
-            known.refusals.iter().find(|r| r.rules.iter().any(|rule| parsed.may_match(rule)))
-        {
+        let applies = |refusal: &&Refusal| {
+            refusal.rules.iter().any(|rule| parsed.may_match(rule))
+                && !refusal.unless.iter().any(|rule| parsed.must_match(rule))
+        };
+        if let Some(refusal) = known.refusals.iter().find(applies) {
             let call: Vec<_> = args.iter().take(4).map(|arg| arg.to_string_lossy()).collect();
             return Err(Failure::refused(format_args!(
                 "`{program} {}`: {}",

@@ -6,8 +6,9 @@ use std::path::PathBuf;
 use super::argv::{self, Arguments, Syntax};
 use super::environment::{self, Environment};
 use super::mounts::SCRATCH;
+use super::stdin::{self, Stdin};
 use super::verdict::{Call, Launch, Request, Starts, Verdict, Write, file_name};
-use super::{Policy, action, programs, refusals, tool};
+use super::{Policy, action, git, network, programs, refusals, tool};
 use crate::credential::Grant;
 use crate::egress::ReadOnly;
 use crate::failure::{Failure, Ground, Result};
@@ -74,10 +75,13 @@ impl<'a> ToolCall<'a> {
         let Self { name, tool, policy, .. } = *self;
         let args = &Arguments::parse(given, self.syntax()).without(given, CONFIRM);
         let parsed = Arguments::parse(args, self.syntax());
-        let write =
-            tool.writes.iter().find(|rule| parsed.may_match(rule)).map(|rule| ("writes", rule));
-        let read =
-            tool.reads.iter().find(|rule| parsed.must_match(rule)).map(|rule| ("reads", rule));
+        let (write, read) = match parsed.deciding_rule(&tool.writes) {
+            Some(exception) if exception.starts_with('!') => (None, Some(("writes", exception))),
+            write => {
+                let read = tool.reads.iter().find(|rule| parsed.must_match(rule));
+                (write.map(|rule| ("writes", rule)), read.map(|rule| ("reads", rule)))
+            }
+        };
         let (is_write, is_read) = (write.is_some(), read.is_some());
         let is_command = !is_write && !is_read && policy.is_command(name);
 
@@ -107,6 +111,9 @@ impl<'a> ToolCall<'a> {
             )));
         }
         let files = policy.check_paths(args, &self.cwd, tool.credential.is_some())?;
+        if !tool.stdin {
+            self.check_needs_no_input(&self.all_args(args))?;
+        }
         if !is_write {
             self.check_read_arguments(args)?;
         }
@@ -125,7 +132,9 @@ impl<'a> ToolCall<'a> {
 
     fn undeclared(&self, parsed: &Arguments) -> Failure {
         let Self { name, tool, .. } = *self;
-        let rules = || tool.reads.iter().chain(tool.writes.iter());
+        let rules = || {
+            tool.reads.iter().chain(tool.writes.iter().filter(|rule| !rule.starts_with('!')))
+        };
         let calls: Vec<_> = rules()
             .map(|rule| &**rule)
             .chain(tool.actions.keys().map(|action| &**action))
@@ -181,6 +190,9 @@ impl<'a> ToolCall<'a> {
         };
         let role = if action.effect == Effect::Read { Role::Read } else { Role::Write };
         let main = launch(action.args.as_deref().unwrap_or(&[name.to_owned()]), role)?;
+        if !action.stdin {
+            self.check_needs_no_input(&main.plan.argv[1..])?;
+        }
         if role == Role::Read {
             return Ok(Verdict::Launch(main.into()));
         }
@@ -188,6 +200,7 @@ impl<'a> ToolCall<'a> {
             bound.values.iter().map(|(param, value)| OsString::from(format!("--{param}={value}")))
         };
         let call: Vec<OsString> = [name.into()].into_iter().chain(values()).collect();
+        let needs_approval = action.approval.unwrap_or(self.tool.approval);
         Ok(Verdict::Write(Box::new(Write {
             action: Some(name.to_owned()),
             preview: action
@@ -201,7 +214,8 @@ impl<'a> ToolCall<'a> {
                 .map(|template| launch(template, Role::Check))
                 .transpose()?,
             repeat: action.repeat.unwrap_or(self.tool.repeat),
-            needs_approval: action.approval.unwrap_or(self.tool.approval),
+            needs_approval,
+            stdin: Stdin::of_write(&[], action.stdin, needs_approval),
             ..self.write(main, &call, bound.confirmed, call.iter().cloned(), files)
         })))
     }
@@ -222,20 +236,26 @@ impl<'a> ToolCall<'a> {
             preview: None,
             check: None,
             confirmed,
-            names_stdin: args
-                .iter()
-                .filter_map(|arg| arg.to_str()?.rsplit(['=', '@', '<']).next())
-                .any(|last| last == "-" || last.ends_with("/dev/stdin")),
+            stdin: Stdin::of_write(args, false, self.tool.approval),
             tool: self.name.to_owned(),
             action: None,
             command: Call::Program { name: self.name.into(), args: args.to_vec() }.line(),
             identity: [self.name.into()].into_iter().chain(variables).chain(identity).collect(),
             files,
+            checkout: self.checkout(),
             changes_files: self.tool.workspace == WorkspaceAccess::Write,
             repeat: self.tool.repeat,
             needs_approval: self.tool.approval,
             unknown_exits: self.tool.unknown_exits.clone(),
         }
+    }
+
+    fn checkout(&self) -> Option<PathBuf> {
+        if self.tool.workspace == WorkspaceAccess::None {
+            return None;
+        }
+        let mut folders = self.cwd.ancestors().map_while(|folder| self.policy.visible_file(folder));
+        folders.find(|folder| git::is_checkout(folder))
     }
 
     fn program_name(&self) -> String {
@@ -261,6 +281,10 @@ impl<'a> ToolCall<'a> {
         if self.name == program { Ok(()) } else { refusals::check(shell, self.name, args, true) }
     }
 
+    fn check_needs_no_input(&self, args: &[OsString]) -> Result<()> {
+        stdin::check_needs_none(self.name, &self.program_name(), args, self.request.stdin)
+    }
+
     fn check_read_arguments(&self, args: &[OsString]) -> Result<()> {
         let Some(pattern) = &self.tool.read_arguments else { return Ok(()) };
         let pattern = Pattern::try_from(format!("^(?:{pattern})$")).map_err(Failure::error)?;
@@ -281,6 +305,9 @@ impl<'a> ToolCall<'a> {
                 .filter(|folder| policy.reaches(folder)),
         );
         let mut env = environment::base(&policy.registry, path, SCRATCH.as_ref(), SCRATCH);
+        if role == Role::Write {
+            env.extend(tool.write_env.iter().map(|(name, value)| ((**name).into(), value.into())));
+        }
         env.extend(self.declared.clone());
         env.extend(
             tool.read_env
@@ -342,6 +369,9 @@ impl<'a> ToolCall<'a> {
         };
         if role != Role::Preview {
             policy.connect(&mut launch, &tool.network, tool.ca_file.as_deref())?;
+            if self.program_name() == "psql" {
+                network::verify_postgres(&mut launch, tool.ca_file.is_some());
+            }
         }
         Ok(launch)
     }

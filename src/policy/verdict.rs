@@ -8,6 +8,7 @@ use std::time::Duration;
 use super::environment::{self, Environment};
 use super::mounts::{GIT_CONFIG, SHIMS, TMP};
 use super::programs::{self, Declared, is_program};
+use super::stdin::{Offered, Stdin};
 use super::tool_call::ToolCall;
 use super::{Policy, refusals};
 use crate::credential::Grant;
@@ -29,12 +30,13 @@ pub struct Request {
     pub shell: Option<Vec<(OsString, OsString)>>,
     /// Whether the caller will show the command, and so needs it redacted.
     pub echo: bool,
+    pub stdin: Offered,
 }
 
 impl Request {
     /// The first call of a supervisor, from outside any sandbox.
     pub fn new(call: Call, cwd: &Path) -> Self {
-        Self { call, cwd: cwd.into(), is_inside: false, is_later: false, shell: None, echo: false }
+        Self { call, cwd: cwd.into(), is_inside: false, is_later: false, shell: None, echo: false, stdin: Offered::Nothing }
     }
 }
 
@@ -108,8 +110,7 @@ pub struct Write {
     pub preview: Option<Launch>,
     pub check: Option<Launch>,
     pub confirmed: bool,
-    /// Whether an argument says that the program reads stdin, as `-` does.
-    pub names_stdin: bool,
+    pub stdin: Stdin,
     pub tool: String,
     pub action: Option<String>,
     /// The call as the ledger shows it.
@@ -118,11 +119,13 @@ pub struct Write {
     pub identity: Vec<OsString>,
     /// The host's files behind the paths that it names.
     pub files: Vec<PathBuf>,
-    /// Whether the write itself may change them.
+    /// The host's folder of the checkout that it runs in, whose branch counts too.
+    pub checkout: Option<PathBuf>,
+    /// Whether the write itself may change the files or the branch.
     pub changes_files: bool,
     pub repeat: Repeat,
     pub needs_approval: bool,
-    pub unknown_exits: Vec<u8>,
+    pub unknown_exits: Option<Vec<u8>>,
 }
 
 impl Policy {

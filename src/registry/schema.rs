@@ -267,6 +267,9 @@ pub struct Tool {
     /// Variables that all but a write get.
     #[serde(default)]
     pub read_env: BTreeMap<Variable, String>,
+    /// Variables that only a write gets, unless `env` has them.
+    #[serde(default)]
+    pub write_env: BTreeMap<Variable, String>,
     /// Other programs that it may start.
     #[serde(default)]
     pub runs: OneOrList<Location>,
@@ -279,7 +282,8 @@ pub struct Tool {
     /// Calls that run unattended: leading words, or "*".
     #[serde(default)]
     pub reads: OneOrList<Rule>,
-    /// Calls that are a dry run until `--confirm`. They win over `reads`.
+    /// Calls that are a dry run until `--confirm`. They win over `reads`. An entry that starts
+    /// with `!` makes a read of what an earlier entry matches.
     #[serde(default)]
     pub writes: OneOrList<Rule>,
     /// Calls and options to refuse. They win over both.
@@ -296,8 +300,8 @@ pub struct Tool {
     #[serde(default)]
     pub approval: bool,
     /// The exit statuses after which a write may or may not have happened.
-    #[serde(default = "default_unknown_exits")]
-    pub unknown_exits: Vec<u8>,
+    /// By default, any failure once it may have reached a host.
+    pub unknown_exits: Option<Vec<u8>>,
     /// Whether it gets its caller's input.
     #[serde(default = "yes")]
     pub stdin: bool,
@@ -323,11 +327,6 @@ pub struct Tool {
 
 fn yes() -> bool {
     true
-}
-
-/// EX_TEMPFAIL, and what a script passes on when its child timed out or was killed.
-fn default_unknown_exits() -> Vec<u8> {
-    vec![75, 124, 137, 143]
 }
 
 fn default_max_output() -> NonZeroU32 {

@@ -5,13 +5,14 @@ use std::time::Duration;
 
 use serde_json::{Map, Value, json};
 
-use super::gate::Turn;
-use super::{Gated, Job, Supervisor, printable, write_input};
+use super::gate::{Intent, Turn};
+use super::{Gated, Job, Supervisor, printable};
 use crate::credential::command;
-use crate::failure::{Failure, Result};
+use crate::failure::{Cannot, Failure, Result};
 use crate::ledger::{Approval, Decision};
 use crate::policy::{Notifier, Write};
 use crate::registry::Class;
+use crate::sandbox::descriptors;
 
 const DEFAULT_EXPIRY: Duration = Duration::from_secs(3600);
 const NOTIFY_TIMEOUT: Duration = Duration::from_secs(20);
@@ -19,20 +20,22 @@ const NOTIFY_TIMEOUT: Duration = Duration::from_secs(20);
 const MAX_PREVIEW: usize = 4 << 20;
 
 impl Supervisor {
-    /// Passes only a write that a person has approved. It asks for one if nobody has been asked.
+    /// Passes only a write that a person has approved, and returns the approval's id. It asks for
+    /// one if nobody has been asked.
     pub(super) async fn require_approval(
         self: &Arc<Self>,
         write: &mut Write,
         turn: &Turn,
         job: &mut Job,
-    ) -> Result<()> {
-        let approval = match turn.ledger.approval_of(&turn.key).await? {
+    ) -> Result<String> {
+        let intent = turn.intent()?;
+        let approval = match turn.ledger.approval_of(&intent.key).await? {
             Some(approval) => approval,
-            None => self.ask(write, turn, job).await?,
+            None => self.ask(write, turn, &intent, job).await?,
         };
         let Approval { id, key, expires, decision, .. } = approval;
         let (gated, advice) = match decision {
-            Decision::Approved => return Ok(()),
+            Decision::Approved => return Ok(id),
             Decision::Denied => (
                 Gated::Denied,
                 "a person has denied this write. Do not try it another way; tell the user".into(),
@@ -55,19 +58,20 @@ impl Supervisor {
         self: &Arc<Self>,
         write: &mut Write,
         turn: &Turn,
+        intent: &Intent,
         job: &mut Job,
     ) -> Result<Approval> {
         let notifier = self.policy.notifier()?;
         // What the dry run shows, and what else the key covers that the agent has a say in.
-        let mut preview = self.preview(write, turn, job).await?;
+        let mut preview = self.preview(write, turn, intent, job).await?;
         preview
             .as_object_mut()
             .map(|fields| ["status", "confirm"].map(|name| fields.shift_remove(name)));
         preview["variables"] = self.variables(write);
-        let inputs = turn.input.iter().filter(|(number, _)| *number != 0).map(|(number, bytes)| {
+        let inputs = turn.input.pipes.iter().map(|(number, bytes)| {
             json!({ "path": format!("/dev/fd/{number}"), "text": String::from_utf8_lossy(bytes) })
         });
-        let files = turn.key.files.iter().map(|file| {
+        let files = turn.subject.files.iter().map(|file| {
             let text = file.text.as_deref().unwrap_or("(not shown: it is binary, or too long)");
             json!({ "path": file.name.to_string_lossy(), "bytes": file.size, "text": text })
         });
@@ -82,7 +86,7 @@ impl Supervisor {
 
         let lasts = self.policy.registry.approval.expires.map_or(DEFAULT_EXPIRY, |period| period.0);
         let (command, text) = (self.for_ledger(write.command.as_bytes()), preview.to_string());
-        let approval = turn.ledger.request_approval(&turn.key, &command, &text, lasts).await?;
+        let approval = turn.ledger.request_approval(&intent.key, &command, &text, lasts).await?;
         if let Some(notifier) = notifier {
             let notify = self.notify(&notifier, &write.tool, &approval, preview);
             if let Err(failure) = job.unless_signalled(notify).await {
@@ -117,7 +121,8 @@ impl Supervisor {
             "expires": humantime::format_rfc3339_seconds(approval.expires).to_string(),
             "preview": preview,
         });
-        let mut stdin = write_input::replay(&vec![(0, format!("{request}\n").into_bytes())])?;
+        let stdin = descriptors::in_memory(format!("{request}\n").as_bytes());
+        let stdin = stdin.cannot("keep the request")?;
         let prepare = |command: &mut tokio::process::Command| {
             let credentials = self.policy.registry.credentials.values();
             for names in credentials.filter_map(|credential| credential.as_ref().env.as_ref()) {
@@ -128,10 +133,8 @@ impl Supervisor {
             command
                 .env("WARDSH_APPROVAL_ID", &approval.id)
                 .env("WARDSH_APPROVAL_TOOL", tool)
-                .env("WARDSH_APPROVAL_COMMAND", printable(&approval.command, 500));
-            if let Some((_, file)) = stdin.pop() {
-                command.stdin(file);
-            }
+                .env("WARDSH_APPROVAL_COMMAND", printable(&approval.command, 500))
+                .stdin(stdin);
         };
         let ran = command::output(program, args, path, Some(NOTIFY_TIMEOUT), prepare).await;
         ran.map(drop).map_err(Failure::error)

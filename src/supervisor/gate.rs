@@ -1,19 +1,23 @@
 //! Promise 6: a write is a dry run until it is confirmed, and then happens at most once.
 
-use std::path::PathBuf;
+use std::os::fd::{OwnedFd, RawFd};
 use std::sync::Arc;
 use std::time::{Duration, SystemTime};
 
 use serde_json::{Value, json};
 
+use super::earlier::Earlier;
+use super::input::MAX_KEPT;
 use super::launch::{Keep, Ran};
-use super::write_input::{self, Captured};
-use super::{End, Gated, Job, Supervisor};
-use crate::egress::Changes;
+use super::source::Peeked;
+use super::write_input::WriteInput;
+use super::write_state::{self, Sight};
+use super::{End, Gated, Job, Supervisor, pump};
 use crate::failure::{Cannot, Failure, Kind, Result};
-use crate::ledger::{Key, Ledger, Record, State};
-use crate::policy::{Launch, Write};
+use crate::ledger::{self, Key, Ledger, Reading, Record, State, Subject};
+use crate::policy::{self, Launch, Stdin, Write};
 use crate::registry::{CONFIRM, Repeat};
+use crate::sandbox::Network;
 
 /// A check's exit status for "it certainly did not happen". Not 1, which any crash gives.
 const DID_NOT_HAPPEN: End = End::Exited(3);
@@ -21,62 +25,99 @@ const DID_NOT_HAPPEN: End = End::Exited(3);
 const KEPT_CHARACTERS: usize = 16_000;
 /// Beside a write's time limit: for building its sandbox, and for ending it.
 const LEEWAY: Duration = Duration::from_secs(30);
+const WITHHELD: &str = "this write gets no input, because it needs a person's approval and no argument names its \
+    input. To send it, name it, as `-` or `@-` does";
+const FROM_TERMINAL: &str = "warning: the program read its input, but a write gets none from a terminal. Give it \
+    from a pipe or a file";
 
 /// One write, from when it has its turn.
 pub(super) struct Turn {
-    pub key: Key,
-    pub input: Captured,
+    pub subject: Subject,
+    pub input: WriteInput,
     pub ledger: Ledger,
+}
+
+/// A write as far as it is known before it runs.
+pub(super) struct Intent {
+    pub stdin: Peeked,
+    /// It covers stdin if all of that is there.
+    pub key: Key,
+}
+
+impl Turn {
+    pub fn intent(&self) -> Result<Intent> {
+        let stdin = self.input.peek(MAX_KEPT)?;
+        let key = self.subject.key(if stdin.is_last { &stdin.bytes } else { &[] });
+        Ok(Intent { stdin, key })
+    }
 }
 
 impl Supervisor {
     pub(super) async fn gate(self: &Arc<Self>, mut write: Write, job: &mut Job) -> Result<End> {
         let inputs = std::mem::take(&mut job.caller.inputs);
-        let turn = job.unless_signalled(self.take_turn(&write, inputs)).await?;
-        let mut earlier = turn.ledger.find(&turn.key, write.changes_files).await?;
-        earlier = earlier.filter(|record| record.stands(write.repeat));
-        if let Some((record, check)) =
-            earlier.as_mut().filter(|record| record.state == State::Unknown).zip(write.check.take())
-        {
-            self.check(check, record, &turn, job).await?;
-        }
-        match earlier {
-            Some(record) if record.state == State::Done => {
-                self.duplicate(&write, &record, job).await
-            }
-            Some(record) if record.state == State::Unknown => {
-                self.unknown(&write, &record, job).await
-            }
-            _ if !write.confirmed => self.dry_run(write, &turn, job).await,
-            _ => {
-                if write.needs_approval {
-                    self.require_approval(&mut write, &turn, job).await?;
+        let look_up = async {
+            let mut turn = self.take_turn(&write, inputs).await?;
+            let command = self.for_ledger(write.command.as_bytes());
+            let earlier = in_time(&write, turn.earlier(&write, &command)).await?;
+            Ok((turn, earlier))
+        };
+        let (turn, earlier) = job.unless_signalled(look_up).await?;
+        let reads_all = match earlier {
+            Earlier::None { reads_all } => reads_all,
+            Earlier::Found(mut record, length) => {
+                if let Some(check) = write.check.take().filter(|_| record.state == State::Unknown) {
+                    self.check(check, &mut record, &turn, job).await?;
                 }
-                self.run_once(write, &turn, job).await
+                if record.state != State::Failed && write.confirmed {
+                    job.warn_of_lost_input(turn.input.discard(length)?);
+                }
+                match record.state {
+                    State::Done => return self.duplicate(&write, &record, job).await,
+                    State::Unknown => return self.unknown(&write, &record, job).await,
+                    State::Failed => write.stdin == Stdin::ReadWhole,
+                }
             }
+        };
+        if turn.input.is_withheld {
+            job.outcome.messages.push(WITHHELD.into());
         }
+        if !write.confirmed {
+            return self.dry_run(write, &turn, job).await;
+        }
+        let approval = match write.needs_approval {
+            true => Some(self.require_approval(&mut write, &turn, job).await?),
+            false => None,
+        };
+        self.run_once(write, turn, reads_all, approval, job).await
     }
 
-    async fn take_turn(
-        self: &Arc<Self>,
-        write: &Write,
-        mut inputs: Vec<(i32, std::os::fd::OwnedFd)>,
-    ) -> Result<Turn> {
+    async fn take_turn(&self, write: &Write, mut inputs: Vec<(RawFd, OwnedFd)>) -> Result<Turn> {
         inputs.retain(|_| write.launch.takes_input);
-        let (supervisor, identity) = (self.clone(), write.identity.clone());
-        let names_stdin = write.names_stdin;
-        let (call, input) = blocking(move || {
-            let input = write_input::capture(inputs, |source| {
-                names_stdin || supervisor.has_producer(source)
-            })?;
-            Ok((Key::call(&identity, &input), input))
-        })
-        .await?;
+        let read_input = async {
+            let mut input = WriteInput::open(inputs).await?;
+            match write.stdin {
+                Stdin::Withheld => input.withhold_stdin()?,
+                Stdin::ReadWhole if write.confirmed => drop(input.wait_for_all().await?),
+                Stdin::ReadWhole | Stdin::Named if !write.confirmed => input.wait_for_start().await?,
+                _ => {}
+            }
+            // An action's preview is a program that reads the input, so it needs all of it.
+            if write.stdin == Stdin::ReadWhole && write.preview.is_some() {
+                input.wait_for_all().await?;
+            }
+            Ok(input)
+        };
+        let input = in_time(write, read_input).await?;
+        let mut subject = Subject {
+            identity: write.identity.clone(),
+            pipes: input.pipes.iter().map(|(_, bytes)| bytes.clone()).collect(),
+            ..Subject::default()
+        };
         let mut ledger = self.ledger().await?;
-        ledger.take_turn(&call, true).await?;
-        // The files are read in turn too: the write before this one may be changing them.
-        let key = self.key(&ledger, call, write.files.clone()).await?;
-        Ok(Turn { key, input, ledger })
+        ledger.take_turn(&subject.words(), true).await?;
+        // In turn, because the write before this one may be changing the files.
+        self.read_workspace(write, &ledger, &mut subject).await?;
+        Ok(Turn { subject, input, ledger })
     }
 
     async fn ledger(&self) -> Result<Ledger> {
@@ -88,49 +129,75 @@ impl Supervisor {
         Ledger::open(self.policy.state(), Some((server, url))).await
     }
 
-    async fn key(&self, ledger: &Ledger, call: String, files: Vec<PathBuf>) -> Result<Key> {
+    /// Puts the named files and the branch into `subject`, as they are now.
+    async fn read_workspace(
+        &self,
+        write: &Write,
+        ledger: &Ledger,
+        subject: &mut Subject,
+    ) -> Result<()> {
         // A file in the sandbox's /tmp lies in the state folder, which no two machines share.
         let private =
             matches!(ledger, Ledger::Shared(_)).then(|| self.policy.workspace_state().to_owned());
-        blocking(move || {
-            Key::with_files(&call, &files, private.as_deref())
-                .cannot("read a file that the write names")
-        })
-        .await
+        let paths = write.files.clone();
+        let hash = move || ledger::hash_files(&paths, private.as_deref());
+        let attempt = "read a file that the write names";
+        subject.files = tokio::task::spawn_blocking(hash).await.cannot(attempt)?.cannot(attempt)?;
+        subject.branch = write.checkout.as_deref().and_then(policy::branch);
+        Ok(())
     }
 
     async fn run_once(
         self: &Arc<Self>,
         mut write: Write,
-        turn: &Turn,
+        turn: Turn,
+        reads_all: bool,
+        approval: Option<String>,
         job: &mut Job,
     ) -> Result<End> {
-        let Turn { key, input, ledger } = turn;
         // Whatever can fail without an effect comes before the intent.
         let credential = self.credential(&write.launch, job).await?;
-        job.caller.inputs = write_input::replay(input)?;
+        let Intent { stdin, key: begun } = turn.intent()?;
+        let Turn { mut subject, input, ledger } = turn;
+        let is_terminal = input.is_terminal;
+        let mut passed = input.pass(write.launch.takes_input)?;
         if write.action.is_some() {
-            write.launch.plan.env.insert("WARDSH_WRITE_KEY".into(), key.whole.clone().into());
+            write.launch.plan.env.insert("WARDSH_WRITE_KEY".into(), begun.whole.clone().into());
         }
-        if write.needs_approval {
-            ledger.spend_approval(key).await?;
+        if let Some(id) = approval {
+            ledger.spend_approval(&id).await?;
         }
         let command = self.for_ledger(write.command.as_bytes());
-        ledger
-            .begin(key, &command, write.repeat, write.launch.timeout.saturating_add(LEEWAY))
-            .await?;
+        let limit = write.launch.timeout.saturating_add(LEEWAY);
+        let expected = if reads_all { Reading::All } else { Reading::Unseen };
+        ledger.begin(&begun, expected, &command, write.repeat, limit).await?;
 
-        let ran = self.launch(&write.launch, credential, Keep::AndShow, job).await;
+        let ran = self.launch(&write.launch, credential, &mut passed.inputs, Keep::AndShow, job).await;
         // An error means that the sandbox was never built.
-        let state =
-            ran.as_ref().map_or(State::Failed, |ran| state_after(ran, &write.unknown_exits));
+        let state = ran.as_ref().map_or(State::Failed, |ran| state_after(ran, &write));
         let result = ran.as_ref().map_or(String::new(), |ran| self.for_ledger(&ran.kept[0]));
-        let mut after = None;
-        if write.changes_files && state == State::Done && !write.files.is_empty() {
-            let now = self.key(ledger, key.call.clone(), write.files).await;
-            after = now.ok().map(|now| now.whole).filter(|now| *now != key.whole);
-        }
-        match ledger.settle(&key.whole, state, &result, after.as_deref()).await {
+        let settle = async {
+            let observed = passed.observe().cannot("see what it read")?;
+            job.warn_of_lost_input(observed.lost);
+            if is_terminal && observed.reading == Reading::All {
+                job.outcome.messages.push(FROM_TERMINAL.into());
+            }
+            // A person has approved this key, or the program has marked its write with it.
+            let is_key_fixed = write.stdin == Stdin::ReadWhole;
+            let read = if is_key_fixed { &stdin.bytes } else { &observed.bytes };
+            let mut key = begun.clone();
+            if !is_key_fixed && state != State::Failed {
+                key = subject.key(read);
+                ledger.note_reading(&begun, &key, observed.reading).await?;
+            }
+            let mut after = None;
+            if write.changes_files && state == State::Done {
+                let reread = self.read_workspace(&write, &ledger, &mut subject).await;
+                after = reread.ok().map(|()| subject.key(read).whole).filter(|now| *now != key.whole);
+            }
+            ledger.settle(&key.whole, state, &result, after.as_deref()).await
+        };
+        match settle.await {
             Err(failure) => job.outcome.messages.push(format!(
                 "the write was launched, but its outcome stays unknown, because {}",
                 failure.message
@@ -140,7 +207,12 @@ impl Supervisor {
             }
             Ok(()) => {}
         }
-        ran?.end
+        let end = ran?.end?;
+        if state == State::Failed && end == End::Exited(0) {
+            let message = "the program exited 0, but the write did not happen: no host accepted a change";
+            job.outcome.messages.push(message.into());
+        }
+        Ok(end)
     }
 
     /// Has the action's own check settle `record`, if it can.
@@ -157,7 +229,8 @@ impl Supervisor {
             ("WARDSH_WRITE_KEY".into(), record.key.clone().into()),
             ("WARDSH_WRITE_STARTED".into(), started.to_string().into()),
         ]);
-        let ran = self.look(&check, turn, job).await?;
+        let intent = turn.intent()?;
+        let ran = self.look(&check, turn, &intent, job).await?;
         record.result = self.for_ledger(&ran.kept[0]);
         record.state = match ran.end {
             Ok(End::Exited(0)) => State::Done,
@@ -165,15 +238,21 @@ impl Supervisor {
             Ok(DID_NOT_HAPPEN) if !record.may_be_running => State::Failed,
             _ => return Ok(()),
         };
-        let now = Some(&*turn.key.whole).filter(|now| *now != record.key);
+        let now = Some(&*intent.key.whole).filter(|now| *now != record.key);
         turn.ledger.settle(&record.key, record.state, &record.result, now).await
     }
 
     /// Runs a preview or a check, whose output is for us.
-    async fn look(self: &Arc<Self>, launch: &Launch, turn: &Turn, job: &mut Job) -> Result<Ran> {
+    async fn look(
+        self: &Arc<Self>,
+        launch: &Launch,
+        turn: &Turn,
+        intent: &Intent,
+        job: &mut Job,
+    ) -> Result<Ran> {
         let credential = self.credential(launch, job).await?;
-        job.caller.inputs = write_input::replay(&turn.input)?;
-        self.launch(launch, credential, Keep::Only, job).await
+        let mut inputs = turn.input.copy(&intent.stdin.bytes)?;
+        self.launch(launch, credential, &mut inputs, Keep::Only, job).await
     }
 
     async fn dry_run(
@@ -182,7 +261,7 @@ impl Supervisor {
         turn: &Turn,
         job: &mut Job,
     ) -> Result<End> {
-        let mut report = self.preview(&mut write, turn, job).await?;
+        let mut report = self.preview(&mut write, turn, &turn.intent()?, job).await?;
         let then = if write.needs_approval { ". A person must then approve it" } else { "" };
         report["confirm"] = json!(format!(
             "Nothing was written. To do it, repeat this call with {CONFIRM} as an argument of its own{then}"
@@ -197,14 +276,11 @@ impl Supervisor {
         self: &Arc<Self>,
         write: &mut Write,
         turn: &Turn,
+        intent: &Intent,
         job: &mut Job,
     ) -> Result<Value> {
         let plan = &write.launch.plan;
-        let stdin = turn
-            .input
-            .iter()
-            .find(|(number, bytes)| *number == 0 && !bytes.is_empty())
-            .map(|(_, bytes)| bytes);
+        let stdin = Some(&intent.stdin.bytes).filter(|bytes| !bytes.is_empty());
         let mut report = json!({
             "status": Gated::DryRun,
             "tool": write.tool,
@@ -212,17 +288,23 @@ impl Supervisor {
             "argv": Value::from_iter(plan.argv.iter().map(|arg| arg.to_string_lossy())),
             "directory": plan.cwd.to_string_lossy(),
             "stdin": stdin.map(|bytes| String::from_utf8_lossy(bytes)),
-            "key": turn.key.whole,
+            "key": intent.key.whole,
             "confirm": null,
         });
+        if stdin.is_some() && !intent.stdin.is_last {
+            report["stdinGoesOn"] = true.into();
+        }
         if let Some(mut preview) = write.preview.take() {
-            preview.plan.env.insert("WARDSH_WRITE_KEY".into(), turn.key.whole.clone().into());
-            let Ran { end, kept, .. } = self.look(&preview, turn, job).await?;
+            preview.plan.env.insert("WARDSH_WRITE_KEY".into(), intent.key.whole.clone().into());
+            let Ran { end, kept, .. } = self.look(&preview, turn, intent, job).await?;
             if end? != End::Exited(0) {
                 return Err(Failure::refused(format_args!(
                     "the preview failed: {}",
                     String::from_utf8_lossy(&kept.concat()).trim()
                 )));
+            }
+            if kept[0].len() > pump::MAX_KEPT {
+                return Err(Failure::refused("the preview is over 4 MiB. Send less in one write"));
             }
             match as_json(&String::from_utf8_lossy(&kept[0])) {
                 Value::Object(fields) => fields.into_iter().for_each(|(name, value)| {
@@ -235,10 +317,15 @@ impl Supervisor {
     }
 
     async fn duplicate(&self, write: &Write, record: &Record, job: &mut Job) -> Result<End> {
+        let time = humantime::format_rfc3339_seconds(record.started).to_string();
+        // Its stdout may be on its way to /dev/null, and its exit status is 0.
+        job.outcome.messages.push(format!(
+            "skipped: this write was done at {time}, and was not run again"
+        ));
         let report = json!({
             "status": Gated::SkippedDuplicate,
             "previousResult": as_json(&record.result),
-            "previousTime": humantime::format_rfc3339_seconds(record.started).to_string(),
+            "previousTime": time,
             "key": record.key,
         });
         self.report(Gated::SkippedDuplicate, report, &write.launch, job).await;
@@ -271,25 +358,42 @@ impl Supervisor {
     }
 }
 
-async fn blocking<T: Send + 'static>(
-    work: impl FnOnce() -> Result<T> + Send + 'static,
-) -> Result<T> {
-    tokio::task::spawn_blocking(work).await.cannot("read the write's input")?
+impl Job {
+    fn warn_of_lost_input(&mut self, length: usize) {
+        if length > 0 {
+            self.outcome.messages.push(format!(
+                "warning: {length} bytes of input were read ahead to compare this write with an earlier one. \
+                 The program did not read them, and the next command will not get them"
+            ));
+        }
+    }
 }
 
-fn state_after(ran: &Ran, unknown_exits: &[u8]) -> State {
-    let Changes { accepted, in_doubt, stopped, tried, looks, .. } = ran.changes;
-    match ran.end {
-        _ if in_doubt > 0 => State::Unknown,
-        Ok(End::Exited(0)) if accepted > 0 || stopped == 0 => State::Done,
-        _ if accepted > 0 => State::Unknown,
-        // It is content, and all that it sent were GETs. Then one of those may be the write.
-        Ok(End::Exited(0)) if tried == 0 && looks > 0 => State::Unknown,
-        Ok(End::Exited(code)) if !unknown_exits.contains(&code) => State::Failed,
-        // The program did not start.
-        Err(Failure { kind: Kind::Refused | Kind::NotFound, .. }) => State::Failed,
-        _ => State::Unknown,
+/// A write's time limit also bounds the wait for its input.
+async fn in_time<T>(write: &Write, wait: impl Future<Output = Result<T>>) -> Result<T> {
+    tokio::time::timeout(write.launch.timeout, wait).await.unwrap_or_else(|_| {
+        let limit = humantime::format_duration(write.launch.timeout);
+        Err(Failure::new(
+            Kind::TimedOut,
+            format!("the write's input did not end within {limit}, so it did not run. If it needs none, add </dev/null"),
+        ))
+    })
+}
+
+fn state_after(ran: &Ran, write: &Write) -> State {
+    let launch = &write.launch;
+    let sight = if launch.credential.as_ref().is_some_and(|grant| grant.inject.placeholder) {
+        Sight::Requests
+    } else if matches!(launch.plan.network, Network::Any) {
+        Sight::Nothing
+    } else {
+        Sight::Connections
+    };
+    if !ran.has_started {
+        return State::Failed;
     }
+    let end = ran.end.as_ref().ok().copied();
+    write_state::conclude(end, ran.changes, sight, write.unknown_exits.as_deref())
 }
 
 fn as_json(text: &str) -> Value {

@@ -9,9 +9,10 @@ use tokio::net::unix::pipe;
 use tokio::sync::{mpsc, watch};
 use tokio::task::JoinSet;
 
+use super::input::Inputs;
 use super::pump::{Pump, Pumped};
 use super::served::Served;
-use super::{End, Job, Sink, Supervisor, input};
+use super::{End, Job, Sink, Supervisor};
 use crate::credential::Injection;
 use crate::egress::Changes;
 use crate::failure::{Cannot, Failure, Kind, Result};
@@ -31,6 +32,8 @@ pub enum Keep {
 
 pub struct Ran {
     pub end: Result<End>,
+    /// False if the sandbox was built but could not start the program.
+    pub has_started: bool,
     /// The start of stdout and of stderr, redacted.
     pub kept: [Vec<u8>; 2],
     pub changes: Changes,
@@ -64,23 +67,24 @@ impl Supervisor {
         self: &Arc<Self>,
         launch: &Launch,
         credential: Injection,
+        inputs: &mut Inputs,
         keep: Keep,
         job: &mut Job,
     ) -> Result<Ran> {
-        let (mut descriptors, mut feeders) = (Vec::new(), JoinSet::new());
-        for (number, source) in job.caller.inputs.drain(..).filter(|_| launch.takes_input) {
-            let reader = input::connect(source, &mut feeders).cannot("pass on the input")?;
-            descriptors.extend(reader.map(|fd| (number, fd)));
-        }
-        if launch.plan.shims {
-            job.stdin.extend(self.note_stdin(&descriptors));
-        }
+        let mut descriptors = std::mem::take(&mut inputs.descriptors);
         let (pumps, [stdout, stderr]) = self.pumps(launch, keep, job).cannot("open a pipe")?;
         descriptors.extend([(1, stdout), (2, stderr)]);
 
         let served = self.open(launch, credential, descriptors, &job.record.scribe).await?;
         let signal = |signal| served.sandbox.signal(signal);
-        let end = wait(served.wait(), signal, launch.timeout, &mut job.caller.signals).await;
+        let mut has_started = true;
+        let end = tokio::select! {
+            end = wait(served.wait(), signal, launch.timeout, &mut job.caller.signals) => {
+                has_started = !matches!(end, Err(Failure { kind: Kind::Refused | Kind::NotFound, .. }));
+                end
+            }
+            failure = inputs.feed() => Err(failure),
+        };
         let Served { sandbox, seen, mut tasks, .. } = served;
         if job.is_last_exit && sandbox.is_empty() {
             job.outcome.emptied = Some(sandbox);
@@ -91,12 +95,11 @@ impl Supervisor {
             drop(sandbox);
         }
         tasks.shutdown().await;
-        feeders.shutdown().await;
 
         let kept = pumps.finish(job).await;
         let has_failed = !matches!(end, Ok(End::Exited(0)));
         job.outcome.messages.extend(self.notices(&seen, has_failed, &job.record.scribe));
-        Ok(Ran { end, kept, changes: seen.gateway.changes() })
+        Ok(Ran { end, has_started, kept, changes: seen.gateway.changes() })
     }
 
     /// Returns the program's stdout and stderr too.

@@ -2,6 +2,7 @@
 
 mod approval;
 pub mod client;
+mod earlier;
 mod gate;
 mod harness;
 mod input;
@@ -15,18 +16,21 @@ mod report;
 mod served;
 mod server;
 mod session;
+mod source;
 mod terminal;
 mod wire;
 mod write_input;
+mod write_state;
 
 use std::os::fd::{OwnedFd, RawFd};
-use std::sync::{Arc, Mutex, MutexGuard, OnceLock, PoisonError, Weak};
+use std::sync::{Arc, Mutex, MutexGuard, OnceLock, PoisonError};
 
 use rustix::process::Signal;
 use tokio::sync::mpsc;
 
 pub use self::harness::Connection;
 use self::harness::Harness;
+use self::input::Inputs;
 use self::known::Known;
 use self::launch::Keep;
 pub use self::launch::LAST_WORDS;
@@ -34,8 +38,9 @@ pub use self::outcome::{End, Gated, Outcome, ended};
 pub use self::printable::{is_unseen, printable};
 use self::record::Record;
 pub use self::session::Session;
+pub use self::source::Source;
 use crate::credential::{Injection, Vault};
-use crate::failure::{Failure, Result};
+use crate::failure::{Cannot, Failure, Result};
 use crate::policy::{Launch, Policy, Request, Verdict};
 use crate::redact::{PLACEHOLDER, Redacted, Redactor, Rules};
 use crate::registry::Class;
@@ -66,7 +71,6 @@ struct Job {
     signal: Option<Signal>,
     outcome: Outcome,
     record: Record,
-    stdin: Vec<Arc<u64>>,
 }
 
 impl Job {
@@ -85,8 +89,6 @@ pub struct Supervisor {
     pub policy: Arc<Policy>,
     vault: Vault,
     known: Known,
-    /// The pipes that are, or pass on, the stdin of a running call from outside a shell.
-    given_stdin: Mutex<Vec<Weak<u64>>>,
     harness: OnceLock<Harness>,
     /// Begun for a call that is on its way.
     site: Mutex<Option<Site>>,
@@ -100,7 +102,6 @@ impl Supervisor {
             policy: Arc::new(policy),
             vault: Vault::default(),
             known,
-            given_stdin: Mutex::default(),
             harness: OnceLock::new(),
             site: Mutex::new(site),
         })
@@ -121,7 +122,10 @@ impl Supervisor {
             Verdict::Write(write) => self.gate(*write, job).await,
             Verdict::Launch(launch) => {
                 let credential = self.credential(&launch, job).await?;
-                self.launch(&launch, credential, Keep::Nothing, job).await?.end
+                let mut sources = std::mem::take(&mut job.caller.inputs);
+                sources.retain(|_| launch.takes_input);
+                let mut inputs = Inputs::connect(sources).cannot("pass on the input")?;
+                self.launch(&launch, credential, &mut inputs, Keep::Nothing, job).await?.end
             }
         }
     }
@@ -133,13 +137,10 @@ impl Supervisor {
             signal: None,
             outcome: Outcome::new(End::InShell),
             record: Record::new(self, &request.call),
-            stdin: Vec::new(),
         };
-        if job.is_last_exit {
-            job.stdin.extend(self.note_stdin(&job.caller.inputs));
-            if request.call.words().any(|word| word.to_string_lossy().contains(PLACEHOLDER)) {
-                job.outcome.messages.push(WRITTEN_BACK.into());
-            }
+        let has_mask = |word: &std::ffi::OsStr| word.to_string_lossy().contains(PLACEHOLDER);
+        if job.is_last_exit && request.call.words().any(has_mask) {
+            job.outcome.messages.push(WRITTEN_BACK.into());
         }
         job
     }
@@ -194,22 +195,6 @@ impl Supervisor {
         Ok((!is_masked).then(|| unmasked(name)))
     }
 
-    /// The stdin among `inputs` counts as given for as long as the result is kept.
-    fn note_stdin(&self, inputs: &[(RawFd, OwnedFd)]) -> Option<Arc<u64>> {
-        let pipe = Arc::new(pipe_number(&inputs.iter().find(|(number, _)| *number == 0)?.1)?);
-        let mut given = self.given_stdin.lock().unwrap_or_else(PoisonError::into_inner);
-        given.retain(|pipe| pipe.strong_count() > 0);
-        given.push(Arc::downgrade(&pipe));
-        Some(pipe)
-    }
-
-    /// Whether `source` is a pipe that a shell made, rather than the stdin that wardsh was given.
-    fn has_producer(&self, source: &OwnedFd) -> bool {
-        let given = self.given_stdin.lock().unwrap_or_else(PoisonError::into_inner);
-        pipe_number(source)
-            .is_some_and(|pipe| given.iter().flat_map(Weak::upgrade).all(|given| *given != pipe))
-    }
-
     /// On the way back into the shell, masked addresses would spoil `tool | jq`.
     fn exit_rules(&self, launch: &Launch, job: &Job) -> Rules {
         let rules = self.rules(Some(launch));
@@ -227,13 +212,6 @@ impl Supervisor {
     fn message(&self, text: &str) -> String {
         format!("wardsh: {}\n", line(text, self.redactor(self.rules(None))))
     }
-}
-
-fn pipe_number(fd: &OwnedFd) -> Option<u64> {
-    rustix::fs::fstat(fd)
-        .ok()
-        .filter(|_| crate::sandbox::descriptors::is_pipe(fd))
-        .map(|pipe| pipe.st_ino)
 }
 
 const WRITTEN_BACK: &str = "warning: this command has a placeholder of wardsh's in it. That stands for a secret which was \

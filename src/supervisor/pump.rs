@@ -11,7 +11,8 @@ use super::{Sink, Supervisor};
 use crate::output::{Bound, Cut};
 use crate::redact::{Counts, Redacted, Redactor, Rules};
 
-const MAX_KEPT: usize = 1 << 20;
+/// A little more than this is kept of a longer stream, which shows that it was cut.
+pub const MAX_KEPT: usize = 4 << 20;
 /// How long a background process that holds the pipe can add to a call's output.
 const GRACE: Duration = Duration::from_millis(250);
 
@@ -62,7 +63,7 @@ impl Pump {
                 redactor.hold(supervisor.known.held());
             }
             let text = if more { redactor.push(&buffer) } else { redactor.finish(&[]) };
-            if self.keeps && kept.len() < MAX_KEPT {
+            if self.keeps && kept.len() <= MAX_KEPT {
                 kept.extend(text.bytes());
             }
             let text = match &mut self.bound {

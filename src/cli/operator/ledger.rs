@@ -58,8 +58,8 @@ pub async fn run(command: Command, format: Format, mut ledger: Ledger) -> Result
         Command::Resolve { key, state } => (key, Some(state)),
         Command::Forget { key } => (key, None),
     };
-    let Record { key, call, result, .. } = ledger.get(&key).await?;
-    if !ledger.take_turn(&call, false).await? {
+    let Record { key, call, words, result, .. } = ledger.get(&key).await?;
+    if !ledger.take_turn(&words, false).await? {
         return Err(Failure::refused("that write is running now. Wait for it to end"));
     }
     match state {
@@ -78,7 +78,7 @@ pub async fn run(command: Command, format: Format, mut ledger: Ledger) -> Result
 async fn describe(ledger: &mut Ledger, record: Record) -> Result<Value> {
     let mut state = record.state.name();
     if record.state == State::Unknown {
-        match ledger.take_turn(&record.call, false).await? {
+        match ledger.take_turn(&record.words, false).await? {
             true => ledger.end_turn().await?,
             false => state = "running",
         }
