@@ -111,7 +111,7 @@ fn a_working_directory_that_has_become_secret_is_not_entered() {
     mcp.sh("mkdir vault {1..3000}; cd vault");
     rig.write("vault/key", &secret);
     let said = mcp.sh("rev < key");
-    assert!(said.contains("key: ") && !said.contains(&reversed(&secret)), "{said}");
+    assert!(said.contains("did not run") && !said.contains(&reversed(&secret)), "{said}");
 }
 
 #[test]

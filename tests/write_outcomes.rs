@@ -49,6 +49,26 @@ fn the_branch_does_not_count_for_a_tool_that_cannot_see_it_nor_when_the_write_ch
 }
 
 #[test]
+fn the_contents_of_a_named_folder_count_but_for_its_secrets() {
+    let rig = Rig::with_post("");
+    rig.write("site/a/page", "1");
+    let runs = || {
+        rig.sh("post site --confirm");
+        rig.effects().len()
+    };
+    assert_eq!([runs(), runs()], [1, 1]);
+    rig.write("site/.env", "KEY=1");
+    assert_eq!(runs(), 1);
+    rig.write("site/a/page", "2");
+    assert_eq!([runs(), runs()], [2, 2]);
+    rig.write("then", "exit 75");
+    rig.outside("mv site/a site/b").ok();
+    assert_eq!(runs(), 3);
+    rig.write("site/c", "");
+    assert_eq!(runs(), 3);
+}
+
+#[test]
 fn a_skipped_write_says_so_on_stderr_with_its_time() {
     let rig = Rig::with_post("");
     rig.sh("post --confirm").ok();

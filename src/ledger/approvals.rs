@@ -55,9 +55,9 @@ impl From<Row> for Approval {
 }
 
 impl Ledger {
-    /// A request whose key has no branch in it counts on any.
+    /// A request whose key has no context in it counts in any.
     pub async fn approval_of(&self, key: &Key) -> Result<Option<Approval>> {
-        let keys = vec![(&key.whole).into(), (&key.any_branch).into()];
+        let keys = vec![(&key.whole).into(), (&key.any_context).into()];
         Ok(self.current(COLUMNS, "key IN ($1, $2)", keys).await?.pop().map(Into::into))
     }
 

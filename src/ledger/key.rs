@@ -20,8 +20,9 @@ pub struct Subject {
     /// What came through the pipes that the arguments name.
     pub pipes: Vec<Vec<u8>>,
     pub files: Vec<Hashed>,
-    /// The checked-out branch.
-    pub branch: Option<Vec<u8>>,
+    /// The checked-out branch, and a hash of each folder that the call names. Another value makes
+    /// another write, but does not lift the block of an unknown outcome.
+    pub context: Vec<u8>,
 }
 
 /// SHA-256 hashes in hex. Each covers all that the one before it does.
@@ -32,8 +33,8 @@ pub struct Key {
     /// And of stdin.
     pub call: String,
     /// And of the contents of the files that the call names.
-    pub any_branch: String,
-    /// And of the branch.
+    pub any_context: String,
+    /// And of the context.
     pub whole: String,
 }
 
@@ -53,14 +54,14 @@ impl Subject {
         for file in &self.files {
             with_files.update(file.digest);
         }
-        let any_branch = hex::encode(with_files.finalize());
-        let whole = match &self.branch {
-            Some(branch) => {
-                hex::encode(Sha256::new_with_prefix(&any_branch).chain_update(branch).finalize())
+        let any_context = hex::encode(with_files.finalize());
+        let whole = match &self.context[..] {
+            [] => any_context.clone(),
+            context => {
+                hex::encode(Sha256::new_with_prefix(&any_context).chain_update(context).finalize())
             }
-            None => any_branch.clone(),
         };
-        Key { words: self.words(), call, any_branch, whole }
+        Key { words: self.words(), call, any_context, whole }
     }
 
     pub fn words(&self) -> String {
@@ -88,29 +89,62 @@ impl Subject {
 /// Those in `private`, a folder whose path differs between machines, go by their name in it.
 pub fn hash_files(paths: &[PathBuf], private: Option<&Path>) -> io::Result<Vec<Hashed>> {
     let mut hashed = Vec::new();
-    let mut buffer = vec![0; 1 << 16];
     for path in paths {
-        let flags = OFlags::NONBLOCK | OFlags::CLOEXEC;
-        let opened = openat2(CWD, path, flags, Mode::empty(), ResolveFlags::NO_SYMLINKS);
-        let Ok(mut file) = opened.map(File::from) else { continue };
-        if !file.metadata()?.is_file() {
-            continue;
-        }
+        let Some(file) = open_regular(path) else { continue };
         let inside = private.and_then(|folder| path.strip_prefix(folder).ok());
         let name = inside.map_or(path.clone(), |inside| Path::new("/").join(inside));
-        let mut contents =
-            Sha256::new_with_prefix(name.as_os_str().as_encoded_bytes()).chain_update([0]);
+        let named = Sha256::new_with_prefix(name.as_os_str().as_encoded_bytes()).chain_update([0]);
         let mut size = 0;
         let mut start = Vec::new();
-        while let length @ 1.. = file.read(&mut buffer)? {
-            contents.update(&buffer[..length]);
-            size += length;
+        let digest = hash_contents(file, named, |piece| {
+            size += piece.len();
             if size <= MAX_SHOWN {
-                start.extend(&buffer[..length]);
+                start.extend(piece);
             }
-        }
+        })?;
         let text = String::from_utf8(start).ok().filter(|_| size <= MAX_SHOWN);
-        hashed.push(Hashed { name, size, text, digest: contents.finalize().into() });
+        hashed.push(Hashed { name, size, text, digest });
     }
     Ok(hashed)
+}
+
+/// Covers the names and contents of the files below `folder`, but for git's own and for `hidden`
+/// ones, which the program cannot read and whose hash the agent must not be shown.
+pub fn hash_folder(folder: &Path, hidden: &[PathBuf]) -> io::Result<[u8; 32]> {
+    let mut hash = Sha256::new();
+    let mut ahead = vec![folder.to_owned()];
+    while let Some(path) = ahead.pop() {
+        if path.ends_with(".git") || hidden.binary_search(&path).is_ok() {
+            continue;
+        }
+        hash.update(path.strip_prefix(folder).unwrap_or(&path).as_os_str().as_encoded_bytes());
+        hash.update([0]);
+        if let Ok(target) = path.read_link() {
+            hash.update(Sha256::digest(target.as_os_str().as_encoded_bytes()));
+        } else if let Some(file) = open_regular(&path) {
+            hash.update(hash_contents(file, Sha256::new(), |_| {})?);
+        } else if let Ok(entries) = path.read_dir() {
+            let mut entries: Vec<_> = entries.flatten().map(|entry| entry.path()).collect();
+            entries.sort();
+            ahead.extend(entries);
+        }
+    }
+    Ok(hash.finalize().into())
+}
+
+/// The agent may have put a named pipe there, or a link to a secret.
+fn open_regular(path: &Path) -> Option<File> {
+    let flags = OFlags::NONBLOCK | OFlags::CLOEXEC;
+    let file = File::from(openat2(CWD, path, flags, Mode::empty(), ResolveFlags::NO_SYMLINKS).ok()?);
+    file.metadata().ok()?.is_file().then_some(file)
+}
+
+/// Shows `see` each piece that it hashes.
+fn hash_contents(mut file: File, mut hash: Sha256, mut see: impl FnMut(&[u8])) -> io::Result<[u8; 32]> {
+    let mut buffer = [0; 1 << 16];
+    while let length @ 1.. = file.read(&mut buffer)? {
+        hash.update(&buffer[..length]);
+        see(&buffer[..length]);
+    }
+    Ok(hash.finalize().into())
 }

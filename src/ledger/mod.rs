@@ -17,7 +17,7 @@ use std::path::{Path, PathBuf};
 use std::time::{Duration, SystemTime};
 
 pub use self::approvals::{Approval, Decision};
-pub use self::key::{Key, Subject, hash_files};
+pub use self::key::{Key, Subject, hash_files, hash_folder};
 use self::postgres::Postgres;
 use self::sql::{Cell, Row};
 use self::sqlite::Sqlite;
@@ -87,7 +87,7 @@ pub struct Record {
     pub call: String,
     /// What it takes turns by.
     pub words: String,
-    any_branch: String,
+    any_context: String,
     pub reading: Reading,
     pub command: String,
     pub state: State,
@@ -147,13 +147,13 @@ impl Ledger {
         Ok(())
     }
 
-    /// The records of this write that did not fail. An unknown outcome counts on any branch, and
+    /// The records of this write that did not fail. An unknown outcome counts in any context, and
     /// when the write can change the files that its key covers, whatever they hold now.
     pub async fn find(&self, key: &Key, changes_files: bool) -> Result<Vec<Record>> {
-        let keys = || vec![Cell::from(&key.whole), Cell::from(&key.any_branch)];
+        let keys = || vec![Cell::from(&key.whole), Cell::from(&key.any_context)];
         let mut found = self.records(BY_KEY, keys()).await?;
         let mut unknown = self.records(UNKNOWN_BY_CALL, vec![(&key.call).into()]).await?;
-        unknown.retain(|record| changes_files || record.any_branch == key.any_branch);
+        unknown.retain(|record| changes_files || record.any_context == key.any_context);
         found.extend(unknown);
         if changes_files {
             let values = keys().into_iter().chain([(&key.call).into()]).collect();
@@ -204,14 +204,14 @@ impl Ledger {
         };
         let statement = format!(
             "INSERT INTO writes
-                 (key, call, words, key_any_branch, reading, command, state, started, result, runs_until)
+                 (key, call, words, key_any_context, reading, command, state, started, result, runs_until)
              VALUES ($1, $2, $3, $4, $5, $6, 'unknown', {{now}}, '', {{now}} + $7)
-             ON CONFLICT (key) DO UPDATE SET key_after = NULL, words = $3, key_any_branch = $4,
+             ON CONFLICT (key) DO UPDATE SET key_after = NULL, words = $3, key_any_context = $4,
                  reading = $5, command = $6, state = 'unknown', started = excluded.started,
                  result = '', runs_until = excluded.runs_until
              WHERE writes.state = 'failed' OR {lapsed} RETURNING key"
         );
-        let hashes = [&key.whole, &key.call, &key.words, &key.any_branch].map(Cell::from);
+        let hashes = [&key.whole, &key.call, &key.words, &key.any_context].map(Cell::from);
         let values = hashes.into_iter().chain([reading.stored(), command.into(), limit.into()]);
         let values = values.collect();
         match self.query(&statement, values).await?.is_empty() {
@@ -229,8 +229,8 @@ impl Ledger {
             self.forget(&key.whole).await?;
         }
         let statement =
-            "UPDATE writes SET key = $2, call = $3, key_any_branch = $4, reading = $5 WHERE key = $1";
-        let hashes = [&begun.whole, &key.whole, &key.call, &key.any_branch].map(Cell::from);
+            "UPDATE writes SET key = $2, call = $3, key_any_context = $4, reading = $5 WHERE key = $1";
+        let hashes = [&begun.whole, &key.whole, &key.call, &key.any_context].map(Cell::from);
         self.query(statement, hashes.into_iter().chain([reading.stored()]).collect()).await.map(drop)
     }
 
@@ -275,7 +275,7 @@ impl Ledger {
             key: row.text(0),
             call: row.text(1),
             words: row.text(8),
-            any_branch: row.text(9),
+            any_context: row.text(9),
             reading: Reading::from_stored(row.number(10)),
             command: row.text(2),
             state: [State::Done, State::Failed]
@@ -290,7 +290,7 @@ impl Ledger {
         };
         let statement = format!(
             "SELECT key, call, command, state, started, result, {{now}} - started,
-             runs_until - {{now}}, coalesce(nullif(words, ''), call), key_any_branch, reading
+             runs_until - {{now}}, coalesce(nullif(words, ''), call), key_any_context, reading
              FROM writes WHERE {condition}"
         );
         Ok(self.query(&statement, values).await?.into_iter().map(record).collect())

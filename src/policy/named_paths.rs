@@ -66,6 +66,11 @@ impl Policy {
         self.visible_file(&route.end).map(|file| (route.end, file)).ok_or_else(outside)
     }
 
+    /// The secret paths that a sandbox would otherwise see, in order.
+    pub fn hidden_paths(&self) -> Vec<PathBuf> {
+        self.survey().guards.hidden.keys().cloned().collect()
+    }
+
     fn routes_in(&self, args: &[OsString], cwd: &Path) -> impl Iterator<Item = (PathBuf, Route)> {
         let all = args
             .iter()

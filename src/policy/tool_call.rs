@@ -1,7 +1,7 @@
 //! Judges a call of a tool: a read, a write, or a shell command of the same name.
 
 use std::ffi::OsString;
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 
 use super::argv::{self, Arguments, Syntax};
 use super::environment::{self, Environment};
@@ -241,6 +241,7 @@ impl<'a> ToolCall<'a> {
             action: None,
             command: Call::Program { name: self.name.into(), args: args.to_vec() }.line(),
             identity: [self.name.into()].into_iter().chain(variables).chain(identity).collect(),
+            folders: files.iter().filter(|path| self.is_agents_folder(path)).cloned().collect(),
             files,
             checkout: self.checkout(),
             changes_files: self.tool.workspace == WorkspaceAccess::Write,
@@ -248,6 +249,12 @@ impl<'a> ToolCall<'a> {
             needs_approval: self.tool.approval,
             unknown_exits: self.tool.unknown_exits.clone(),
         }
+    }
+
+    fn is_agents_folder(&self, on_host: &Path) -> bool {
+        let workspace = &self.policy.workspace;
+        let is_seen = workspace.is_writable(on_host) && self.tool.workspace != WorkspaceAccess::None;
+        (is_seen || on_host.starts_with(workspace.tmp())) && on_host.is_dir()
     }
 
     fn checkout(&self) -> Option<PathBuf> {

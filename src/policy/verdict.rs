@@ -119,6 +119,8 @@ pub struct Write {
     pub identity: Vec<OsString>,
     /// The host's files behind the paths that it names.
     pub files: Vec<PathBuf>,
+    /// Those of them that are folders which the agent can write to.
+    pub folders: Vec<PathBuf>,
     /// The host's folder of the checkout that it runs in, whose branch counts too.
     pub checkout: Option<PathBuf>,
     /// Whether the write itself may change the files or the branch.

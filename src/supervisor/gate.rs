@@ -129,7 +129,7 @@ impl Supervisor {
         Ledger::open(self.policy.state(), Some((server, url))).await
     }
 
-    /// Puts the named files and the branch into `subject`, as they are now.
+    /// Puts the named files and folders and the branch into `subject`, as they are now.
     async fn read_workspace(
         &self,
         write: &Write,
@@ -139,11 +139,19 @@ impl Supervisor {
         // A file in the sandbox's /tmp lies in the state folder, which no two machines share.
         let private =
             matches!(ledger, Ledger::Shared(_)).then(|| self.policy.workspace_state().to_owned());
-        let paths = write.files.clone();
-        let hash = move || ledger::hash_files(&paths, private.as_deref());
+        let mut context = write.checkout.as_deref().and_then(policy::branch).unwrap_or_default();
+        let files = write.files.clone();
+        let folders = write.folders.clone();
+        let hidden = self.policy.hidden_paths();
+        let hash = move || {
+            for folder in folders {
+                context.extend(ledger::hash_folder(&folder, &hidden)?);
+            }
+            std::io::Result::Ok((ledger::hash_files(&files, private.as_deref())?, context))
+        };
         let attempt = "read a file that the write names";
-        subject.files = tokio::task::spawn_blocking(hash).await.cannot(attempt)?.cannot(attempt)?;
-        subject.branch = write.checkout.as_deref().and_then(policy::branch);
+        let hashed = tokio::task::spawn_blocking(hash).await.cannot(attempt)?;
+        (subject.files, subject.context) = hashed.cannot(attempt)?;
         Ok(())
     }
 

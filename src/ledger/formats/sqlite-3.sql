@@ -3,8 +3,8 @@
 ALTER TABLE writes ADD COLUMN words TEXT NOT NULL DEFAULT '';
 -- How many bytes of stdin the program read; -1 for all of it; -2 if that was not seen.
 ALTER TABLE writes ADD COLUMN reading INTEGER NOT NULL DEFAULT -2;
--- The key without the checked-out branch. Earlier formats have no branch in `key`.
-ALTER TABLE writes ADD COLUMN key_any_branch TEXT NOT NULL DEFAULT '';
+-- The key without the branch and the contents of folders. Earlier formats have neither in `key`.
+ALTER TABLE writes ADD COLUMN key_any_context TEXT NOT NULL DEFAULT '';
 
 CREATE INDEX by_words ON writes (words, reading) WHERE state != 'failed';
 CREATE INDEX wordless_by_command ON writes (substr(command, 1, 200)) WHERE words = '';
