@@ -130,7 +130,7 @@ fn a_bad_one_fails_only_its_call_and_is_not_shown() {
         ("file = '~/bad'", utf16, "UTF-16"),
         ("file = '~/bad'", secret.repeat(40_000).into(), "1 MiB"),
         ("file = '~/bad'\nkey = 'K'", format!("K=\"{secret}").into(), "key K"),
-        ("file = '~/bad'\nkey = 'K'", format!("{{\"K\": {secret}").into(), "key K"),
+        ("file = '~/bad'\nkey = 'K'", format!("{{\"K\": {secret}").into(), "not valid JSON"),
         (
             "command = ['sh', '-c', 'cat ~/bad; cat ~/bad >&2; exit 3']",
             secret.clone().into(),

@@ -3,7 +3,8 @@
 use base64::Engine;
 use base64::engine::general_purpose::STANDARD;
 
-use super::{Grant, Value, fields};
+use super::keys::Keys;
+use super::{Grant, Value};
 
 #[derive(Default)]
 pub struct Injection {
@@ -25,28 +26,22 @@ pub struct Placeholder {
 impl Injection {
     pub(super) fn new(grant: &Grant, text: &Value) -> Result<Self, String> {
         let inject = &grant.inject;
-        let mut value =
-            grant.key.as_ref().map_or_else(|| Ok(text.clone()), |key| field(text, key))?;
-        let mut injection = Self::default();
-        for (name, keys) in &inject.fields {
-            match field(&value, keys.trim_end_matches('?')) {
-                Err(_) if keys.ends_with('?') => {}
-                found => injection.variables.push((name.to_string(), trimmed(&found?)?)),
-            }
-        }
         if !inject.fields.is_empty() {
-            injection.secrets =
-                injection.variables.iter().map(|(_, value)| value.clone()).collect();
-            return Ok(injection);
+            return Self::of_fields(grant, text);
         }
-        // Only a plain file is given byte for byte.
-        if inject.file.is_none()
-            || inject.placeholder
-            || inject.template.is_some()
-            || value.expose().trim_ascii().is_empty()
-        {
-            value = trimmed(&value)?;
-        }
+        let is_plain_file =
+            inject.file.is_some() && !inject.placeholder && inject.template.is_none();
+        let mut value = match &grant.key {
+            Some(key) => Keys::read(text, grant.section.as_deref(), &[key])?.require(key)?,
+            None if is_plain_file => text.clone(),
+            // The line ending that an editor or `echo` adds is no part of a token.
+            None => Value::new(text.expose().trim_ascii().to_vec()),
+        };
+        check(&value, is_plain_file).map_err(|fault| match &grant.key {
+            Some(key) => format!("its key {key} {fault}"),
+            None => format!("it {fault}"),
+        })?;
+        let mut injection = Self::default();
         injection.secrets.push(value.clone());
         if inject.placeholder {
             let real = std::mem::replace(&mut value, stand_in(injection.secrets[0].expose())?);
@@ -65,6 +60,28 @@ impl Injection {
         Ok(injection)
     }
 
+    fn of_fields(grant: &Grant, text: &Value) -> Result<Self, String> {
+        let fields = &grant.inject.fields;
+        let wanted: Vec<_> = fields.values().map(|keys| keys.trim_end_matches('?')).collect();
+        let section = grant.section.as_deref();
+        let source = match &grant.key {
+            Some(key) => Keys::below(text, section, key, &wanted)?,
+            None => Keys::read(text, section, &wanted)?,
+        };
+        let mut injection = Self::default();
+        for (name, keys) in fields {
+            let found = match keys.strip_suffix('?') {
+                Some(keys) => source.find(keys)?,
+                None => Some(source.require(keys)?),
+            };
+            let Some(value) = found else { continue };
+            check(&value, false).map_err(|fault| format!("its key {keys} {fault}"))?;
+            injection.secrets.push(value.clone());
+            injection.variables.push((name.to_string(), value));
+        }
+        Ok(injection)
+    }
+
     pub fn variables<'a>(
         &'a self,
         file_path: &'a str,
@@ -78,21 +95,13 @@ impl Injection {
     }
 }
 
-/// `keys` may have alternatives, with `|` between them.
-fn field(text: &Value, keys: &str) -> Result<Value, String> {
-    let found = fields::parse(text.expose())
-        .into_iter()
-        .rfind(|(name, _)| keys.split('|').any(|key| key == name));
-    found.map(|(_, value)| value).ok_or_else(|| format!("it has no well-formed key {keys}"))
-}
-
-fn trimmed(value: &Value) -> Result<Value, String> {
+fn check(value: &Value, is_plain_file: bool) -> Result<(), &'static str> {
     match value.expose().trim_ascii() {
-        [] => Err("it is empty".into()),
-        bytes if bytes.contains(&0) => {
-            Err("it holds a NUL byte, which no variable can; inject it as a file".into())
+        [] => Err("is empty"),
+        bytes if bytes.contains(&0) && !is_plain_file => {
+            Err("holds a NUL byte, which no variable can; inject it as a file")
         }
-        bytes => Ok(Value::new(bytes.to_vec())),
+        _ => Ok(()),
     }
 }
 
@@ -100,6 +109,10 @@ fn trimmed(value: &Value) -> Result<Value, String> {
 fn stand_in(real: &[u8]) -> Result<Value, String> {
     if real.iter().any(u8::is_ascii_control) {
         return Err("it has several lines, so it cannot go into a header".into());
+    }
+    // A server would trim it, and its echo of the rest would not be recognised.
+    if real.trim_ascii() != real {
+        return Err("it begins or ends with a space, so it cannot go into a header".into());
     }
     let is_prefix = |at: &usize| {
         matches!(real[*at], b'_' | b'-')

@@ -5,8 +5,9 @@
 pub mod command;
 pub mod fields;
 mod injection;
+mod keys;
 
-use std::collections::HashMap;
+use std::collections::{BTreeMap, HashMap};
 use std::ffi::OsString;
 use std::io::Read;
 use std::os::unix::ffi::OsStringExt;
@@ -43,6 +44,7 @@ pub struct Grant {
     pub name: String,
     pub source: Source,
     pub key: Option<String>,
+    pub section: Option<String>,
     pub cache: Option<Duration>,
     pub timeout: Option<Duration>,
     pub inject: Inject,
@@ -56,6 +58,7 @@ impl Grant {
             name: name.to_owned(),
             source,
             key: credential.key.clone(),
+            section: credential.section.clone(),
             cache: credential.cache.map(|period| period.0),
             timeout: credential.timeout.map(|period| period.0),
             inject: Inject::default(),
@@ -113,19 +116,9 @@ impl Vault {
 }
 
 async fn read(grant: &Grant) -> std::result::Result<Value, String> {
-    let variable = |name: &String| {
-        let value =
-            std::env::var_os(name).ok_or_else(|| format!("the variable {name} is not set"))?;
-        Ok::<_, String>(Value::new(value.into_vec()))
-    };
     let text = match &grant.source {
         Source::Env(names) if names.len() == 1 => variable(&names[0])?,
-        Source::Env(names) => fields::join(
-            &names
-                .iter()
-                .map(|name| Ok((name, variable(name)?)))
-                .collect::<std::result::Result<Vec<_>, String>>()?,
-        ),
+        Source::Env(names) => variables_as_json(names)?,
         Source::File(path) => {
             read_file(path).map_err(|cause| format!("cannot read {}: {cause}", path.display()))?
         }
@@ -140,6 +133,27 @@ async fn read(grant: &Grant) -> std::result::Result<Value, String> {
         }
         bytes => Ok(Value::new(bytes.strip_prefix(BOM).unwrap_or(bytes).to_vec())),
     }
+}
+
+fn variable(name: &str) -> std::result::Result<Value, String> {
+    let value = std::env::var_os(name).ok_or_else(|| format!("the variable {name} is not set"))?;
+    Ok(Value::new(value.into_vec()))
+}
+
+fn variables_as_json(names: &[String]) -> std::result::Result<Value, String> {
+    let values: Vec<_> =
+        names.iter().map(|name| variable(name)).collect::<std::result::Result<_, _>>()?;
+    let mut object = BTreeMap::new();
+    for (name, value) in names.iter().zip(&values) {
+        let text = str::from_utf8(value.expose().trim_ascii())
+            .map_err(|_| format!("the variable {name} is not UTF-8"))?;
+        object.insert(name, text);
+    }
+    // Room for all of it, so that growing leaves no copy behind.
+    let size = object.iter().map(|(name, text)| name.len() + 6 * text.len() + 8).sum();
+    let mut json = Value::new(Vec::with_capacity(size));
+    serde_json::to_writer(&mut *json.0, &object).map_err(|cause| cause.to_string())?;
+    Ok(json)
 }
 
 pub fn read_file(path: &std::path::Path) -> std::io::Result<Value> {

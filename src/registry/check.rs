@@ -15,6 +15,8 @@ pub fn check(registry: &Registry, text: &str) -> Vec<Fault> {
     }
     for (name, credential) in &registry.credentials {
         faults.extend(within("credential", name, credential, source(credential.as_ref())));
+        let section = section(registry, name, credential.as_ref());
+        faults.extend(within("credential", name, credential, section));
     }
     faults.extend(ledger.credential.as_ref().and_then(|name| undeclared(registry, name)));
     if let (Some(ca_file), None) = (&ledger.ca_file, &ledger.credential) {
@@ -109,6 +111,28 @@ fn source(credential: &Credential) -> Result<(), &'static str> {
         }
         _ => Err("give exactly one of `env`, `file` and `command`"),
     }
+}
+
+/// A `section` that nothing looks a key up in would hand a tool the whole file, with every section.
+fn section(registry: &Registry, name: &Name, credential: &Credential) -> Result<(), &'static str> {
+    let Some(section) = &credential.section else { return Ok(()) };
+    if section.is_empty() || section.starts_with('[') {
+        return Err("give `section` a name, without the brackets");
+    }
+    if credential.env.as_ref().is_some_and(|names| names.len() > 1) {
+        return Err("a list of variables has no sections; remove `section`");
+    }
+    let is_this =
+        |used: &Option<Spanned<Name>>| used.as_ref().is_some_and(|it| it.as_ref() == name);
+    let takes_it_whole = |tool: &Tool| {
+        is_this(&tool.credential) && tool.inject.as_ref().is_some_and(|it| it.fields.is_empty())
+    };
+    let is_taken_whole = is_this(&registry.ledger.credential)
+        || registry.tools.values().any(|tool| takes_it_whole(tool.as_ref()));
+    if credential.key.is_none() && is_taken_whole {
+        return Err("`section` goes with `key`, or with a tool's `inject.fields`; add a `key`");
+    }
+    Ok(())
 }
 
 fn declaration(name: &str, tool: &Tool) -> Result<(), &'static str> {
