@@ -10,6 +10,7 @@ mod read_only;
 mod scrub;
 mod swap;
 mod tls;
+pub mod trust;
 mod upstream;
 
 use std::collections::HashSet;

@@ -7,11 +7,12 @@ use rcgen::{
     BasicConstraints, CertificateParams, CertifiedIssuer, DnType, IsCa, KeyPair, KeyUsagePurpose,
     PKCS_ECDSA_P256_SHA256,
 };
-use rustls::pki_types::pem::PemObject;
-use rustls::pki_types::{CertificateDer, PrivatePkcs8KeyDer};
-use rustls::{ClientConfig, RootCertStore, ServerConfig};
+use rustls::ServerConfig;
+use rustls::pki_types::PrivatePkcs8KeyDer;
 use tokio::sync::OnceCell;
 use tokio_rustls::{TlsAcceptor, TlsConnector};
+
+use super::trust::{client_config, provider};
 
 type Result<T> = std::result::Result<T, Box<dyn std::error::Error + Send + Sync>>;
 
@@ -59,19 +60,9 @@ impl Tls {
     /// Verifies the real host.
     pub async fn connector(&self) -> Result<&TlsConnector> {
         let build = async || {
-            let certificates = match &self.ca_file {
-                Some(file) => CertificateDer::pem_file_iter(file)?.flatten().collect(),
-                None => tokio::task::spawn_blocking(system_roots).await?,
-            };
-            let mut roots = RootCertStore::empty();
-            roots.add_parsable_certificates(certificates);
-            Ok(Arc::new(
-                ClientConfig::builder_with_provider(provider())
-                    .with_safe_default_protocol_versions()?
-                    .with_root_certificates(roots)
-                    .with_no_client_auth(),
-            )
-            .into())
+            let ca_file = self.ca_file.clone();
+            let config = tokio::task::spawn_blocking(move || client_config(ca_file.as_deref()));
+            Ok(Arc::new(config.await??).into())
         };
         self.connector.get_or_try_init(build).await
     }
@@ -81,16 +72,4 @@ impl Tls {
 /// rcgen's default, P-384, each key and each signature takes about a millisecond.
 fn new_key() -> Result<KeyPair> {
     Ok(KeyPair::generate_for(&PKCS_ECDSA_P256_SHA256)?)
-}
-
-#[expect(
-    deprecated,
-    reason = "ring lacks post-quantum key exchange, but is small and builds with only a C compiler"
-)]
-fn provider() -> Arc<rustls::crypto::CryptoProvider> {
-    rustls::crypto::ring::default_provider().into()
-}
-
-fn system_roots() -> Vec<CertificateDer<'static>> {
-    rustls_native_certs::load_native_certs().certs
 }

@@ -5,12 +5,8 @@
 
 use std::error::Error as _;
 use std::net::IpAddr;
-use std::path::Path;
 use std::time::Duration;
 
-use rustls::pki_types::CertificateDer;
-use rustls::pki_types::pem::PemObject;
-use rustls::{ClientConfig, RootCertStore};
 use tokio_postgres::config::{Host, SslMode};
 use tokio_postgres::error::SqlState;
 use tokio_postgres::types::{ToSql, Type};
@@ -20,6 +16,7 @@ use tokio_postgres_rustls::MakeRustlsConnect;
 use super::Server;
 use super::sql::{Cell, Row};
 use crate::credential::Value;
+use crate::egress::trust;
 use crate::failure::{Failure, Result};
 
 /// Each leads from the version before it, and stores its own in the table `format`.
@@ -53,7 +50,9 @@ impl Postgres {
         let credential = server.url.name.clone();
         let failed = |cause: &str| unusable(&credential, cause);
         let config = config(url).map_err(failed)?;
-        let tls = tls(server.ca_file.as_deref()).map_err(|cause| failed(&cause.to_string()))?;
+        let tls = trust::client_config(server.ca_file.as_deref())
+            .map(MakeRustlsConnect::new)
+            .map_err(|cause| failed(&cause.to_string()))?;
         let patience = config.get_connect_timeout().copied().unwrap_or(PATIENCE);
         let (client, connection) = answer(&credential, patience, config.connect(tls)).await?;
         tokio::spawn(connection);
@@ -172,23 +171,6 @@ fn config(url: &Value) -> std::result::Result<Config, &'static str> {
     }
     config.application_name("wardsh");
     Ok(config)
-}
-
-#[expect(deprecated, reason = "ring, as in egress::tls")]
-fn tls(
-    ca_file: Option<&Path>,
-) -> std::result::Result<MakeRustlsConnect, Box<dyn std::error::Error + Send + Sync>> {
-    let mut roots = RootCertStore::empty();
-    roots.add_parsable_certificates(match ca_file {
-        Some(file) => CertificateDer::pem_file_iter(file)?.flatten().collect(),
-        None => rustls_native_certs::load_native_certs().certs,
-    });
-    let provider = rustls::crypto::ring::default_provider().into();
-    let config = ClientConfig::builder_with_provider(provider)
-        .with_safe_default_protocol_versions()?
-        .with_root_certificates(roots)
-        .with_no_client_auth();
-    Ok(MakeRustlsConnect::new(config))
 }
 
 async fn answer<T>(
