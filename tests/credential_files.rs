@@ -18,7 +18,7 @@ fn using(keys: &str, inject: &str) -> Rig {
 fn assert_gives(rig: &Rig, cases: &[(&str, &str)]) {
     for (file, value) in cases {
         rig.write("../home/file", file.replace('@', &rig.canary));
-        let seen = rig.run(&["t", "printf %s \"$V${T+,$T}\" | perl -0777 -pe '$_ = reverse'"]);
+        let seen = rig.run(&["t", "printf %s \"$V${T+,$T}\" | perl -CS -0777 -pe '$_ = reverse'"]);
         assert_eq!(seen.code, 0, "{file:?}: {seen:?}");
         assert_eq!(reversed(&seen.out).replace(&rig.canary, "@"), *value, "{file:?}");
     }

@@ -97,3 +97,21 @@ fn the_operators_proxy_and_ca_bundle_are_honoured() {
     call(&get).ok();
     rig.sh(&get).fails();
 }
+
+#[test]
+fn no_proxy_exempts_a_host_by_wildcard_or_with_its_port() {
+    use crate::servers::{Answer, Server};
+    let rig = Rig::new();
+    rig.registry(&format!("{SHELL}network = ['api.service.invalid']"));
+    for (list, tunnels) in [
+        ("*.service.invalid", 0),
+        ("api.service.invalid:443", 0),
+        ("api.service.invalid:444,*.other.invalid", 1),
+    ] {
+        let proxy = Server::start(|_| Answer::text(403, ""));
+        let mut call = rig.command(&["-c", "cat < /dev/tcp/api.service.invalid/443"]);
+        let ran = Ran::of(call.env("HTTPS_PROXY", &proxy.url).env("NO_PROXY", list));
+        assert!(ran.err.contains("cannot reach"), "{ran:?}");
+        assert_eq!(proxy.requests().len(), tunnels, "{list}");
+    }
+}

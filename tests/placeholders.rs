@@ -87,7 +87,104 @@ fn a_reply_that_echoes_it_has_the_stand_in() {
             .iter()
             .all(|request| request["login"].as_str().unwrap().ends_with(&rig.canary))
     );
-    rig.run(&["t", &format!("curl -fsS http://{}/compressed", web.host())]).says(22, "compressed");
+}
+
+/// curl with the placeholder, towards `web`. `$U` is its URL.
+fn fetch(rig: &Rig, web: &Web, real: &str, script: &str) -> Ran {
+    let get = r#"get() { curl -fsS -H "Authorization: Bearer $T" "$@"; }"#;
+    let script = format!("U=http://{}; {get}; {script}", web.host());
+    Ran::of(rig.command(&["run", "t", &script]).env("MAIN_TOKEN", real))
+}
+
+#[test]
+fn a_reply_in_a_coding_that_cannot_be_searched_is_refused() {
+    let rig = Rig::new();
+    let web = Web::plain(&rig);
+    swapping(&rig, &[&web], "", "");
+    let get = |form| fetch(&rig, &web, &rig.canary, &format!("get --raw $U/raw?{form}"));
+    for form in [
+        "content",
+        "content-twice",
+        "transfer",
+        "transfer-twice",
+        "transfer-alone",
+        "chunked-twice",
+        "chunked-first",
+    ] {
+        get(form).says(22, "cannot be checked for the credential");
+    }
+    assert!(get("capitals").ok().contains("plain"));
+}
+
+#[test]
+fn an_echo_is_found_in_any_part_of_a_reply_and_in_the_usual_encodings() {
+    let rig = Rig::new();
+    let web = Web::plain(&rig);
+    swapping(&rig, &[&web], "", "");
+    // The tool looks at what it got, since the redactor would hide a leak on its way out.
+    let real = format!("{}/+=", rig.canary);
+    let lines_with = |form: &str, decode: &str, text: &str| {
+        let script = format!("get {form} | {decode} | grep -aic {text}");
+        fetch(&rig, &web, &real, &script).out
+    };
+    for form in ["name", "reason", "hint", "trailer"] {
+        let script = format!("get --raw -i -H 'TE: trailers' $U/raw?{form} | tr A-Z a-z | rev");
+        let seen = fetch(&rig, &web, &rig.canary, &script).lacks(&rig.canary.to_lowercase());
+        assert!(seen.out.contains(&reversed("plain")), "{form}: {seen:?}");
+    }
+    let middle = "$(echo $T | cut -c 3-30)";
+    for (form, decode) in [
+        ("utf-16le", "tr -d '\\0'"),
+        ("utf-16be", "tr -d '\\0'"),
+        ("utf-32", "tr -d '\\0'"),
+        ("base64-0", "base64 -d"),
+        ("base64-1", "base64 -d"),
+        ("base64-2", "base64 -d"),
+        ("hex", "perl -ne 'print pack q(H*), $_'"),
+        ("percent", "cat"),
+        ("json", "cat"),
+    ] {
+        assert_eq!(lines_with(&format!("$U/raw?{form}"), decode, middle), "1\n", "{form}");
+    }
+}
+
+#[test]
+fn an_echo_cannot_be_fetched_in_pieces() {
+    let rig = Rig::new();
+    let web = Web::plain(&rig);
+    swapping(&rig, &[&web], "", "");
+    let run = |script: &str| fetch(&rig, &web, &rig.canary, script);
+    let pieces = "for r in 298-309 310-310 311-333; do get -r $r $U/ranged; done";
+    run(&format!("test \"$({pieces})\" = ..$T--")).ok();
+    for range in ["316-", "-316", "316-9999"] {
+        let rest = "$(echo $T | cut -c 17-)$(printf %300s | tr ' ' -)";
+        run(&format!("test \"$(get -r {range} $U/ranged)\" = {rest}")).ok();
+    }
+    assert!(run("get -i -r 0-1 $U/ranged").ok().contains("bytes 0-1/632"));
+    assert!(run("get -r 632- $U/ranged").fails().err.contains("416"));
+    for unchecked in [
+        "-r 300-309,310-319 $U/ranged",
+        "$U/ranged?300-309",
+        "-r 305-309 $U/ranged?305-631",
+        "-r 300-309 $U/ranged?0-309",
+    ] {
+        run(&format!("get {unchecked}")).says(22, "cannot be checked for the credential");
+    }
+}
+
+#[test]
+fn a_self_signed_certificate_serves_as_ca_file_for_its_name_and_until_it_ends() {
+    let rig = Rig::new();
+    let get = |web: &Web| {
+        swapping(&rig, &[web], "", "ca_file = 'BASE/own.pem'");
+        rig.run(&["t", &format!("curl -fsS -u me:$T https://{}/a", web.host())])
+    };
+    let first = Web::self_signed(&rig, "127.0.0.1", 2200);
+    get(&first).ok();
+    get(&Web::self_signed(&rig, "127.0.0.1", 2001)).says(22, "expired");
+    get(&Web::self_signed(&rig, "other.localhost", 2200)).says(22, "not valid for name");
+    // The file now has another certificate.
+    get(&first).says(22, "UnknownIssuer");
 }
 
 #[test]
@@ -144,7 +241,11 @@ fn a_read_sends_only_what_is_harmless() {
         rig.run(&["t", &curl(write)]).says(22, "this call is a read");
     }
     assert!(web.requests().is_empty());
-    for read in ["URL/a", "-d x URL/search", r#"-d '{"query": "{ a }"}' URL/api/graphql"#] {
+    for read in [
+        "-H 'X-Payment-Method: card' URL/a",
+        "-d x URL/search",
+        r#"-d '{"query": "{ a }"}' URL/api/graphql"#,
+    ] {
         rig.run(&["t", &curl(read)]).ok();
     }
     rig.run(&["t", &curl("-X DELETE URL/a"), "write", "--confirm"]).ok();
@@ -160,6 +261,9 @@ fn what_went_over_the_wire_decides_whether_a_write_may_run_again() {
         (Answer::Drop, "false", 1),
         (Answer::text(503, ""), "false", 1),
         (Answer::text(429, ""), "true", 2),
+        (Answer::text(303, ""), "true", 1),
+        (Answer::text(307, ""), "true", 2),
+        (Answer::text(308, ""), "true", 2),
     ];
     for (answer, then, sent) in cases {
         let (rig, server) = (Rig::new(), Server::start(move |_| answer.clone()));
@@ -172,6 +276,22 @@ fn what_went_over_the_wire_decides_whether_a_write_may_run_again() {
         rig.sh(&format!("{write}; {write}"));
         assert_eq!(server.requests().len(), sent, "{then}");
     }
+}
+
+#[test]
+fn a_write_that_follows_a_307_is_done() {
+    use crate::servers::{Answer, Server};
+    let server = Server::start(|request| match &*request.target {
+        "/new" => Answer::text(201, ""),
+        _ => Answer::text(307, "").with("location", "/new"),
+    });
+    let rig = Rig::new();
+    let tool = PROBE.replace("'TOKEN' }", "'TOKEN', placeholder = true }");
+    let host = &server.url["http://".len()..];
+    rig.registry(&format!("{SHELL}{tool}writes = '*'\nnetwork = ['{host}']"));
+    let write = format!("probe 'curl -sL -d x {}' --confirm", server.url);
+    assert!(rig.sh(&format!("{write}; {write}")).ok().contains("skipped"));
+    assert_eq!(server.requests().len(), 2);
 }
 
 #[test]

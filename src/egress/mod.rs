@@ -5,7 +5,10 @@
 //! which host was meant, so no program has to know about a proxy.
 
 mod dns;
+mod echo;
 pub mod metadata;
+mod no_proxy;
+mod range;
 mod read_only;
 mod scrub;
 mod swap;

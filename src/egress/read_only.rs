@@ -1,7 +1,13 @@
 //! What a call that was judged a read may send, whatever its arguments really meant.
 
+use hyper::Method;
+use hyper::header::{HeaderName, HeaderValue};
 use hyper::http::request::Parts;
-use hyper::{HeaderMap, Method};
+use percent_encoding::percent_decode_str;
+
+/// Those of HTTP, WebDAV, OData and caches.
+const CHANGING_METHODS: &str =
+    "POST PUT PATCH DELETE CONNECT COPY MOVE MKCOL PROPPATCH LOCK UNLOCK MERGE PURGE";
 
 /// Paths, as patterns, to which a read may also POST.
 #[derive(Clone, Default)]
@@ -33,9 +39,7 @@ impl ReadOnly {
             })
         };
         match request.method {
-            _ if overrides_method(&request.headers)
-                || is_among(&self.graphql) && query.is_some() =>
-            {
+            _ if overrides_method(request) || is_among(&self.graphql) && query.is_some() => {
                 Verdict::Refused
             }
             Method::GET | Method::HEAD => Verdict::Allowed,
@@ -48,8 +52,25 @@ impl ReadOnly {
     }
 }
 
-fn overrides_method(headers: &HeaderMap) -> bool {
-    headers.keys().any(|name| name.as_str().starts_with("x-") && name.as_str().contains("method"))
+/// Frameworks let a header or a parameter replace the request's method. Such a header is known by
+/// its name, or else by its value, which tells `X-Original-Method` from `X-Payment-Method`.
+fn overrides_method(request: &Parts) -> bool {
+    let is_override = |(name, value): (&HeaderName, &HeaderValue)| {
+        // CGI and its heirs read `_` as `-`.
+        let name = name.as_str().replace('_', "-");
+        let is_usual_name =
+            name.contains("http-method") || name.contains("method") && name.contains("override");
+        let mut words = value.as_bytes().split(|byte| !byte.is_ascii_alphabetic());
+        let is_change = |word: &[u8]| {
+            CHANGING_METHODS.split(' ').any(|method| word.eq_ignore_ascii_case(method.as_bytes()))
+        };
+        is_usual_name
+            || name == "x-method"
+            || name.starts_with("x-") && name.contains("method") && words.any(is_change)
+    };
+    let mut parameters = request.uri.query().unwrap_or_default().split('&');
+    let is_parameter = |pair| percent_decode_str(pair).decode_utf8_lossy().starts_with("_method=");
+    request.headers.iter().any(is_override) || parameters.any(is_parameter)
 }
 
 /// A GraphQL request that has only queries, written anew so that the server reads what we read.
@@ -110,6 +131,8 @@ mod tests {
         };
         for (method, path, verdict) in [
             ("GET", "/a?b", Verdict::Allowed),
+            ("GET", "/a?payment_method=card", Verdict::Allowed),
+            ("GET", "/a?b&%5Fmethod=DELETE", Verdict::Refused),
             ("DELETE", "/a", Verdict::Refused),
             ("TRACE", "/a", Verdict::Refused),
             ("POST", "/r.git/git-upload-pack", Verdict::Allowed),
@@ -122,6 +145,24 @@ mod tests {
             let (request, ()) =
                 hyper::Request::builder().method(method).uri(path).body(()).unwrap().into_parts();
             assert_eq!(rules.judge(&request), verdict, "{method} {path}");
+        }
+    }
+
+    #[test]
+    fn only_a_header_that_overrides_the_method_makes_a_get_a_change() {
+        for (name, value, verdict) in [
+            ("X-Payment-Method", "card", Verdict::Allowed),
+            ("X-Auth-Method", "OAUTH", Verdict::Allowed),
+            ("X-Shipping-Method", "postal", Verdict::Allowed),
+            ("X-HTTP-Method-Override", "anything", Verdict::Refused),
+            ("X_HTTP_METHOD_OVERRIDE", "DELETE", Verdict::Refused),
+            ("X-HTTP-Method", "MERGE", Verdict::Refused),
+            ("X-Method-Override", "PUT", Verdict::Refused),
+            ("X-Original-Method", "GET, delete", Verdict::Refused),
+        ] {
+            let (request, ()) =
+                hyper::Request::builder().header(name, value).body(()).unwrap().into_parts();
+            assert_eq!(ReadOnly::default().judge(&request), verdict, "{name}");
         }
     }
 

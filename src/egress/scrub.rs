@@ -1,42 +1,95 @@
-//! Takes the real value out of a reply that echoes it, and puts the stand-in back.
+//! Takes the real value out of a reply that echoes it, and puts the placeholder back. A reply that
+//! cannot be searched for it is refused.
 
+use std::ops::Range;
 use std::pin::Pin;
 use std::task::{Context, Poll, ready};
 
+use hyper::Response;
 use hyper::body::{Body, Bytes, Frame, Incoming};
-use memchr::memmem;
+use hyper::header::{self, HeaderMap, HeaderValue};
 
-use crate::credential::Value;
+use super::echo::Echoes;
+use super::range;
 
-/// Each real text with its stand-in. They are equally long, so a reply keeps its length.
-#[derive(Clone, Default)]
-pub struct Pairs(pub Vec<(Value, Vec<u8>)>);
+/// Scrubs the reply to one request.
+pub struct Scrubber {
+    echoes: Echoes,
+    range: Option<range::Wanted>,
+}
 
-impl Pairs {
-    /// `None` if `text` has none of them.
-    pub fn scrub(&self, text: &[u8]) -> Option<Vec<u8>> {
-        let mut scrubbed: Option<Vec<u8>> = None;
-        for (real, stand_in) in &self.0 {
-            for at in memmem::find_iter(text, real.expose()) {
-                scrubbed.get_or_insert_with(|| text.to_vec())[at..at + stand_in.len()]
-                    .copy_from_slice(stand_in);
-            }
-        }
-        scrubbed
+impl Scrubber {
+    /// Changes the `request` so that it asks for a reply that can be searched.
+    pub fn new(echoes: Echoes, request: &mut HeaderMap) -> Self {
+        // An upgraded connection could carry anything.
+        request.remove(header::UPGRADE);
+        request.remove(header::TE);
+        request.remove(header::ACCEPT_CHARSET);
+        request.insert(header::ACCEPT_ENCODING, HeaderValue::from_static("identity"));
+        let range = range::widen(request, echoes.longest() as u64);
+        Self { echoes, range }
     }
 
-    /// How much of the end of `text` could be the start of a value. It goes by the kind of
-    /// character alone, so that it tells nothing about the value.
-    fn unfinished(&self, text: &[u8]) -> usize {
-        let longest = self.0.iter().map(|(_, stand_in)| stand_in.len()).max().unwrap_or(1);
-        text.iter().rev().take(longest - 1).take_while(|&&byte| byte >= b' ').count()
+    /// hyper has already dropped any 1xx replies, and the extensions of chunks.
+    pub fn scrub(self, reply: Response<Incoming>) -> Result<Response<Scrubbed>, &'static str> {
+        let Self { echoes, range } = self;
+        let (mut head, body) = reply.into_parts();
+        if is_encoded(&head.headers) {
+            return Err("the reply is compressed, so it cannot be checked for the credential");
+        }
+        head.extensions.clear(); // the reason phrase
+        head.headers = scrub_headers(&head.headers, &echoes);
+        head.headers.remove(header::TRANSFER_ENCODING);
+        let part = range::narrow(&mut head, range)?;
+        Ok(Response::from_parts(head, Scrubbed { body, echoes, held: Bytes::new(), part }))
     }
 }
 
+/// hyper undoes one final `chunked`. Any other coding would be left for the tool to undo.
+fn is_encoded(headers: &HeaderMap) -> bool {
+    let is = |value: &HeaderValue, coding: &str| {
+        value.as_bytes().eq_ignore_ascii_case(coding.as_bytes())
+    };
+    let is_plain = |value: &HeaderValue| is(value, "identity") || value.is_empty();
+    let transfer: Vec<_> = headers.get_all(header::TRANSFER_ENCODING).iter().collect();
+    let is_plain_transfer = match transfer[..] {
+        [] => true,
+        [only] => is(only, "chunked") || is_plain(only),
+        _ => false,
+    };
+    !is_plain_transfer || !headers.get_all(header::CONTENT_ENCODING).iter().all(is_plain)
+}
+
+fn scrub_headers(headers: &HeaderMap, echoes: &Echoes) -> HeaderMap {
+    let mut scrubbed = HeaderMap::new();
+    for (name, value) in headers {
+        if echoes.scrub(name.as_ref()).is_some() {
+            continue;
+        }
+        let value = match echoes.scrub(value.as_bytes()) {
+            Some(text) => HeaderValue::from_bytes(&text).unwrap_or(HeaderValue::from_static("")),
+            None => value.clone(),
+        };
+        scrubbed.append(name, value);
+    }
+    scrubbed
+}
+
 pub struct Scrubbed {
-    pub body: Incoming,
-    pub pairs: Pairs,
-    pub held: Bytes,
+    body: Incoming,
+    echoes: Echoes,
+    held: Bytes,
+    /// What the tool is to get, counted from the next scrubbed byte.
+    part: Range<u64>,
+}
+
+impl Scrubbed {
+    fn wanted_part(&mut self, data: Bytes) -> Bytes {
+        let length = data.len() as u64;
+        let Range { start, end } = self.part;
+        self.part = start.saturating_sub(length)..end.saturating_sub(length);
+        data.slice(start.min(length) as usize..end.min(length) as usize)
+    }
 }
 
 impl Body for Scrubbed {
@@ -50,18 +103,17 @@ impl Body for Scrubbed {
         loop {
             let Some(frame) = ready!(Pin::new(&mut self.body).poll_frame(context)).transpose()?
             else {
-                return Poll::Ready(
-                    Some(std::mem::take(&mut self.held))
-                        .filter(|rest| !rest.is_empty())
-                        .map(|rest| Ok(Frame::data(rest))),
-                );
+                let rest = std::mem::take(&mut self.held);
+                let rest = self.wanted_part(rest);
+                return Poll::Ready((!rest.is_empty()).then(|| Ok(Frame::data(rest))));
             };
             // Trailers are dropped.
             let Ok(data) = frame.into_data() else { continue };
             let data =
                 if self.held.is_empty() { data } else { [&self.held[..], &data].concat().into() };
-            let mut data = self.pairs.scrub(&data).map_or(data, Bytes::from);
-            self.held = data.split_off(data.len() - self.pairs.unfinished(&data));
+            let mut data = self.echoes.scrub(&data).map_or(data, Bytes::from);
+            self.held = data.split_off(data.len() - self.echoes.unfinished(&data));
+            let data = self.wanted_part(data);
             if !data.is_empty() {
                 return Poll::Ready(Some(Ok(Frame::data(data))));
             }

@@ -19,8 +19,9 @@ use tokio::net::TcpStream;
 use tokio::sync::Mutex;
 use tokio::task::JoinSet;
 
+use super::echo::Echoes;
 use super::read_only::{self, ReadOnly, Verdict};
-use super::scrub::{Pairs, Scrubbed};
+use super::scrub::{Scrubbed, Scrubber};
 use super::tls::Tls;
 use super::{Gateway, Target};
 use crate::credential::{Placeholder, Value};
@@ -61,7 +62,7 @@ impl Swap {
     }
 
     /// Returns what to take out of the reply, and whether the request now has the real value.
-    fn authorize(&self, headers: &mut HeaderMap) -> (Pairs, bool) {
+    fn authorize(&self, headers: &mut HeaderMap) -> (Echoes, bool) {
         let Placeholder { real, stand_in, header } = &self.placeholder;
         let swapped = |text: &[u8]| {
             let at = memmem::find(text, stand_in.expose())?;
@@ -69,8 +70,9 @@ impl Swap {
                 [&text[..at], real.expose(), &text[at + stand_in.expose().len()..]].concat(),
             ))
         };
-        let mut pairs = Pairs(vec![(real.clone(), stand_in.expose().to_vec())]);
-        let Some(value) = headers.get_mut(header) else { return (pairs, false) };
+        let mut echoes = Echoes::default();
+        echoes.add(real, stand_in.expose());
+        let Some(value) = headers.get_mut(header) else { return (echoes, false) };
         let (scheme, rest) = value.as_bytes().split_at(
             value.as_bytes().iter().position(|&byte| byte == b' ').map_or(0, |space| space + 1),
         );
@@ -86,12 +88,12 @@ impl Swap {
         let Some((token, mut new)) = token.and_then(|token| {
             HeaderValue::from_bytes(&[scheme, token.expose()].concat()).ok().map(|new| (token, new))
         }) else {
-            return (pairs, false);
+            return (echoes, false);
         };
-        pairs.0.extend((token != *real).then(|| (token, rest.to_vec())));
+        echoes.add(&token, rest);
         new.set_sensitive(true);
         *value = new;
-        (pairs, true)
+        (echoes, true)
     }
 }
 
@@ -206,11 +208,8 @@ impl Connection {
                 "refused: this call is a read, so it may not send {method} {path} to {host}. Use one of the tool's writes"
             ));
         }
-        // An upgraded connection could carry anything, and a compressed reply cannot be scrubbed.
-        head.headers.remove(header::UPGRADE);
-        head.headers.remove(header::TE);
-        head.headers.insert(header::ACCEPT_ENCODING, HeaderValue::from_static("identity"));
-        let (pairs, has_credential) = swap.authorize(&mut head.headers);
+        let (echoes, has_credential) = swap.authorize(&mut head.headers);
+        let scrubber = Scrubber::new(echoes, &mut head.headers);
 
         let mut slot = self.upstream.lock().await;
         if let Some(Ok(early)) = self.early.lock().await.join_next().await {
@@ -247,7 +246,7 @@ impl Connection {
                 changes.accepted += 1;
             }
         }
-        scrub(reply, pairs)
+        Ok(scrubber.scrub(reply)?.map(Either::Left))
     }
 
     /// One server may host many sites, and the credential is for the declared one alone.
@@ -304,19 +303,4 @@ fn is_turned_down(status: StatusCode) -> bool {
 
 fn head_limit() -> String {
     format!("{MAX_HEADERS} headers or {} KiB of them", MAX_HEAD >> 10)
-}
-
-fn scrub(reply: Response<Incoming>, pairs: Pairs) -> std::result::Result<Reply, String> {
-    let (mut head, body) = reply.into_parts();
-    if head.headers.get_all(header::CONTENT_ENCODING).iter().any(|encoding| encoding != "identity")
-    {
-        return Err("the reply is compressed, so it cannot be checked for the credential".into());
-    }
-    head.extensions.clear(); // the reason phrase
-    for value in head.headers.values_mut() {
-        if let Some(scrubbed) = pairs.scrub(value.as_bytes()) {
-            *value = HeaderValue::from_bytes(&scrubbed).unwrap_or(HeaderValue::from_static(""));
-        }
-    }
-    Ok(Response::from_parts(head, Either::Left(Scrubbed { body, pairs, held: Bytes::new() })))
 }

@@ -7,8 +7,8 @@ use hyper_util::client::proxy::matcher::{Intercept, Matcher};
 use tokio::io::{AsyncReadExt, AsyncWriteExt};
 use tokio::net::TcpStream;
 
-use super::Target;
 use super::metadata::is_metadata;
+use super::{Target, no_proxy};
 
 const TIMEOUT: Duration = Duration::from_secs(30);
 const MAX_PROXY_REPLY: usize = 16 << 10;
@@ -43,7 +43,7 @@ pub async fn connect(target: &Target) -> Result<Server, String> {
     let proxy = format!("{scheme}://{host}")
         .parse()
         .ok()
-        .filter(|_| !is_local)
+        .filter(|_| !is_local && !no_proxy::exempts(host))
         .and_then(|url| Matcher::from_env().intercept(&url));
     let connect = async {
         match proxy {

@@ -87,8 +87,9 @@ pub fn without_pasted_values(text: &str) -> String {
     let credentials = root.get("credentials").and_then(|all| all.get_ref().as_table());
     for credential in credentials.iter().flat_map(|all| all.values()) {
         let keys = credential.get_ref().as_table().into_iter().flatten();
-        let is_known =
-            |key: &str| ["env", "file", "command", "key", "section", "cache", "timeout"].contains(&key);
+        let is_known = |key: &str| {
+            ["env", "file", "command", "key", "section", "cache", "timeout"].contains(&key)
+        };
         let strays = keys.filter(|(key, _)| !is_known(key.get_ref())).map(|(_, value)| value);
         for span in
             strays.chain([credential]).filter(|value| value.get_ref().is_str()).map(Spanned::span)

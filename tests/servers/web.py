@@ -5,11 +5,13 @@ With MAIN_TOKEN set, a request to any of those services must carry that token.
 """
 
 import base64
+import gzip
 import json
 import os
 import ssl
 import subprocess
 import sys
+import urllib.parse
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
 TOKEN = os.environ.get("MAIN_TOKEN", "")
@@ -27,6 +29,41 @@ ANSWERS = {
 }
 IDENTITY = b"""<GetCallerIdentityResponse><GetCallerIdentityResult><Account>123456789012</Account>
 </GetCallerIdentityResult></GetCallerIdentityResponse>"""
+
+
+def chunked(body):
+    """In chunks of seven bytes, so that a token is split between them."""
+    chunks = [body[at : at + 7] for at in range(0, len(body), 7)] + [b""]
+    return b"".join(b"%x\r\n%s\r\n" % (len(chunk), chunk) for chunk in chunks)
+
+
+def raw_reply(form, token):
+    """A whole reply that echoes the token in the way that `form` names."""
+    ok, te, ce = b"HTTP/1.1 200 OK\r\n", b"Transfer-Encoding: ", b"Content-Encoding: "
+    packed = gzip.compress(token)
+    heads_and_bodies = {
+        "content": (ok + ce + b"gzip", packed),
+        "content-twice": (ok + ce + b"identity\r\nCONTENT-ENCODING: GZip", packed),
+        "transfer": (ok + te + b"gzip, chunked", chunked(packed)),
+        "transfer-twice": (ok + te + b"gzip\r\n" + te + b"chunked", chunked(packed)),
+        "transfer-alone": (ok + te + b"gzip", packed),
+        "chunked-twice": (ok + te + b"chunked, chunked", chunked(chunked(token))),
+        "chunked-first": (ok + te + b"chunked\r\n" + te + b"identity", chunked(token)),
+        "capitals": (ok + ce + b"Identity\r\n" + te + b"Chunked", chunked(b"plain")),
+        "name": (ok + b"X-" + token + b": 1", b"plain"),
+        "reason": (b"HTTP/1.1 200 " + token, b"plain"),
+        "hint": (b"HTTP/1.1 103 -\r\nLink: " + token + b"\r\n\r\n" + ok + b"A: 1", b"plain"),
+        "trailer": (ok + b"Trailer: A\r\n" + te + b"chunked", b"5;%s\r\nplain\r\n0\r\nA: %s\r\n\r\n" % (token, token)),
+    }
+    bodies = {
+        "hex": token.hex().encode(),
+        "percent": urllib.parse.quote(token, safe="").encode(),
+        "json": token.replace(b"/", b"\\/"),
+        **{f"base64-{n}": base64.b64encode(b"." * n + token + b"...") for n in range(3)},
+        **{name: token.decode().encode(name) for name in ["utf-16le", "utf-16be", "utf-32"]},
+    }
+    head, body = heads_and_bodies.get(form) or (ok + te + b"chunked", chunked(bodies[form]))
+    return head + b"\r\nConnection: close\r\n\r\n" + body
 
 
 class Handler(BaseHTTPRequestHandler):
@@ -64,8 +101,11 @@ class Handler(BaseHTTPRequestHandler):
             self.echo(str(self.headers).encode())
         elif path == "/redirect":
             self.reply(302, headers=[("Location", query)])
-        elif path == "/compressed":
-            self.reply(200, b"x", [("Content-Encoding", "gzip")])
+        elif path == "/raw":
+            self.wfile.write(raw_reply(query, login.split()[-1].encode()))
+            self.close_connection = True
+        elif path == "/ranged":
+            self.ranged(b"." * 300 + login.split()[-1].encode() + b"-" * 300, query)
         elif path == "/zeros":
             self.zeros(int(query))
         elif login.startswith("AWS4-HMAC-SHA256 Credential=identifier/"):
@@ -82,13 +122,18 @@ class Handler(BaseHTTPRequestHandler):
             self.reply(200, ANSWERS.get(path, {"ok": True}))
 
     def echo(self, text):
-        """In chunks of seven bytes, so that a token is split between them."""
         self.send_response(200)
         self.send_header("X-Echo", self.headers.get("Authorization", ""))
         self.send_header("Transfer-Encoding", "chunked")
         self.end_headers()
-        for chunk in [text[at : at + 7] for at in range(0, len(text), 7)] + [b""]:
-            self.wfile.write(b"%x\r\n%s\r\n" % (len(chunk), chunk))
+        self.wfile.write(chunked(text))
+
+    def ranged(self, text, fixed):
+        """The first range that was asked for, or the one in `fixed`."""
+        first, last = (fixed or self.headers["Range"][len("bytes=") :]).split(",")[0].split("-")
+        start = int(first) if first else max(0, len(text) - int(last))
+        part = text[start : int(last) + 1 if first and last else None]
+        self.reply(206, part, [("Content-Range", f"bytes {start}-{start + len(part) - 1}/{len(text)}")])
 
     def zeros(self, megabytes):
         self.send_response(200)

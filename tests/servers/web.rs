@@ -27,6 +27,18 @@ impl Web {
         Self::start(rig, &["../web.pem", "../web.key"])
     }
 
+    /// With a certificate for `name` that ends in `last_year`, marked as an authority's as those of
+    /// `openssl req -x509` are. It is `BASE/own.pem`.
+    pub fn self_signed(rig: &Rig, name: &str, last_year: i32) -> Self {
+        let key = rcgen::KeyPair::generate().unwrap();
+        let mut params = rcgen::CertificateParams::new([name.to_owned()]).unwrap();
+        params.is_ca = rcgen::IsCa::Ca(rcgen::BasicConstraints::Unconstrained);
+        params.not_after = rcgen::date_time_ymd(last_year, 1, 1);
+        rig.write("../own.pem", params.self_signed(&key).unwrap().pem());
+        rig.write("../own.key", key.serialize_pem());
+        Self::start(rig, &["../own.pem", "../own.key"])
+    }
+
     fn start(rig: &Rig, tls: &[&str]) -> Self {
         let log = rig.write(&format!("../{}.log", random()), "");
         let mut process = rig
