@@ -258,3 +258,149 @@ fn a_certificate_must_be_trusted() {
     Ran::of(command(&server, &LUNCH).env("SSL_CERT_FILE", &server.certificate)).ok();
     assert_eq!(server.events().len(), 1);
 }
+
+/// `status` for `date`, from a server that answers with `responses` in a 207.
+fn status_from(responses: &str, date: &str) -> Ran {
+    let body = format!(
+        "<multistatus xmlns='DAV:' xmlns:C='urn:ietf:params:xml:ns:caldav'>{responses}</multistatus>"
+    );
+    let server = Server::start(move |_| Answer::text(207, &body));
+    Ran::of(command_at(&server.url, &random(), &["status", "--date", date]).env("TZ", "UTC"))
+}
+
+fn response(href: &str, status: u16, data: &str) -> String {
+    format!(
+        "<response><href>{href}</href><propstat><prop><C:calendar-data>{data}</C:calendar-data>\
+         </prop><status>HTTP/1.1 {status} -</status></propstat></response>"
+    )
+}
+
+fn object(zone: &str, events: &[&str]) -> String {
+    let event = |lines: &&str| format!("BEGIN:VEVENT\nUID:a\n{lines}\nEND:VEVENT\n");
+    let events: String = events.iter().map(event).collect();
+    response("/c/a.ics", 200, &format!("BEGIN:VCALENDAR\n{zone}{events}END:VCALENDAR\n"))
+}
+
+/// For each date, the times at which its events start, in UTC.
+#[track_caller]
+fn assert_starts(object: &str, days: &[(&str, &str)]) {
+    for (date, expected) in days {
+        let status = status_from(object, date).json();
+        let text = status.to_string();
+        assert!(!text.contains("unreadable") && !text.contains("unknown"), "{text}");
+        let events = status["events"].as_array().unwrap().iter();
+        let starts = events.map(|event| event["start"].as_str().unwrap().get(11..16));
+        let starts: Vec<_> = starts.map(|time| time.unwrap_or("all day")).collect();
+        assert_eq!(starts.join(" "), *expected, "{date}: {object}");
+    }
+}
+
+#[test]
+fn a_failure_inside_the_207_is_not_taken_for_a_free_day() {
+    let event = object("", &["DTSTART:20260701T090000Z"]);
+    let status = |more: &str| status_from(&format!("{event}{more}"), "2026-07-01");
+    let cut = "<response><href>/c/</href><status>HTTP/1.1 507 Too much</status></response>";
+    for failed in [cut, &response("/c/b.ics", 507, "")] {
+        let ran = status(failed);
+        assert!(ran.code == 1 && ran.out.contains("incomplete: 507"), "{ran:?}");
+    }
+    assert_eq!(status(&response("/c/b.ics", 403, "")).json()["unreadableCount"], 1);
+    assert_starts(&format!("{event}{}", response("/c/", 404, "")), &[("2026-07-01", "09:00")]);
+}
+
+#[test]
+fn a_zone_follows_the_rules_that_come_with_it() {
+    let part = |kind: &str, from: &str, to: &str, when: &str| {
+        format!("BEGIN:{kind}\nTZOFFSETFROM:{from}\nTZOFFSETTO:{to}\nDTSTART:{when}\nEND:{kind}\n")
+    };
+    let daily = |name: &str, parts: &str| {
+        let zone = format!("BEGIN:VTIMEZONE\nTZID:{name}\n{parts}END:VTIMEZONE\n");
+        object(&zone, &[&format!("DTSTART;TZID={name}:20050101T090000\nRRULE:FREQ=DAILY")])
+    };
+    let yearly =
+        |month, day| format!("16010101T020000\nRRULE:FREQ=YEARLY;BYMONTH={month};BYDAY={day}");
+    let eastern = part("STANDARD", "-0400", "-0500", &yearly(11, "1SU"))
+        + &part("DAYLIGHT", "-0500", "-0400", &yearly(3, "2SU"));
+    for name in ["EST", "Customized Time Zone", "Europe/Paris"] {
+        let days = [("2026-03-07", "14:00"), ("2026-03-08", "13:00"), ("2026-11-01", "14:00")];
+        assert_starts(&daily(name, &eastern), &days);
+    }
+    let ended = part(
+        "DAYLIGHT",
+        "+0530",
+        "+0630",
+        "20200401T020000\nRRULE:FREQ=YEARLY;UNTIL=20210331T203000Z",
+    ) + &part("STANDARD", "+0630", "+0530", "20201001T020000\nRDATE:20211001T020000");
+    let days = [("2019-07-01", "03:30"), ("2021-07-01", "02:30"), ("2022-07-01", "03:30")];
+    assert_starts(&daily("Own", &ended), &days);
+
+    assert_starts(&daily("EST", ""), &[("2026-07-01", "14:00")]);
+    let broken = daily("EST", &part("STANDARD", "-0400", "x", "20200101T020000"));
+    assert_eq!(status_from(&broken, "2026-07-01").json()["events"][0]["unknownTimeZone"], "EST");
+}
+
+#[test]
+fn an_exception_need_not_be_written_as_the_start_is() {
+    // 21:00 in New York is 01:00 of the next day in UTC.
+    let evenings = "DTSTART;TZID=America/New_York:20260629T210000\nRRULE:FREQ=DAILY";
+    let without_one = [("2026-07-01", "01:00"), ("2026-07-02", ""), ("2026-07-03", "01:00")];
+    for exception in [
+        "EXDATE;VALUE=DATE:20260620,20260701",
+        "EXDATE:20260701",
+        "EXDATE:20260701T210000",
+        "EXDATE:20260702T010000Z",
+        "EXRULE:FREQ=WEEKLY;BYDAY=WE",
+    ] {
+        assert_starts(&object("", &[&format!("{evenings}\n{exception}")]), &without_one);
+    }
+    let moved = "RECURRENCE-ID;VALUE=DATE:20260701\nDTSTART:20260702T120000Z";
+    assert_starts(&object("", &[evenings, moved]), &[("2026-07-02", "12:00")]);
+    let added = "DTSTART:20260601T090000Z\nRDATE;VALUE=DATE:20260701";
+    assert_starts(&object("", &[added]), &[("2026-07-01", "09:00")]);
+    let days =
+        "DTSTART;VALUE=DATE:20260601\nRRULE:FREQ=DAILY\nEXDATE;TZID=Asia/Tokyo:20260702T000000";
+    assert_starts(&object("", &[days]), &[("2026-07-01", "all day"), ("2026-07-02", "")]);
+
+    for unreadable in ["EXDATE:tomorrow", "RRULE:RSCALE=CHINESE;FREQ=YEARLY", "DURATION:long"] {
+        let status =
+            status_from(&object("", &[&format!("{evenings}\n{unreadable}")]), "2026-07-01");
+        assert_eq!(status.json()["unreadableCount"], 1, "{unreadable}");
+    }
+}
+
+#[test]
+fn an_override_for_this_and_future_occurrences_changes_them_all() {
+    let series = object(
+        "",
+        &[
+            "DTSTART:20260603T090000Z\nRRULE:FREQ=WEEKLY",
+            "RECURRENCE-ID;RANGE=THISANDFUTURE:20260617T090000Z\nDTSTART:20260616T100000Z",
+            "RECURRENCE-ID:20260701T090000Z\nDTSTART:20260701T150000Z",
+            "RECURRENCE-ID;RANGE=THISANDFUTURE:20260715T090000Z\nSTATUS:CANCELLED",
+        ],
+    );
+    assert_starts(
+        &series,
+        &[
+            ("2026-06-10", "09:00"),
+            ("2026-06-16", "10:00"),
+            ("2026-06-23", "10:00"),
+            ("2026-06-24", ""),
+            ("2026-06-30", ""),
+            ("2026-07-01", "15:00"),
+            ("2026-07-07", "10:00"),
+            ("2026-07-21", ""),
+        ],
+    );
+}
+
+#[test]
+fn a_put_that_is_answered_200_has_added_the_event() {
+    for (body, look) in [("", 404), ("<p>Stored</p>", 200)] {
+        let server = Server::start(move |request| match &*request.method {
+            "PUT" => Answer::text(200, body),
+            _ => Answer::text(look, "BEGIN:VCALENDAR"),
+        });
+        assert!(Ran::of(&mut command_at(&server.url, &random(), &LUNCH)).ok().contains("created"));
+    }
+}

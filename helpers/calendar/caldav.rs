@@ -2,12 +2,15 @@
 
 use base64::prelude::{BASE64_STANDARD, Engine};
 use jiff::Timestamp;
+use roxmltree::Node;
+use ureq::http::StatusCode;
 
 use crate::common::address::Address;
 use crate::common::http::{Client, Reply};
 use crate::common::{Failure, Result, required};
 
 const NAMESPACE: &str = "urn:ietf:params:xml:ns:caldav";
+const CALENDAR_DATA: (&str, &str) = (NAMESPACE, "calendar-data");
 
 pub fn collection() -> Result<Address> {
     Address::new("CALDAV_URL", &required("CALDAV_URL")?)?.join("")
@@ -31,6 +34,7 @@ impl Calendar {
     }
 
     /// The iCalendar text of each event or series that the server places between the two times.
+    /// It is empty for one that the server lists and does not hand out.
     pub fn between(&self, start: Timestamp, end: Timestamp) -> Result<Vec<String>> {
         let (start, end) = (utc(start), utc(end));
         let query = format!(
@@ -52,9 +56,20 @@ impl Calendar {
             .ok()
             .filter(|document| document.root_element().has_tag_name(("DAV:", "multistatus")))
             .ok_or_else(|| reply.failure("the reply is not CalDAV's XML"))?;
-        let data =
-            document.descendants().filter(|it| it.has_tag_name((NAMESPACE, "calendar-data")));
-        Ok(data.map(|node| node.text().unwrap_or_default().to_owned()).collect())
+        let mut texts = Vec::new();
+        for response in document.descendants().filter(|it| it.has_tag_name(("DAV:", "response"))) {
+            if let Some(status) = failed_status(response) {
+                let reason = status.canonical_reason().unwrap_or("failed");
+                let why = format!("the list is incomplete: {} {reason}", status.as_u16());
+                return Err(reply.failure(&why));
+            }
+            if !is_collection(response) && text_of(response, CALENDAR_DATA).is_none() {
+                texts.push(String::new());
+            }
+        }
+        let data = document.descendants().filter(|it| it.has_tag_name(CALENDAR_DATA));
+        texts.extend(data.filter_map(|node| node.text()).map(str::to_owned));
+        Ok(texts)
     }
 
     /// Succeeds too if the event is there already, and then leaves it as it is.
@@ -63,6 +78,9 @@ impl Calendar {
         let reply = self.client.send("PUT", event, &headers, text)?;
         match reply.status.as_u16() {
             201 | 204 | 412 => Ok(()),
+            200 if reply.body.trim_ascii().is_empty() => Ok(()),
+            // A login page answers 200 too, so look whether the event is there.
+            200..300 if self.holds(event).is_ok_and(|is_there| is_there) => Ok(()),
             _ => Err(refusal(&reply)),
         }
     }
@@ -76,6 +94,27 @@ impl Calendar {
             _ => Err(refusal(&reply)),
         }
     }
+}
+
+/// A 207 has a status for each thing in it, and a server that cuts the list short says 507 there
+/// (RFC 4918, section 13). A 403 or 404 for a property only means that this one has no data.
+fn failed_status(response: Node) -> Option<StatusCode> {
+    let mut statuses = response.descendants().filter(|it| it.has_tag_name(("DAV:", "status")));
+    statuses.find_map(|node| {
+        let status: StatusCode = node.text()?.split_whitespace().nth(1)?.parse().ok()?;
+        let is_of_property = node.parent() != Some(response);
+        let is_withheld = is_of_property && matches!(status.as_u16(), 403 | 404);
+        (!status.is_success() && !is_withheld).then_some(status)
+    })
+}
+
+/// Some servers list the calendar itself, which has no data.
+fn is_collection(response: Node) -> bool {
+    text_of(response, ("DAV:", "href")).is_some_and(|href| href.trim().ends_with('/'))
+}
+
+fn text_of<'a>(response: Node<'a, '_>, name: (&str, &str)) -> Option<&'a str> {
+    response.descendants().find(|it| it.has_tag_name(name))?.text()
 }
 
 fn refusal(reply: &Reply) -> Failure {

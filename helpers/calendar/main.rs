@@ -5,7 +5,10 @@ mod caldav;
 #[path = "../common/mod.rs"]
 mod common;
 mod occurrences;
+mod rule;
+mod series;
 mod status;
+mod zones;
 
 use std::process::ExitCode;
 
