@@ -378,3 +378,18 @@ fn bad_arguments_send_nothing() {
     assert_error(&github, &mut post(&github, "short", &[]), 1, "WARDSH_WRITE_KEY");
     assert!(github.requests().is_empty());
 }
+
+#[test]
+fn a_422_says_what_was_wrong() {
+    let github = GitHub::start(1);
+    let errors = json!([
+        { "resource": "IssueComment", "field": "body", "code": "custom", "message": "is too long" },
+        { "field": "title", "code": "missing_field" },
+        format!("Bearer {}", github.token),
+        "The issue is locked",
+    ]);
+    let body = json!({ "message": "Validation Failed", "errors": errors });
+    github.fail_next("POST", Fault::Instead(Answer::json(422, body)));
+    let words = "Validation Failed; IssueComment body is too long; title missing_field; The issue is locked";
+    assert_error(&github, &mut post(&github, &write_key(), &[]), 1, words);
+}

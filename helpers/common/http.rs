@@ -1,14 +1,15 @@
 //! Sends a request with the credential, and knows whether a failed write could have landed.
 
 use std::io::Read;
-use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use ureq::http::{HeaderMap, HeaderValue, Request, Response, StatusCode, request};
-use ureq::tls::{Certificate, RootCerts, TlsConfig};
+use ureq::unversioned::resolver::DefaultResolver;
+use ureq::unversioned::transport::{ConnectProxyConnector, Connector, TcpConnector};
 use ureq::{Agent, AsSendBody, Body, Proxy, SendBody};
 
 use super::address::{Address, is_loopback};
+use super::tls::TlsConnector;
 use super::{Failure, Result};
 
 /// For one request with its redirects. GitHub gives up after 10 seconds, and says so.
@@ -38,17 +39,16 @@ impl Client {
         // Without TLS, a proxy on another machine would read the credential.
         let proxy = Proxy::try_from_env()
             .filter(|proxy| server.is_encrypted() || is_loopback(proxy.host()));
-        // Reading the roots takes longer than a whole call to loopback.
-        let tls =
-            if server.is_encrypted() || proxy.is_some() { tls() } else { TlsConfig::default() };
         let config = Agent::config_builder()
             .user_agent(concat!("wardsh/", env!("CARGO_PKG_VERSION")))
             .http_status_as_error(false)
             .allow_non_standard_methods(true)
             .max_redirects(0)
-            .proxy(proxy)
-            .tls_config(tls);
-        Ok(Self { agent: config.build().into(), authorization })
+            .proxy(proxy);
+        let connector =
+            ConnectProxyConnector::default().chain(TcpConnector::default()).chain(TlsConnector);
+        let agent = Agent::with_parts(config.build(), connector, DefaultResolver::default());
+        Ok(Self { agent, authorization })
     }
 
     /// Any reply but a redirect is `Ok`. A write must have a body.
@@ -120,18 +120,6 @@ impl Client {
         let request = self.agent.configure_request(request.body(body)?);
         self.agent.run(request.timeout_global(Some(time_left)).build())
     }
-}
-
-/// Trusts what `SSL_CERT_FILE` and `SSL_CERT_DIR` name, or else the system's roots.
-fn tls() -> TlsConfig {
-    #[expect(deprecated, reason = "ring lacks post-quantum key exchange, but is small to build")]
-    let provider = rustls::crypto::ring::default_provider();
-    let roots = rustls_native_certs::load_native_certs().certs;
-    let roots = roots.iter().map(|root| Certificate::from_der(root).to_owned());
-    TlsConfig::builder()
-        .unversioned_rustls_crypto_provider(Arc::new(provider))
-        .root_certs(RootCerts::from(roots))
-        .build()
 }
 
 /// Most of the client's own messages are left out, since some quote headers.

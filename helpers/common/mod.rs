@@ -4,6 +4,7 @@
 pub mod address;
 pub mod bound;
 pub mod http;
+mod tls;
 pub mod write;
 
 use std::io::Write;
@@ -39,7 +40,8 @@ impl Failure {
         if !may_have_landed {
             return self;
         }
-        let message = format!("{}; the write may have happened", self.message);
+        // Cut first, so that a long message does not push the warning out.
+        let message = format!("{}; the write may have happened", bound::cut(&self.message, 270));
         Self { exit: Exit::Unknown, message, ..self }
     }
 

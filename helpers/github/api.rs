@@ -74,8 +74,25 @@ impl Api {
             }
             401 => reply.failure("bad credentials; GITHUB_TOKEN is wrong or has expired"),
             404 => reply.failure("not found, or the token may not see it"),
-            _ => reply.failure(&bound::cut(message, 160)),
+            _ => reply.failure(&(bound::cut(message, 160) + &self.details(json))),
         }
+    }
+
+    /// A 422 says only "Validation Failed", and has what to change in `errors`.
+    fn details(&self, json: &Value) -> String {
+        let describe = |error: &Value| {
+            let fields = [&error["resource"], &error["field"], &error["code"], &error["message"]];
+            let words = fields.into_iter().chain([error]).filter_map(Value::as_str);
+            // This code only says that there is a message.
+            words.filter(|word| *word != "custom").collect::<Vec<_>>().join(" ")
+        };
+        let errors = match &json["errors"] {
+            Value::Array(errors) => &errors[..],
+            one => std::slice::from_ref(one),
+        };
+        let details = errors.iter().map(describe);
+        let details = details.filter(|text| !text.is_empty() && !text.contains(&self.token));
+        details.map(|text| format!("; {text}")).collect()
     }
 
     /// The first page of a list, which lies at the JSON pointer `within` in each reply.

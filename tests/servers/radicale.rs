@@ -110,7 +110,7 @@ fn spawn(folder: &Path) -> Child {
 
 fn make_certificate(folder: &Path) {
     let args = "req -x509 -newkey ec -pkeyopt ec_paramgen_curve:P-256 -nodes -subj /CN=test \
-        -addext subjectAltName=IP:127.0.0.1 -addext basicConstraints=critical,CA:FALSE \
+        -addext subjectAltName=IP:127.0.0.1 -addext basicConstraints=critical,CA:TRUE \
         -keyout key.pem -out certificate.pem";
     let mut openssl = Command::new("openssl");
     Ran::of(openssl.args(args.split(' ')).current_dir(folder).stderr(Stdio::piped())).ok();
