@@ -319,3 +319,40 @@ fn a_connection_keeps_the_registry_that_it_began_with() {
     rig.registry("half a fi");
     assert_eq!(mcp.sh("probe 'echo still'"), "still\n");
 }
+
+#[test]
+fn a_line_that_cannot_be_read_gets_an_error_and_the_connection_goes_on() {
+    let rig = Rig::new();
+    let mut mcp = connect(&rig);
+    let call = |command: &str| {
+        format!(
+            r#""method":"tools/call","params":{{"name":"shell","arguments":{{"command":{command}}}}}"#
+        )
+    };
+    let half = call(r#""touch ran \ud83d""#);
+    let deep = call(&format!("{}{}", "[".repeat(500), "]".repeat(500)));
+    let long = call(&format!(r#""touch ran #{}""#, "x".repeat(17 << 20)));
+    let with_id = [
+        (format!(r#"{{"jsonrpc":"2.0","id":100,{half}}}"#), -32700),
+        (format!(r#"{{{half},"jsonrpc":"2.0","id":101}}"#), -32700),
+        (format!(r#"{{{deep},"jsonrpc":"2.0","id":102}}"#), -32700),
+        (r#"{"jsonrpc":"2.0","id":103,"method":"#.to_owned(), -32700),
+        (r#"{"jsonrpc":"1.0","id":104,"method":"ping"}"#.to_owned(), -32600),
+        (format!(r#"{{"jsonrpc":"2.0","id":105,{long}}}"#), -32600),
+    ];
+    with_id.iter().for_each(|(line, _)| mcp.send(line));
+    for line in ["nonsense", "[]", r#"{"jsonrpc":"2.0","id":1.5,"method":"ping"}"#] {
+        mcp.send(line);
+    }
+    // These get no reply.
+    mcp.send("");
+    mcp.send(r#"{"jsonrpc":"2.0","method":"notifications/other","params":"\ud83d"}"#);
+    mcp.send(r#"{"jsonrpc":"2.0","id":null,"error":{"code":-32700,"message":"\ud83d"}}"#);
+
+    assert_eq!(mcp.sh("ls; echo \u{1f600}"), "\u{1f600}\n");
+    let errors = mcp.notifications.iter().filter_map(|message| message["error"]["code"].as_i64());
+    assert_eq!(errors.collect::<Vec<_>>(), [-32700, -32600, -32600]);
+    for (id, (_, code)) in (100..).zip(with_id) {
+        assert_eq!(mcp.reply(id)["error"]["code"], code, "{id}");
+    }
+}

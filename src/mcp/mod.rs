@@ -2,6 +2,7 @@
 
 mod paging;
 mod tools;
+mod transport;
 
 use std::time::{Duration, Instant};
 
@@ -11,13 +12,13 @@ use rmcp::model::{
     ServerCapabilities,
 };
 use rmcp::service::{RequestContext, ServerInitializeError};
-use rmcp::transport::async_rw::AsyncRwTransport;
 use rmcp::{ErrorData, RoleServer, ServerHandler, ServiceExt};
 use rustix::process::Signal;
 use tokio::io::{AsyncRead, AsyncWrite};
 use tokio::sync::{Semaphore, mpsc};
 
 use self::tools::{Tools, Wanted};
+use self::transport::Lines;
 use crate::failure::{Cannot, Failure, Result};
 use crate::supervisor::{Caller, LAST_WORDS, Outcome, Session, ended, printable};
 
@@ -39,7 +40,7 @@ pub async fn serve(
 ) -> Result<()> {
     let tools = Tools::new(&session.supervisor.policy.registry);
     let server = Server { session, tools, turns: Semaphore::new(MAX_CALLS) };
-    match server.serve(AsyncRwTransport::new_server(input, output)).await {
+    match server.serve(Lines::new(input, output)).await {
         Err(ServerInitializeError::ConnectionClosed(_)) => Ok(()),
         running => {
             running.cannot("begin to speak MCP")?.waiting().await.map(drop).cannot("serve MCP")
