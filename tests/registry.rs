@@ -84,3 +84,13 @@ fn a_missing_program_fails_only_the_call_that_needs_it() {
     rig.run(&["absent"]).says(127, "absent");
     rig.sh("gone").says(127, "not installed");
 }
+
+#[test]
+fn a_fifo_is_refused_by_name_and_process_substitution_works() {
+    let rig = Rig::new();
+    rig.outside("mkfifo ../fifo; ln -s fifo ../link").ok();
+    let call = |file| rig.outside(&format!("timeout 20 {} --registry {file} run true", wardsh()));
+    call("../fifo").says(125, "../fifo is a FIFO");
+    call("../link").says(125, "../link is a FIFO");
+    call("<(cat ~/.config/wardsh/tools.toml)").ok();
+}

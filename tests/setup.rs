@@ -5,7 +5,8 @@ use serde_json::{Value, json};
 use crate::rig::*;
 
 fn settings(rig: &Rig, file: &str) -> Value {
-    serde_json::from_str(&rig.read(&format!("../home/{file}"))).unwrap()
+    serde_json::from_str(rig.read(&format!("../home/{file}")).trim_start_matches('\u{feff}'))
+        .unwrap()
 }
 
 #[test]
@@ -139,5 +140,23 @@ fn the_agent_cannot_edit_them_even_where_it_may_write() {
         "echo > .mcp.json",
     ] {
         rig.sh(change).fails();
+    }
+}
+
+#[test]
+fn a_file_saved_on_windows_keeps_its_byte_order_mark_and_its_line_endings() {
+    let rig = Rig::new();
+    for (harness, file, text) in [
+        ("codex", ".codex/config.toml", "\u{feff}model = 'x'\r\n"),
+        ("claude", ".claude.json", "\u{feff}{\r\n  \"a\": 1\r\n}\r\n"),
+        ("gemini", ".gemini/settings.json", "\u{feff}{}\r\n"),
+    ] {
+        let file = format!("../home/{file}");
+        rig.write(&file, text);
+        assert!(rig.call(&["setup", harness, "--write"]).ok().contains("now run in"));
+        let new = rig.read(&file);
+        assert!(new.starts_with('\u{feff}') && new.contains("wardsh"), "{new:?}");
+        assert!(!new.replace("\r\n", "").contains('\n'), "{new:?}");
+        assert!(!rig.call(&["setup", harness, "--write"]).ok().contains("wrote"));
     }
 }

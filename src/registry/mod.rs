@@ -14,6 +14,7 @@ mod values;
 
 use std::fs::File;
 use std::io::Read;
+use std::os::unix::fs::FileTypeExt;
 use std::path::{Path, PathBuf};
 
 pub use self::action::*;
@@ -62,6 +63,10 @@ pub fn origin(file: Option<&Path>) -> String {
 pub fn read(file: Option<&Path>) -> Result<String> {
     let Some(file) = file else { return Ok(BUILT_IN.into()) };
     let (name, mut bytes) = (file.display(), Vec::new());
+    // Opening one waits for a writer. The pipe of `<(...)` has its writer, and no path to resolve.
+    if file.canonicalize().and_then(std::fs::metadata).is_ok_and(|it| it.file_type().is_fifo()) {
+        return Err(Failure::error(format!("the registry {name} is a FIFO; name a regular file")));
+    }
     File::open(file)
         .and_then(|opened| opened.take(MAX_BYTES + 1).read_to_end(&mut bytes))
         .cannot(format_args!("read the registry {name}"))?;

@@ -11,6 +11,7 @@ type Result<T> = std::result::Result<T, Box<dyn std::error::Error>>;
 
 /// These lists are sets, and are added to. Any other value is replaced.
 const SETS: [&str; 2] = ["deny", "env_vars"];
+const BOM: char = '\u{feff}';
 
 fn is_toml(file: &Path) -> bool {
     file.extension().is_some_and(|ending| ending == "toml")
@@ -20,12 +21,13 @@ fn is_toml(file: &Path) -> bool {
 pub fn read(file: &Path) -> io::Result<String> {
     match std::fs::read_to_string(file) {
         Err(cause) if cause.kind() == io::ErrorKind::NotFound => Ok(String::new()),
-        text => Ok(text?.trim_start_matches('\u{feff}').into()),
+        text => text,
     }
 }
 
 /// No error quotes the text, which may hold keys.
 pub fn parse(file: &Path, text: &str) -> Result<Value> {
+    let text = text.trim_start_matches(BOM);
     Ok(match is_toml(file) {
         true => toml::from_str(text).map_err(|error| {
             let line = text[..error.span().map_or(0, |span| span.start)].matches('\n').count() + 1;
@@ -38,6 +40,9 @@ pub fn parse(file: &Path, text: &str) -> Result<Value> {
 }
 
 pub fn merged(file: &Path, text: &str, settings: &Value) -> Result<String> {
+    if let Some(text) = text.strip_prefix(BOM) {
+        return Ok(format!("{BOM}{}", merged(file, text.trim_start_matches(BOM), settings)?));
+    }
     let (old, settings) =
         (parse(file, text)?, settings.as_object().ok_or("there is nothing to set")?);
     if is_toml(file) {
