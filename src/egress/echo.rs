@@ -11,7 +11,9 @@ use crate::credential::Value;
 const SHORTEST_ENCODED: usize = 8;
 const RESERVED: &AsciiSet = &NON_ALPHANUMERIC.remove(b'-').remove(b'.').remove(b'_').remove(b'~');
 
-const ENCODINGS: [fn(&[u8]) -> Vec<u8>; 15] = [
+type Encoding = fn(&[u8]) -> Vec<u8>;
+
+const ENCODINGS: [Encoding; 15] = [
     <[u8]>::to_ascii_lowercase,
     <[u8]>::to_ascii_uppercase,
     // UTF-16 and UTF-32. Without the zeros at either end, both byte orders look the same.
@@ -71,8 +73,10 @@ impl Echoes {
     /// How much of the end of `text` could be the start of an echo. It goes by the kind of
     /// character alone, so that it tells nothing about the value.
     pub fn unfinished(&self, text: &[u8]) -> usize {
-        let end = text.iter().rev().take(self.longest().saturating_sub(1));
-        end.take_while(|&&byte| byte >= b' ' || byte == 0).count()
+        let end = &text[text.len().saturating_sub(self.longest().saturating_sub(1))..];
+        let last_run = end.rsplit(|&byte| byte < b' ' && byte != 0).next().unwrap_or_default();
+        // UTF-16 has zeros between the characters, but no echo begins with one.
+        last_run.iter().skip_while(|&&byte| byte == 0).count()
     }
 }
 
