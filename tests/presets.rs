@@ -221,7 +221,9 @@ fn psql_queries_a_real_postgresql_and_a_read_cannot_write() {
     rig.sh(r#"psql -c "select set_config('transaction_read_only', null, true)" -c 'with x as (delete from t returning 1) select 1'"#);
     rig.sh("psql -c 'explain analyze create table u as select 1'");
     rig.sh("psql -c 'table u'").fails();
-    for call in ["psql < script", "cat script | psql -At -d postgres", "psql -c 'table t' -f - < script"] {
+    for call in
+        ["psql < script", "cat script | psql -At -d postgres", "psql -c 'table t' -f - < script"]
+    {
         rig.sh(call).says(126, "takes no input");
     }
     assert_eq!(rig.sh("seq 2 | while read n; do psql -Atc \"select $n\"; done").ok(), "1\n2\n");
@@ -239,7 +241,11 @@ fn psql_verifies_a_server_whose_authority_is_named_or_that_is_elsewhere() {
              env = {{ PGUSER = 'app', PGDATABASE = 'postgres' }}\n{keys}"
         ))
     };
-    rig.outside(&format!("mkdir ../other; cd ../other\n{}", include_str!("servers/certificates.sh"))).ok();
+    rig.outside(&format!(
+        "mkdir ../other; cd ../other\n{}",
+        include_str!("servers/certificates.sh")
+    ))
+    .ok();
     declare("localhost", "ca_file = 'BASE/ca.pem'");
     assert_eq!(rig.sh("psql -Atc 'select 1'").ok(), "1\n");
     declare("localhost", "ca_file = 'BASE/other/ca.pem'");
@@ -250,4 +256,20 @@ fn psql_verifies_a_server_whose_authority_is_named_or_that_is_elsewhere() {
         let plan = rig.call(&["explain", "--", "psql", "-c", "select 1"]).ok();
         assert_eq!(plan.contains("PGSSLMODE PGSSLROOTCERT"), is_verified, "{plan}");
     }
+}
+
+#[test]
+fn no_read_of_kubectl_shows_the_data_of_a_secret() {
+    let kubectl = Preset::new("kubectl", "");
+    kubectl.rig.write("s.yaml", "apiVersion: v1\nkind: Secret\nmetadata: {name: s}");
+    let reads = "kubectl describe secret s; kubectl get -f s.yaml -o json
+        kubectl get -f s.yaml -o 'go-template={{.data.token | base64decode}}'";
+    let shown = kubectl.sh(&format!("({reads}) | rev")).lacks("plum").lacks("cGx1bS").ok();
+    assert!(shown.contains(&reversed("token:")), "{shown}");
+
+    let file = "../home/.config/wardsh/tools.toml";
+    kubectl
+        .rig
+        .write(file, kubectl.rig.read(file).replace("[shell]", "[shell]\nnot_denied = 'kubectl'"));
+    assert!(kubectl.sh(reads).ok().contains("plum pudding"));
 }

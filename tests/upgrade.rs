@@ -21,7 +21,9 @@ fn the_ledger_and_the_approvals_of_770946b_still_count(store: &Store) {
             let database = rusqlite::Connection::open(file).unwrap();
             database.execute_batch(include_str!("stored/770946b-sqlite.sql")).unwrap();
         }
-        Store::Postgres { server, .. } => drop(server.sql(include_str!("stored/770946b-postgres.sql"))),
+        Store::Postgres { server, .. } => {
+            drop(server.sql(include_str!("stored/770946b-postgres.sql")))
+        }
     }
     // Several calls find the old format at once.
     let lists = [(); 4].map(|()| rig.command(&["ledger", "list"]).spawn().unwrap());
@@ -64,7 +66,8 @@ fn the_audit_log_of_770946b_opens_whole_and_goes_on() {
     rig.write("../home/.local/state/wardsh/audit.jsonl", stored);
     rig.run(&["true"]).ok();
     let shown = rig.call(&["log", "--format", "json"]).ok();
-    let shown: Vec<Value> = serde_json::Deserializer::from_str(&shown).into_iter().flatten().collect();
+    let shown: Vec<Value> =
+        serde_json::Deserializer::from_str(&shown).into_iter().flatten().collect();
     assert_eq!(shown.len(), stored.lines().count() + 1);
     for (line, shown) in stored.lines().zip(&shown) {
         let old: Value = serde_json::from_str(line).unwrap();

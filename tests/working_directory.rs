@@ -15,8 +15,11 @@ fn from_home(rig: &Rig, args: &[&str]) -> std::process::Command {
 fn a_call_from_outside_the_workspace_is_refused_and_names_both_folders() {
     let rig = Rig::with_post("");
     let build = rig.write("build/kept", "");
-    let calls =
-        [&["-c", "rm -rf build"][..], &["run", "rm", "-rf", "build"], &["run", "post", "--confirm"]];
+    let calls = [
+        &["-c", "rm -rf build"][..],
+        &["run", "rm", "-rf", "build"],
+        &["run", "post", "--confirm"],
+    ];
     for call in calls {
         let ran = Ran::of(from_home(&rig, call).env("WARDSH_WORKSPACE", &rig.workspace));
         ran.says(126, rig.home.to_str().unwrap()).says(126, rig.workspace.to_str().unwrap());
@@ -42,8 +45,10 @@ fn a_workspace_on_the_command_line_is_entered_from_outside_only() {
 
 #[test]
 fn a_tool_is_refused_in_a_folder_that_only_the_shell_has() {
-    let rig = Rig::with("[tools.send]\nprogram = 'cat'\nwrites = '*'\n\
-         [tools.clock]\nprogram = 'echo'\nreads = '*'\nworkspace = 'none'");
+    let rig = Rig::with(
+        "[tools.send]\nprogram = 'cat'\nwrites = '*'\n\
+         [tools.clock]\nprogram = 'echo'\nreads = '*'\nworkspace = 'none'",
+    );
     rig.write("msg", "the workspace's");
     let ran = rig.sh("cd ~; echo meant > msg; send msg --confirm").says(126, "working directory");
     assert_eq!(ran.out, "");

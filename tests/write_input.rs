@@ -44,7 +44,9 @@ fn a_script_on_stdin_goes_on_after_a_write_a_duplicate_and_a_dry_run() {
 #[test]
 fn input_counts_however_late_it_comes() {
     let rig = Rig::with_post("");
-    let late = |text: &str| rig.outside(&format!("(sleep 2.2; echo {text}) | {} run post --confirm", wardsh()));
+    let late = |text: &str| {
+        rig.outside(&format!("(sleep 2.2; echo {text}) | {} run post --confirm", wardsh()))
+    };
     late("A").ok();
     late("B").ok();
     assert_eq!(late("A").json()["status"], "skipped-duplicate");
@@ -75,7 +77,10 @@ fn a_program_that_found_its_input_empty_runs_again_with_some(store: &Store) {
     for (name, reader) in [("a", "cat"), ("b", "cat /dev/stdin"), ("c", "head -1")] {
         rig.script("../post", &format!("#!/bin/sh\necho \"$*$({reader})\" >> effects"));
         rig.sh(&format!("post {name} --confirm; echo 1 | post {name} --confirm")).ok();
-        assert_eq!(rig.sh(&format!(": | post {name} --confirm")).json()["status"], "skipped-duplicate");
+        assert_eq!(
+            rig.sh(&format!(": | post {name} --confirm")).json()["status"],
+            "skipped-duplicate"
+        );
     }
     assert_eq!(rig.effects(), ["a", "a1", "b", "b1", "c", "c1"]);
 }
@@ -94,7 +99,11 @@ fn a_dry_run_shows_its_input_and_takes_none() {
 #[test]
 fn a_stdin_that_stays_open_holds_up_no_write_that_does_not_read_it() {
     let rig = deaf(&Store::Sqlite);
-    let calls = [&["run", "post", "a"][..], &["run", "post", "a", "--confirm"], &["-c", "post b -o - --confirm"]];
+    let calls = [
+        &["run", "post", "a"][..],
+        &["run", "post", "a", "--confirm"],
+        &["-c", "post b -o - --confirm"],
+    ];
     for call in calls.iter().chain(&calls) {
         let mut child = rig.command(call).stdin(Stdio::piped()).spawn().unwrap();
         let _open = child.stdin.take();
@@ -107,7 +116,8 @@ fn a_stdin_that_stays_open_holds_up_no_write_that_does_not_read_it() {
 fn the_time_limit_ends_the_wait_for_an_input_that_is_needed() {
     let rig = Rig::with_post("timeout = '1s'");
     rig.sh("echo a | post --confirm").ok();
-    let mut child = rig.command(&["run", "post", "--confirm"]).stdin(Stdio::piped()).spawn().unwrap();
+    let mut child =
+        rig.command(&["run", "post", "--confirm"]).stdin(Stdio::piped()).spawn().unwrap();
     let _open = child.stdin.take();
     Ran::wait(child).says(124, "did not run");
     assert_eq!(rig.effects(), ["a"]);
@@ -147,7 +157,9 @@ fn a_write_for_approval_gets_only_input_that_an_argument_names() {
 fn a_tool_that_takes_no_input_refuses_a_call_that_depends_on_some() {
     let rig = Rig::with_post("stdin = false");
     rig.write("list", "1\n2\n");
-    for call in ["post a --confirm < list", "post a --confirm <<< text", "sleep 0.3 | post - --confirm"] {
+    for call in
+        ["post a --confirm < list", "post a --confirm <<< text", "sleep 0.3 | post - --confirm"]
+    {
         rig.sh(&format!("{call} && echo went on")).says(126, "takes no input");
         rig.sh(call).says(126, "takes no input");
     }

@@ -9,7 +9,9 @@ on_both_stores!(the_branch_counts_but_an_unknown_outcome_blocks_on_any);
 fn the_branch_counts_but_an_unknown_outcome_blocks_on_any(store: &Store) {
     let rig = store.with_post("");
     rig.outside("git init -q; git commit -q --allow-empty -m 1; git branch other").ok();
-    let on = |branch: &str, word: &str| rig.sh(&format!("git checkout -q {branch}; post {word} --confirm"));
+    let on = |branch: &str, word: &str| {
+        rig.sh(&format!("git checkout -q {branch}; post {word} --confirm"))
+    };
     for branch in ["main", "other", "main", "--detach", "other"] {
         on(branch, "a").ok();
     }
@@ -28,7 +30,8 @@ fn the_branch_is_found_in_a_worktree_and_in_reftables() {
             eprintln!("not tried: this git has no {format}");
             continue;
         }
-        rig.outside("git commit -q --allow-empty -m 1; git worktree add -q tree; mkdir tree/sub").ok();
+        rig.outside("git commit -q --allow-empty -m 1; git worktree add -q tree; mkdir tree/sub")
+            .ok();
         for folder in [".", "tree/sub"] {
             let step = "post --confirm; git commit -q --allow-empty -m more; post --confirm";
             let name = folder.len();
@@ -88,13 +91,18 @@ fn hosts(server: &Server) -> String {
 #[test]
 fn a_failure_after_a_connection_is_unknown_unless_the_registry_says_otherwise() {
     for answer in [Answer::text(500, ""), Answer::Drop] {
-        for (is_listed, keys, requests) in [(true, "", 1), (false, "", 1), (true, "unknown_exits = [28]", 2)] {
+        for (is_listed, keys, requests) in
+            [(true, "", 1), (false, "", 1), (true, "unknown_exits = [28]", 2)]
+        {
             let answer = answer.clone();
             let server = Server::start(move |_| answer.clone());
             let rig = with_api(&if is_listed { hosts(&server) } else { "'any'".into() }, keys);
             let post = || rig.run(&["api", "-fsd", "a", &server.url, "--confirm"]).code;
             let codes = [post(), post()];
-            assert!([22, 52].contains(&codes[0]) && (codes[1] == 126) == (requests == 1), "{codes:?}");
+            assert!(
+                [22, 52].contains(&codes[0]) && (codes[1] == 126) == (requests == 1),
+                "{codes:?}"
+            );
             assert_eq!(server.requests().len(), requests);
         }
     }
@@ -164,7 +172,8 @@ fn with_aws(server: &Server) -> Rig {
 fn aws_sends_a_write_once_when_the_server_fails() {
     let server = Server::start(|_| Answer::text(500, ""));
     let rig = with_aws(&server);
-    let send = format!("aws sqs send-message --queue-url {}/q --message-body hi --confirm", server.url);
+    let send =
+        format!("aws sqs send-message --queue-url {}/q --message-body hi --confirm", server.url);
     rig.sh(&send).says(254, "unknown");
     rig.sh(&send).says(126, "unknown outcome");
     assert_eq!(server.requests().len(), 1);
@@ -177,7 +186,12 @@ fn an_aws_download_is_a_read_and_a_copy_to_a_bucket_is_a_write() {
     });
     let rig = with_aws(&server);
     assert_eq!(rig.sh("aws s3 cp s3://b/k - --confirm; aws s3 cp s3://b/k -").ok(), "objectobject");
-    for write in ["f s3://b/k", "s3://b/k s3://c/k", "s3://b/k --acl private s3://c/k", "--sse s3://b/k s3://c"] {
+    for write in [
+        "f s3://b/k",
+        "s3://b/k s3://c/k",
+        "s3://b/k --acl private s3://c/k",
+        "--sse s3://b/k s3://c",
+    ] {
         assert_eq!(rig.sh(&format!("aws s3 cp {write}")).json()["status"], "dry-run", "{write}");
     }
 }

@@ -87,7 +87,7 @@ fn request(method: &str, target: &str) {
     let Ok(request) = hyper::Request::builder().method(method).uri(target).body(()) else { return };
     let (posts, graphql) = (vec!["*/pack".into()], vec!["/graphql".into()]);
     let (head, ()) = request.into_parts();
-    let verdict = ReadOnly { is_enforced: true, posts, graphql }.judge(&head);
+    let verdict = ReadOnly { is_enforced: true, posts, graphql, masks_secrets: false }.judge(&head);
     if verdict == Verdict::Refused || ["GET", "HEAD"].contains(&method) {
         return;
     }

@@ -47,7 +47,11 @@ pub fn supervise(
             *word = setting.given_path(script).into();
         }
         let supervisor = Supervisor::new(policy, site);
-        let request = Request { echo: format.is_some(), stdin: streams::offered(), ..Request::new(call, &setting.start) };
+        let request = Request {
+            echo: format.is_some(),
+            stdin: streams::offered(),
+            ..Request::new(call, &setting.start)
+        };
         Ok(supervisor.handle(request, caller).await)
     };
     attend(inputs, format, handle).exit_status()

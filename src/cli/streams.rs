@@ -46,7 +46,9 @@ pub fn inputs(args: &[OsString]) -> Vec<(RawFd, OwnedFd)> {
 /// What this process's stdin holds for the call.
 pub fn offered() -> Offered {
     let source = descriptors::inherited(0).and_then(|fd| Source::open(fd).ok().flatten());
-    let Some(start) = source.and_then(|source| source.peek(1).ok()) else { return Offered::Nothing };
+    let Some(start) = source.and_then(|source| source.peek(1).ok()) else {
+        return Offered::Nothing;
+    };
     // The stdin of a loop or a script is also that of the shell which started this process.
     let identity = |file: rustix::fs::Stat| (file.st_dev, file.st_ino);
     let parents = rustix::fs::stat(format!("/proc/{}/fd/0", std::os::unix::process::parent_id()));

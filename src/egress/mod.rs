@@ -6,6 +6,7 @@
 
 mod dns;
 mod echo;
+mod kubernetes;
 pub mod metadata;
 mod no_proxy;
 mod range;

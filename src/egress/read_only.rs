@@ -17,6 +17,8 @@ pub struct ReadOnly {
     pub posts: Vec<String>,
     /// Only queries.
     pub graphql: Vec<String>,
+    /// Whether the values of Kubernetes Secrets are taken out of replies.
+    pub masks_secrets: bool,
 }
 
 #[derive(Debug, PartialEq)]
@@ -128,6 +130,7 @@ mod tests {
             is_enforced: true,
             posts: vec!["*/git-upload-pack".into()],
             graphql: vec!["/graphql".into()],
+            masks_secrets: false,
         };
         for (method, path, verdict) in [
             ("GET", "/a?b", Verdict::Allowed),

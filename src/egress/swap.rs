@@ -20,6 +20,7 @@ use tokio::sync::Mutex;
 use tokio::task::JoinSet;
 
 use super::echo::Echoes;
+use super::kubernetes;
 use super::read_only::{self, ReadOnly, Verdict};
 use super::scrub::{Scrubbed, Scrubber};
 use super::tls::Tls;
@@ -208,6 +209,7 @@ impl Connection {
                 "refused: this call is a read, so it may not send {method} {path} to {host}. Use one of the tool's writes"
             ));
         }
+        let is_masked = swap.read_only.masks_secrets && kubernetes::asks_for_secrets(&mut head);
         let (echoes, has_credential) = swap.authorize(&mut head.headers);
         let scrubber = Scrubber::new(echoes, &mut head.headers);
 
@@ -246,7 +248,14 @@ impl Connection {
                 changes.accepted += 1;
             }
         }
-        Ok(scrubber.scrub(reply)?.map(Either::Left))
+        let reply = scrubber.scrub(reply)?;
+        if !is_masked {
+            return Ok(reply.map(Either::Left));
+        }
+        let masked = kubernetes::mask_secrets(reply).await;
+        let masked =
+            masked.ok_or("refused: the reply has Secrets, and their values could not be masked")?;
+        Ok(masked.map(Either::Right))
     }
 
     /// One server may host many sites, and the credential is for the declared one alone.

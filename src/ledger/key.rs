@@ -70,7 +70,8 @@ impl Subject {
 
     /// Each part goes in after its length, so that `ab c` and `a bc` differ.
     fn call(&self, stdin: &[u8]) -> String {
-        let mut parts: Vec<&[u8]> = self.identity.iter().map(|part| part.as_encoded_bytes()).collect();
+        let mut parts: Vec<&[u8]> =
+            self.identity.iter().map(|part| part.as_encoded_bytes()).collect();
         if !self.pipes.is_empty() || !stdin.is_empty() {
             parts.extend(self.pipes.iter().map(Vec::as_slice));
             parts.push(stdin);
@@ -135,12 +136,17 @@ pub fn hash_folder(folder: &Path, hidden: &[PathBuf]) -> io::Result<[u8; 32]> {
 /// The agent may have put a named pipe there, or a link to a secret.
 fn open_regular(path: &Path) -> Option<File> {
     let flags = OFlags::NONBLOCK | OFlags::CLOEXEC;
-    let file = File::from(openat2(CWD, path, flags, Mode::empty(), ResolveFlags::NO_SYMLINKS).ok()?);
+    let file =
+        File::from(openat2(CWD, path, flags, Mode::empty(), ResolveFlags::NO_SYMLINKS).ok()?);
     file.metadata().ok()?.is_file().then_some(file)
 }
 
 /// Shows `see` each piece that it hashes.
-fn hash_contents(mut file: File, mut hash: Sha256, mut see: impl FnMut(&[u8])) -> io::Result<[u8; 32]> {
+fn hash_contents(
+    mut file: File,
+    mut hash: Sha256,
+    mut see: impl FnMut(&[u8]),
+) -> io::Result<[u8; 32]> {
     let mut buffer = [0; 1 << 16];
     while let length @ 1.. = file.read(&mut buffer)? {
         hash.update(&buffer[..length]);

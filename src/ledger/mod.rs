@@ -166,7 +166,8 @@ impl Ledger {
     pub async fn readings(&self, words: &str, command: &str) -> Result<Vec<Reading>> {
         let statement = format!("SELECT DISTINCT reading FROM writes WHERE {BY_WORDS}");
         let rows = self.query(&statement, vec![words.into()]).await?;
-        let mut readings: Vec<_> = rows.iter().map(|row| Reading::from_stored(row.number(0))).collect();
+        let mut readings: Vec<_> =
+            rows.iter().map(|row| Reading::from_stored(row.number(0))).collect();
         // In the earlier formats, a key that covers any input covers all of it.
         let with_input = format!("{WORDLESS_BY_COMMAND} AND call != $2 LIMIT 1");
         if !self.records(&with_input, vec![command.into(), words.into()]).await?.is_empty() {
@@ -228,10 +229,11 @@ impl Ledger {
         if key.whole != begun.whole {
             self.forget(&key.whole).await?;
         }
-        let statement =
-            "UPDATE writes SET key = $2, call = $3, key_any_context = $4, reading = $5 WHERE key = $1";
+        let statement = "UPDATE writes SET key = $2, call = $3, key_any_context = $4, reading = $5 WHERE key = $1";
         let hashes = [&begun.whole, &key.whole, &key.call, &key.any_context].map(Cell::from);
-        self.query(statement, hashes.into_iter().chain([reading.stored()]).collect()).await.map(drop)
+        self.query(statement, hashes.into_iter().chain([reading.stored()]).collect())
+            .await
+            .map(drop)
     }
 
     pub async fn settle(
@@ -314,9 +316,13 @@ mod tests {
     async fn no_look_up_reads_the_whole_table() {
         let folder = tempfile::tempdir().unwrap();
         let ledger = Ledger::open(folder.path(), None).await.unwrap();
-        for (condition, values) in
-            [(BY_KEY, 2), (BY_KEY_AFTER, 3), (UNKNOWN_BY_CALL, 1), (BY_WORDS, 1), (WORDLESS_BY_COMMAND, 1)]
-        {
+        for (condition, values) in [
+            (BY_KEY, 2),
+            (BY_KEY_AFTER, 3),
+            (UNKNOWN_BY_CALL, 1),
+            (BY_WORDS, 1),
+            (WORDLESS_BY_COMMAND, 1),
+        ] {
             let query = format!("EXPLAIN QUERY PLAN SELECT * FROM writes WHERE {condition}");
             let values = (0..values).map(|_| "x".into()).collect();
             let plan = ledger.query(&query, values).await.unwrap()[0].text(3);

@@ -107,7 +107,9 @@ impl<'a> Arguments<'a> {
         for rule in rules {
             let is_write = deciding.is_some_and(|rule| !rule.starts_with('!'));
             let overturns = match rule.strip_prefix('!') {
-                Some(exception) => is_write && (self.must_match(exception) || self.has_options(exception)),
+                Some(exception) => {
+                    is_write && (self.must_match(exception) || self.has_options(exception))
+                }
                 None => !is_write && self.may_match(rule),
             };
             if overturns {
@@ -224,7 +226,9 @@ impl Syntax<'_> {
                     Some(&cluster[at + letter.len_utf8()..]).filter(|rest| !rest.is_empty()),
                 );
             }
-            if self.value_flags.contains(&&*short) || certain && !self.plain_flags.contains(&&*short) {
+            if self.value_flags.contains(&&*short)
+                || certain && !self.plain_flags.contains(&&*short)
+            {
                 break;
             }
         }

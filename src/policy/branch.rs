@@ -25,7 +25,8 @@ pub fn branch(checkout: &Path) -> Option<Vec<u8>> {
 /// The newest table that has HEAD decides.
 fn in_reftables(folder: &Path) -> Option<Vec<u8>> {
     let list = String::from_utf8(git::read(&folder.join("tables.list"), MAX_TABLE_LIST)?).ok()?;
-    let mut tables = list.lines().rev().flat_map(|name| git::read(&folder.join(name), MAX_TABLE_START));
+    let mut tables =
+        list.lines().rev().flat_map(|name| git::read(&folder.join(name), MAX_TABLE_START));
     tables.find_map(|table| head_in(&table))
 }
 

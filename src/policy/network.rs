@@ -84,7 +84,11 @@ pub fn verify_postgres(launch: &mut Launch, has_own_authority: bool) {
         name == "localhost" || name.parse().is_ok_and(|address: IpAddr| address.is_loopback())
     };
     let is_server_local = match launch.plan.network {
-        Network::Any => launch.plan.env.get(OsStr::new("PGHOST")).is_some_and(|name| is_local(&name.to_string_lossy())),
+        Network::Any => launch
+            .plan
+            .env
+            .get(OsStr::new("PGHOST"))
+            .is_some_and(|name| is_local(&name.to_string_lossy())),
         _ => launch.hosts.iter().all(|host| is_local(&host.name)),
     };
     if is_server_local && !has_own_authority {

@@ -10,7 +10,15 @@ use crate::failure::{Failure, Result};
 
 /// After one of these, `-` stands for stdout.
 const OUTPUT_OPTIONS: [&str; 9] = [
-    "-o", "-O", "-D", "--out", "--output", "--dump-header", "--trace", "--trace-ascii", "--stderr",
+    "-o",
+    "-O",
+    "-D",
+    "--out",
+    "--output",
+    "--dump-header",
+    "--trace",
+    "--trace-ascii",
+    "--stderr",
 ];
 
 /// What a caller says of its stdin. It can earn a refusal, and nothing else rests on it.
@@ -101,8 +109,18 @@ mod tests {
     #[test]
     fn stdin_is_named_in_the_usual_ways_but_stdout_is_not() {
         let named = [
-            "-", "-f -", "-f-", "-d @-", "-d@-", "--body-file=-", "-F f=<-", "-F f=@-;type=a/b",
-            "file:///dev/stdin", "--stdin", "--password-stdin", "-o - -T -",
+            "-",
+            "-f -",
+            "-f-",
+            "-d @-",
+            "-d@-",
+            "--body-file=-",
+            "-F f=<-",
+            "-F f=@-;type=a/b",
+            "file:///dev/stdin",
+            "--stdin",
+            "--password-stdin",
+            "-o - -T -",
         ];
         let not_named = ["", "--", "a-", "-o -", "-o-", "--output=-", "-D - x", "--body stdin"];
         for (lines, expected) in [(&named[..], true), (&not_named, false)] {

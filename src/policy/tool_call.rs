@@ -132,9 +132,8 @@ impl<'a> ToolCall<'a> {
 
     fn undeclared(&self, parsed: &Arguments) -> Failure {
         let Self { name, tool, .. } = *self;
-        let rules = || {
-            tool.reads.iter().chain(tool.writes.iter().filter(|rule| !rule.starts_with('!')))
-        };
+        let rules =
+            || tool.reads.iter().chain(tool.writes.iter().filter(|rule| !rule.starts_with('!')));
         let calls: Vec<_> = rules()
             .map(|rule| &**rule)
             .chain(tool.actions.keys().map(|action| &**action))
@@ -253,7 +252,8 @@ impl<'a> ToolCall<'a> {
 
     fn is_agents_folder(&self, on_host: &Path) -> bool {
         let workspace = &self.policy.workspace;
-        let is_seen = workspace.is_writable(on_host) && self.tool.workspace != WorkspaceAccess::None;
+        let is_seen =
+            workspace.is_writable(on_host) && self.tool.workspace != WorkspaceAccess::None;
         (is_seen || on_host.starts_with(workspace.tmp())) && on_host.is_dir()
     }
 
@@ -263,6 +263,11 @@ impl<'a> ToolCall<'a> {
         }
         let mut folders = self.cwd.ancestors().map_while(|folder| self.policy.visible_file(folder));
         folders.find(|folder| git::is_checkout(folder))
+    }
+
+    /// Whether the operator has lifted the built-in refusals of its program.
+    fn is_not_denied(&self) -> bool {
+        self.policy.registry.shell.not_denied.iter().any(|name| **name == self.program_name())
     }
 
     fn program_name(&self) -> String {
@@ -360,6 +365,9 @@ impl<'a> ToolCall<'a> {
                 is_enforced: role != Role::Write,
                 posts: tool.read_posts.clone(),
                 graphql: tool.graphql.clone(),
+                masks_secrets: role != Role::Write
+                    && self.program_name() == "kubectl"
+                    && !self.is_not_denied(),
             },
             credential: credential
                 .map(|name| policy.grant(name.as_ref(), Some(tool)))

@@ -36,7 +36,15 @@ pub struct Request {
 impl Request {
     /// The first call of a supervisor, from outside any sandbox.
     pub fn new(call: Call, cwd: &Path) -> Self {
-        Self { call, cwd: cwd.into(), is_inside: false, is_later: false, shell: None, echo: false, stdin: Offered::Nothing }
+        Self {
+            call,
+            cwd: cwd.into(),
+            is_inside: false,
+            is_later: false,
+            shell: None,
+            echo: false,
+            stdin: Offered::Nothing,
+        }
     }
 }
 

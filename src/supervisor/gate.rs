@@ -98,7 +98,9 @@ impl Supervisor {
             match write.stdin {
                 Stdin::Withheld => input.withhold_stdin()?,
                 Stdin::ReadWhole if write.confirmed => drop(input.wait_for_all().await?),
-                Stdin::ReadWhole | Stdin::Named if !write.confirmed => input.wait_for_start().await?,
+                Stdin::ReadWhole | Stdin::Named if !write.confirmed => {
+                    input.wait_for_start().await?
+                }
                 _ => {}
             }
             // An action's preview is a program that reads the input, so it needs all of it.
@@ -180,7 +182,8 @@ impl Supervisor {
         let expected = if reads_all { Reading::All } else { Reading::Unseen };
         ledger.begin(&begun, expected, &command, write.repeat, limit).await?;
 
-        let ran = self.launch(&write.launch, credential, &mut passed.inputs, Keep::AndShow, job).await;
+        let ran =
+            self.launch(&write.launch, credential, &mut passed.inputs, Keep::AndShow, job).await;
         // An error means that the sandbox was never built.
         let state = ran.as_ref().map_or(State::Failed, |ran| state_after(ran, &write));
         let result = ran.as_ref().map_or(String::new(), |ran| self.for_ledger(&ran.kept[0]));
@@ -201,7 +204,8 @@ impl Supervisor {
             let mut after = None;
             if write.changes_files && state == State::Done {
                 let reread = self.read_workspace(&write, &ledger, &mut subject).await;
-                after = reread.ok().map(|()| subject.key(read).whole).filter(|now| *now != key.whole);
+                after =
+                    reread.ok().map(|()| subject.key(read).whole).filter(|now| *now != key.whole);
             }
             ledger.settle(&key.whole, state, &result, after.as_deref()).await
         };
@@ -217,7 +221,8 @@ impl Supervisor {
         }
         let end = ran?.end?;
         if state == State::Failed && end == End::Exited(0) {
-            let message = "the program exited 0, but the write did not happen: no host accepted a change";
+            let message =
+                "the program exited 0, but the write did not happen: no host accepted a change";
             job.outcome.messages.push(message.into());
         }
         Ok(end)
@@ -327,9 +332,9 @@ impl Supervisor {
     async fn duplicate(&self, write: &Write, record: &Record, job: &mut Job) -> Result<End> {
         let time = humantime::format_rfc3339_seconds(record.started).to_string();
         // Its stdout may be on its way to /dev/null, and its exit status is 0.
-        job.outcome.messages.push(format!(
-            "skipped: this write was done at {time}, and was not run again"
-        ));
+        job.outcome
+            .messages
+            .push(format!("skipped: this write was done at {time}, and was not run again"));
         let report = json!({
             "status": Gated::SkippedDuplicate,
             "previousResult": as_json(&record.result),

@@ -66,7 +66,8 @@ impl Inputs {
     /// Feeds the program for as long as it is polled. It returns only on failure, with the pipe
     /// still open: the program must be ended before it takes a part of its input for the whole.
     pub async fn feed(&mut self) -> Failure {
-        let mut running: Vec<_> = self.relays.iter_mut().map(|relay| Box::pin(relay.run())).collect();
+        let mut running: Vec<_> =
+            self.relays.iter_mut().map(|relay| Box::pin(relay.run())).collect();
         poll_fn(|context| {
             let mut polls = running.iter_mut().map(|relay| relay.as_mut().poll(context));
             polls.find(Poll::is_ready).unwrap_or(Poll::Pending)

@@ -42,7 +42,11 @@ pub fn conclude(
     };
     // The tool exited 0 after sending only GET requests, one of which may be the write.
     let may_have_been_a_get = code == 0 && tried == 0 && looks > 0;
-    if accepted > 0 || is_unknown_exit || may_have_been_a_get { State::Unknown } else { State::Failed }
+    if accepted > 0 || is_unknown_exit || may_have_been_a_get {
+        State::Unknown
+    } else {
+        State::Failed
+    }
 }
 
 #[cfg(test)]

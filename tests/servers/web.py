@@ -17,12 +17,21 @@ from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 TOKEN = os.environ.get("MAIN_TOKEN", "")
 POD = {"kind": "Pod", "apiVersion": "v1", "metadata": {"name": "web-1"}}
 PODS = {"name": "pods", "singularName": "pod", "namespaced": True, "kind": "Pod", "verbs": ["list"]}
+SECRETS = PODS | {"name": "secrets", "singularName": "secret", "kind": "Secret"}
+SECRET = {
+    "kind": "Secret",
+    "apiVersion": "v1",
+    "type": "kubernetes.io/service-account-token",
+    "metadata": {"name": "s", "annotations": {"kubectl.kubernetes.io/last-applied-configuration": "plum pudding"}},
+    "data": {"token": base64.b64encode(b"plum pudding").decode()},
+}
 PULL = {"number": 7, "title": "Fix the parser", "id": "PR_7", "url": "https://localhost/o/r/pull/7"}
 REPOSITORY = {"pullRequest": PULL, "pullRequests": {"totalCount": 1, "nodes": [PULL], "pageInfo": {}}}
 ANSWERS = {
     "/api": {"kind": "APIVersions", "versions": ["v1"]},
     "/apis": {"kind": "APIGroupList", "apiVersion": "v1", "groups": []},
-    "/api/v1": {"kind": "APIResourceList", "groupVersion": "v1", "resources": [PODS]},
+    "/api/v1": {"kind": "APIResourceList", "groupVersion": "v1", "resources": [PODS, SECRETS]},
+    "/api/v1/namespaces/default/secrets/s": SECRET,
     "/api/v1/namespaces/default/pods": {"kind": "PodList", "apiVersion": "v1", "items": [POD]},
     "/-/whoami": {"username": "publisher"},
     "/api/v3/user": {"login": "octo"},

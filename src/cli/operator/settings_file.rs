@@ -178,7 +178,8 @@ fn merge_toml(table: &mut dyn TableLike, old: &Value, settings: &Map<String, Val
 /// Replaces the file in one step, with its mode and behind any link. The first version that
 /// wardsh replaces is kept beside it.
 pub fn replace(file: &Path, text: &str) -> io::Result<()> {
-    let file = file.canonicalize().unwrap_or(file.to_owned());
+    // A link is written through, and never replaced, even if its target is missing.
+    let file = if file.is_symlink() { file.canonicalize()? } else { file.to_owned() };
     let folder = file.parent().unwrap_or(&file);
     std::fs::create_dir_all(folder)?;
     let mut new = tempfile::NamedTempFile::new_in(folder)?;

@@ -6,7 +6,8 @@ use std::os::fd::AsRawFd;
 use std::os::unix::ffi::{OsStrExt, OsStringExt};
 use std::{env, io};
 
-const GONE: &str = "wardsh: the working directory is gone, so this command did not run. The next one starts in";
+const GONE: &str =
+    "wardsh: the working directory is gone, so this command did not run. The next one starts in";
 
 #[derive(Clone)]
 pub struct State {
