@@ -1,37 +1,51 @@
-//! What wardsh must know of git's files. The operator's own git runs whatever a repository's
-//! configuration and hooks say, outside any sandbox, so the agent may change neither.
+//! Where git keeps a repository's files.
 
 use std::ffi::OsStr;
 use std::fs;
-use std::io::Read;
+use std::io::{self, Read};
 use std::os::unix::ffi::OsStrExt;
+use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 
 use rustix::fs::{Mode, OFlags};
 
+use super::git_settings;
 use super::route::is_within;
 
 pub fn is_checkout(folder: &Path) -> bool {
     folder.join(".git").symlink_metadata().is_ok()
 }
 
-/// The start of a file that the agent may have made, and so may be endless or a named pipe.
-pub fn read(file: &Path, most: u64) -> Option<Vec<u8>> {
-    let opened = fs::File::from(
-        rustix::fs::open(file, OFlags::NONBLOCK | OFlags::CLOEXEC, Mode::empty()).ok()?,
-    );
-    let mut bytes = Vec::new();
-    opened.metadata().ok().filter(fs::Metadata::is_file)?;
-    opened.take(most).read_to_end(&mut bytes).ok().map(|_| bytes)
+/// Whether we own `path`, and so a sandbox may change its mode.
+pub fn is_ours(path: &Path) -> bool {
+    path.symlink_metadata().is_ok_and(|found| found.uid() == rustix::process::geteuid().as_raw())
 }
 
-/// Follows a file that holds a path, relative to its own folder.
-fn pointer(file: &Path, prefix: &str) -> Option<PathBuf> {
+/// Opens a file that the agent may have made, and so may be a named pipe.
+pub fn open(file: &Path) -> io::Result<fs::File> {
+    let flags = OFlags::NONBLOCK | OFlags::CLOEXEC;
+    let opened = fs::File::from(rustix::fs::open(file, flags, Mode::empty())?);
+    match opened.metadata()?.is_file() {
+        true => Ok(opened),
+        false => Err(io::Error::other("it is not a regular file")),
+    }
+}
+
+/// The start of such a file.
+pub fn read(file: &Path, most: u64) -> Option<Vec<u8>> {
+    let mut bytes = Vec::new();
+    open(file).ok()?.take(most).read_to_end(&mut bytes).ok().map(|_| bytes)
+}
+
+/// The path that `file` holds after `prefix`, which is relative to the file's own folder.
+pub fn named_path(file: &Path, prefix: &str) -> Option<PathBuf> {
     let text = read(file, 8192)?;
-    file.parent()?
-        .join(OsStr::from_bytes(text.strip_prefix(prefix.as_bytes())?.trim_ascii()))
-        .canonicalize()
-        .ok()
+    let path = text.strip_prefix(prefix.as_bytes())?.trim_ascii();
+    Some(file.parent()?.join(OsStr::from_bytes(path)))
+}
+
+fn pointer(file: &Path, prefix: &str) -> Option<PathBuf> {
+    named_path(file, prefix)?.canonicalize().ok()
 }
 
 pub fn git_folder(checkout: &Path) -> PathBuf {
@@ -46,69 +60,55 @@ pub fn outside_repository(checkout: &Path, writable: &[PathBuf]) -> Option<PathB
     if pointer(&own.join("gitdir"), "") == Some(checkout.join(".git")) {
         return pointer(&own.join("commondir"), "").filter(|common| own.starts_with(common));
     }
-    let config = String::from_utf8(read(&own.join("config"), 1 << 20)?).ok()?;
-    let worktree = config.lines().find_map(|line| line.trim().strip_prefix("worktree = "))?;
+    // A sparse checkout has the setting in the second file. The survey reports one that is broken.
+    let files = ["config", "config.worktree"].map(|name| git_settings::read(&own.join(name)));
+    let mut settings = files.iter().flatten().flatten();
+    let worktree = settings.rfind(|setting| setting.is("core", "worktree"))?.value()?;
     (own.join(worktree).canonicalize().ok()? == checkout).then_some(own)
 }
 
-/// The files in a git folder that make git run a program, or look elsewhere for such files.
-pub fn controls(git_folder: &Path) -> Vec<PathBuf> {
-    let mut files = own_controls(git_folder);
-    let mut modules: Vec<_> = folders_in(&git_folder.join("modules")).collect();
-    while let Some(module) = modules.pop() {
-        files.extend(own_controls(&module));
-        modules.extend(
-            folders_in(&module).filter(|folder| {
-                !["objects", "refs", "logs"].iter().any(|own| folder.ends_with(own))
-            }),
-        );
-    }
-    files
+/// Not by HEAD alone: the agent can move that away for one call, or close the folder.
+fn is_git_folder(folder: &Path) -> bool {
+    ["HEAD", "config", "commondir"].iter().any(|name| match folder.join(name).symlink_metadata() {
+        Ok(found) => !found.is_dir(),
+        Err(cause) => cause.kind() == io::ErrorKind::PermissionDenied,
+    })
 }
 
-fn own_controls(git_folder: &Path) -> Vec<PathBuf> {
-    // Not HEAD alone: the agent can move that away for one call.
-    if !["HEAD", "config"]
-        .iter()
-        .any(|name| git_folder.join(name).symlink_metadata().is_ok_and(|found| !found.is_dir()))
-    {
-        return Vec::new();
-    }
-    // What is not there cannot be frozen, and `git init` would have made both.
-    let (hooks, config) = (git_folder.join("hooks"), git_folder.join("config"));
-    if hooks.symlink_metadata().is_err() {
-        let _ = fs::create_dir(&hooks);
-    }
-    if config.symlink_metadata().is_err() {
-        let _ = fs::File::create_new(&config);
-    }
-    let settings =
-        String::from_utf8_lossy(&read(&config, 1 << 20).unwrap_or_default()).into_owned();
-    let settings = settings
-        .lines()
-        .filter_map(|line| line.split_once('='))
-        .map(|(key, value)| (key.trim().to_lowercase(), value.trim().trim_matches('"')));
-    let (mut files, mut checkouts) = (vec![hooks, config], vec![git_folder.to_owned()]);
-    // A worktree that exists only in the sandbox's /tmp is the agent's own, to keep or remove.
-    for worktree in folders_in(&git_folder.join("worktrees"))
-        .filter(|w| pointer(&w.join("gitdir"), "").is_some())
-    {
-        files.extend(["gitdir", "commondir"].map(|name| worktree.join(name)));
-        checkouts.push(worktree);
-    }
-    for (key, value) in settings {
-        match &*key {
-            "path" => files.push(git_folder.join(value)), // an include
-            "worktreeconfig" => {
-                for file in checkouts.iter().map(|checkout| checkout.join("config.worktree")) {
-                    let _ = fs::File::create_new(&file);
-                    files.push(file);
-                }
-            }
-            _ => {}
+/// Whether `folder` is the part of a repository that belongs to one linked worktree.
+pub fn is_of_linked_worktree(folder: &Path) -> bool {
+    let list = folder.parent().filter(|list| list.ends_with("worktrees"));
+    !folder.ends_with(".git") && list.and_then(Path::parent).is_some_and(is_git_folder)
+}
+
+/// Those parts. A worktree that exists only in the sandbox's /tmp is the agent's own, to keep or
+/// remove, and is left out.
+pub fn linked_worktrees(git_folder: &Path) -> impl Iterator<Item = PathBuf> + use<> {
+    folders_in(&git_folder.join("worktrees"))
+        .filter(|worktree| pointer(&worktree.join("gitdir"), "").is_some())
+}
+
+/// `git_folder` if it is one, and the git folders of its submodules at any depth.
+pub fn with_submodules(git_folder: &Path) -> Vec<PathBuf> {
+    let modules = |git_folder: &Path| -> Vec<PathBuf> {
+        let owners = folders_in(&git_folder.join("worktrees")).chain([git_folder.to_owned()]);
+        owners.flat_map(|owner| folders_in(&owner.join("modules"))).collect()
+    };
+    let mut found = vec![git_folder.to_owned()];
+    let mut ahead = modules(git_folder);
+    // A submodule's name may have slashes, so any folder may lead to another, but for git's own.
+    while let Some(folder) = ahead.pop() {
+        let is_gits_own = |inner: &Path| {
+            ["objects", "refs", "logs"].iter().any(|own| inner.ends_with(own))
+                && !inner.join("config").is_file()
+        };
+        ahead.extend(folders_in(&folder).filter(|inner| !is_gits_own(inner)));
+        if !is_of_linked_worktree(&folder) {
+            found.push(folder);
         }
     }
-    files
+    found.retain(|folder| is_git_folder(folder));
+    found
 }
 
 fn folders_in(folder: &Path) -> impl Iterator<Item = PathBuf> + use<> {
@@ -116,21 +116,6 @@ fn folders_in(folder: &Path) -> impl Iterator<Item = PathBuf> + use<> {
     entries
         .filter(|entry| entry.file_type().is_ok_and(|kind| kind.is_dir()))
         .map(|entry| entry.path())
-}
-
-/// Removes a `commondir` file from a main git folder. git never writes one there, but obeys it, and
-/// would then take configuration and hooks from wherever it points.
-pub fn remove_redirection(git_folder: &Path) -> bool {
-    let flags = OFlags::PATH | OFlags::DIRECTORY | OFlags::CLOEXEC;
-    rustix::fs::openat2(
-        rustix::fs::CWD,
-        git_folder,
-        flags,
-        Mode::empty(),
-        rustix::fs::ResolveFlags::NO_SYMLINKS,
-    )
-    .and_then(|folder| rustix::fs::unlinkat(folder, "commondir", rustix::fs::AtFlags::empty()))
-    .is_ok()
 }
 
 /// `file` as its checkout names it, and that checkout.

@@ -1,13 +1,15 @@
 //! The git configuration that a sandbox sees: the user's name and habits, without the sections
 //! that hold tokens or need keys, and with the hidden files ignored so that `git add -A` works.
 
-use std::env;
+use std::collections::HashMap;
 use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
 
-use super::git;
+use super::guards::Guards;
 use super::route::Route;
 use super::workspace::Workspace;
+use super::{git, git_includes};
+use crate::failure::Result;
 use crate::sandbox::{INSIDE, Mount, What};
 
 /// Not `url`, `http`, `credential` or vendors' sections; not `commit` or `tag`, which turn on signing.
@@ -33,30 +35,29 @@ const KEPT: [&str; 20] = [
     "safe",
     "filter",
 ];
-const MAX_BYTES: u64 = 1 << 20;
-const MAX_FILES: usize = 32;
+const MAX_IGNORE_BYTES: u64 = 1 << 20;
 
 /// The text of the user's configuration, and the files that it refers to.
-pub fn write(workspace: &Workspace, hidden: &[PathBuf]) -> (Vec<u8>, Vec<Mount>) {
-    let xdg = env::var_os("XDG_CONFIG_HOME")
-        .map_or(workspace.home.join(".config"), PathBuf::from)
-        .join("git");
+pub fn write(workspace: &Workspace, guards: &Guards) -> Result<(Vec<u8>, Vec<Mount>)> {
     let mut copy = Copy {
         workspace,
-        hidden,
+        guards,
         files: Vec::new(),
-        ignore_file: xdg.join("ignore"),
-        budget: MAX_FILES,
+        included: HashMap::new(),
+        ignore_file: git_includes::user_folder(&workspace.home).join("ignore"),
     };
-    let sources = match env::var_os("GIT_CONFIG_GLOBAL") {
-        Some(file) => vec![file.into()],
-        None => vec![xdg.join("config"), workspace.home.join(".gitconfig")],
-    };
-    let mut config: String = sources.iter().map(|file| copy.filter(file)).collect();
+    let mut config = Vec::new();
+    for file in git_includes::user_files(&workspace.home) {
+        config.extend(copy.filter(&file)?);
+    }
 
-    let mut ignored = copy.read(&copy.ignore_file).into_bytes();
-    for (name, _) in hidden
-        .iter()
+    let ignore_file = Route::of(&copy.ignore_file);
+    let mut ignored = Vec::new();
+    if copy.may_read(&ignore_file) {
+        ignored = git::read(&ignore_file.end, MAX_IGNORE_BYTES).unwrap_or_default();
+    }
+    let unwanted = guards.hidden.keys().chain(guards.reservations.made());
+    for (name, _) in unwanted
         .filter(|path| workspace.is_writable(path))
         .filter_map(|path| git::in_checkout(path))
     {
@@ -69,69 +70,60 @@ pub fn write(workspace: &Workspace, hidden: &[PathBuf]) -> (Vec<u8>, Vec<Mount>)
             }
         }
     }
-    config += &format!("[core]\nexcludesFile = {}\n", copy.add(ignored));
-    (config.into_bytes(), copy.files)
+    config.extend(format!("[core]\nexcludesFile = {}\n", inside(copy.files.len())).bytes());
+    copy.files.push(ignored);
+    let mount = |(number, text)| Mount::new(inside(number), What::File(text));
+    Ok((config, copy.files.into_iter().enumerate().map(mount).collect()))
+}
+
+fn inside(number: usize) -> String {
+    format!("{INSIDE}/git/{number}")
 }
 
 struct Copy<'a> {
     workspace: &'a Workspace,
-    hidden: &'a [PathBuf],
-    files: Vec<Mount>,
+    guards: &'a Guards,
+    files: Vec<Vec<u8>>,
+    /// The place in `files` of each included file, which is copied once however often it is named.
+    included: HashMap<PathBuf, usize>,
     ignore_file: PathBuf,
-    budget: usize,
 }
 
 impl Copy<'_> {
-    fn filter(&mut self, file: &Path) -> String {
-        let Some(budget) = self.budget.checked_sub(1) else { return String::new() };
-        self.budget = budget;
-        // Dotfiles kept in the workspace are the agent's to edit, so what they name is not read.
-        let trusted = self.workspace.is_trusted(&Route::of(file));
-        let (mut kept, mut section, mut continued) = (String::new(), String::new(), false);
-        for line in self.read(file).trim_start_matches('\u{feff}').lines() {
-            let mut setting = line.trim_start();
-            let mut header = "";
-            if let Some(end) = setting.find(']').filter(|_| setting.starts_with('[') && !continued)
-            {
-                (header, setting) = setting.split_at(end + 1);
-                section =
-                    header[1..].split([' ', '.', '"', ']']).next().unwrap_or("").to_lowercase();
-            }
-            continued = line.ends_with('\\');
-            let (key, value) = setting.split_once('=').unwrap_or((setting, ""));
-            let value = value.split(" #").next().unwrap_or(value).trim().trim_matches('"');
-            let named = match value.strip_prefix("~/") {
-                Some(rest) => self.workspace.home.join(rest),
-                None => file.with_file_name(value),
-            };
-            match (&*section, &*key.trim().to_lowercase()) {
-                ("include" | "includeif", "path") if trusted => {
-                    let included = self.filter(&named).into_bytes();
-                    kept += &format!("{header}\npath = {}\n", self.add(included));
+    fn filter(&mut self, file: &Path) -> Result<Vec<u8>> {
+        let route = Route::of(file);
+        let mut kept = Vec::new();
+        if !self.may_read(&route) {
+            return Ok(kept);
+        }
+        // The agent may once have edited dotfiles in the workspace, so what they name is not read.
+        let is_trusted = self.workspace.is_trusted(&route);
+        for setting in git_includes::settings_at(&route, self.workspace)? {
+            let named = || setting.path(file, &self.workspace.home);
+            if is_trusted && setting.is_include() {
+                if let Some(included) = named() {
+                    setting.with_value(&inside(self.include(&included)?)).write(&mut kept);
                 }
-                ("include" | "includeif", _) => kept += &format!("{header}\n"),
-                ("core", "excludesfile") if trusted => self.ignore_file = named,
-                // A comment may be an old token.
-                _ if KEPT.contains(&&*section) && !setting.starts_with(['#', ';']) => {
-                    kept += &format!("{line}\n")
-                }
-                _ => {}
+            } else if is_trusted && setting.is("core", "excludesfile") {
+                self.ignore_file = named().unwrap_or("/dev/null".into());
+            } else if KEPT.contains(&&*setting.section) {
+                setting.write(&mut kept);
             }
         }
-        kept
+        Ok(kept)
     }
 
-    fn read(&self, file: &Path) -> String {
-        let route = Route::of(file);
-        let allowed =
-            self.workspace.is_steady(&route) && !super::route::is_within(&route.end, self.hidden);
-        let bytes = allowed.then(|| git::read(&route.end, MAX_BYTES)).flatten();
-        String::from_utf8_lossy(&bytes.unwrap_or_default()).into_owned()
+    fn include(&mut self, file: &Path) -> Result<usize> {
+        let number = self.files.len();
+        let known = *self.included.entry(git_includes::identify(file)).or_insert(number);
+        if known == number {
+            self.files.push(Vec::new());
+            self.files[number] = self.filter(file)?;
+        }
+        Ok(known)
     }
 
-    fn add(&mut self, content: Vec<u8>) -> String {
-        let path = format!("{INSIDE}/git/{}", self.files.len());
-        self.files.push(Mount::new(&path, What::File(content)));
-        path
+    fn may_read(&self, route: &Route) -> bool {
+        self.workspace.is_steady(route) && !self.guards.hides(&route.end)
     }
 }

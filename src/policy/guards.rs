@@ -4,7 +4,9 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 
-use super::git;
+use super::commondir::Watched;
+use super::git_guards::Repositories;
+use super::reservation::Reservations;
 use super::route::{Found, Route, is_within, outermost};
 use super::scan::{self, Kind};
 use super::secret_paths::SecretPaths;
@@ -22,14 +24,18 @@ pub struct Guards {
     pub pinned: BTreeSet<PathBuf>,
     /// The hidden files that a link with a secret's name stands for.
     pub behind_links: Vec<PathBuf>,
-    pub git_folders: Vec<PathBuf>,
+    pub git_folders: Vec<Watched>,
+    pub reservations: Reservations,
+    /// Each frozen or hidden path, with the file that was there.
+    identities: Vec<(PathBuf, Option<(u64, u64)>)>,
 }
 
-struct Survey<'a> {
-    workspace: &'a Workspace,
+pub(super) struct Survey<'a> {
+    pub workspace: &'a Workspace,
     view: &'a View,
     secrets: &'a SecretPaths,
-    guards: Guards,
+    pub guards: Guards,
+    pub repositories: Repositories,
 }
 
 impl Guards {
@@ -40,27 +46,28 @@ impl Guards {
         secrets: &SecretPaths,
         own: &[Route],
     ) -> Result<Self> {
-        let mut survey = Survey { workspace, view, secrets, guards: Self::default() };
+        let mut survey = Survey {
+            workspace,
+            view,
+            secrets,
+            guards: Self::default(),
+            repositories: Repositories::default(),
+        };
         for route in &secrets.routes {
             survey.follow(route, false);
         }
-        survey.wildcards();
+        survey.wildcards()?;
         for root in view.searched.iter().filter(|root| root.is_dir()) {
             for (path, kind) in scan::scan(root, secrets, &workspace.state)? {
-                survey.entry(&path, kind, root);
+                survey.entry(&path, kind, root)?;
             }
         }
-        if let Some(repository) = workspace
-            .repository
-            .as_ref()
-            .filter(|repository| !repository.starts_with(&workspace.root))
-        {
-            survey.repository(repository);
-        }
+        survey.outer_configuration()?;
         for route in own {
             survey.freeze(route, None);
         }
-        survey.other_names()?;
+        let configuration = survey.freeze_configuration()?;
+        survey.other_names(&configuration)?;
 
         let mut guards = survey.guards;
         let mut covered: Vec<_> = guards.hidden.keys().cloned().collect();
@@ -71,7 +78,14 @@ impl Guards {
         guards.frozen.retain(is_open);
         guards.pinned.retain(is_open);
         outermost(&mut guards.frozen);
+        let guarded = guards.frozen.iter().chain(guards.hidden.keys());
+        guards.identities = guarded.map(|path| (path.clone(), identity(path))).collect();
         Ok(guards)
+    }
+
+    /// Whether a guarded file is no longer at its path, as when its checkout has been moved.
+    pub fn are_stale(&self) -> bool {
+        self.identities.iter().any(|(path, then)| identity(path) != *then)
     }
 
     pub fn hides(&self, path: &Path) -> bool {
@@ -79,15 +93,19 @@ impl Guards {
     }
 }
 
+fn identity(path: &Path) -> Option<(u64, u64)> {
+    path.symlink_metadata().ok().map(|file| (file.dev(), file.ino()))
+}
+
 impl Survey<'_> {
-    fn entry(&mut self, path: &Path, kind: Kind, root: &Path) {
+    fn entry(&mut self, path: &Path, kind: Kind, root: &Path) -> Result<()> {
         let is_secret = |is_folder| self.secrets.covers(path, is_folder, root);
         match kind {
             _ if path.ends_with(".git")
                 && self.workspace.is_writable(path)
                 && kind != Kind::Closed =>
             {
-                self.checkout(path)
+                self.checkout(path.parent().unwrap_or(path))?
             }
             Kind::Closed => self.hide(path, true),
             Kind::Socket if crate::sandbox::guards_sockets() => {}
@@ -99,10 +117,11 @@ impl Survey<'_> {
             }
             Kind::File | Kind::Folder => {}
         }
+        Ok(())
     }
 
     /// Patterns with a wildcard, in the folders that are not searched: `/etc/ssh/ssh_host_*_key`.
-    fn wildcards(&mut self) {
+    fn wildcards(&mut self) -> Result<()> {
         for (base, rest) in self.secrets.wildcards() {
             let Some(base) =
                 base.filter(|base| self.view.shows(base) && !is_within(base, &self.view.searched))
@@ -121,9 +140,10 @@ impl Survey<'_> {
                         Kind::File
                     },
                     base,
-                );
+                )?;
             }
         }
+        Ok(())
     }
 
     /// Hides the end of `route`, if it is secret itself or is what a secret link stands for.
@@ -158,13 +178,13 @@ impl Survey<'_> {
         route.turns.iter().for_each(|turn| self.pin(turn, None));
     }
 
-    fn hide(&mut self, path: &Path, is_folder: bool) {
+    pub fn hide(&mut self, path: &Path, is_folder: bool) {
         self.guards.hidden.insert(path.to_owned(), is_folder);
         // Moved, a secret might match no pattern, or slip past another call's search.
         path.parent().into_iter().for_each(|parent| self.pin(parent, None));
     }
 
-    fn freeze(&mut self, route: &Route, below: Option<&Path>) {
+    pub fn freeze(&mut self, route: &Route, below: Option<&Path>) {
         route.turns.iter().for_each(|turn| self.pin(turn, below));
         // A link of the agent's must not freeze the checkout that it is in.
         let is_around = below.is_some_and(|checkout| checkout.starts_with(&route.end));
@@ -175,34 +195,15 @@ impl Survey<'_> {
     }
 
     /// Pins `path` and the folders above it, up to but not including `below`.
-    fn pin(&mut self, path: &Path, below: Option<&Path>) {
+    pub fn pin(&mut self, path: &Path, below: Option<&Path>) {
         let levels = path
             .ancestors()
             .take_while(|level| self.workspace.is_movable(level) && Some(*level) != below);
         self.guards.pinned.extend(levels.map(Path::to_owned));
     }
 
-    fn checkout(&mut self, dot_git: &Path) {
-        let route = Route::of(dot_git);
-        if route.end.is_dir() && self.workspace.is_writable(&route.end) {
-            route.turns.iter().for_each(|turn| self.pin(turn, dot_git.parent()));
-            self.repository(&route.end);
-        } else {
-            self.freeze(&route, dot_git.parent());
-        }
-    }
-
-    /// A checkout may be moved whole, so nothing above its git folder is pinned.
-    fn repository(&mut self, git_folder: &Path) {
-        for file in git::controls(git_folder) {
-            let tail = file.strip_prefix(git_folder).unwrap_or(&file);
-            self.freeze(&Route::from(git_folder, tail), git_folder.parent());
-        }
-        self.guards.git_folders.push(git_folder.to_owned());
-    }
-
-    /// A hard link is the same file under a name that no pattern knows.
-    fn other_names(&mut self) -> Result<()> {
+    /// A hard link is the same file under a name that no pattern knows, and that no include has.
+    fn other_names(&mut self, configuration: &[PathBuf]) -> Result<()> {
         let linked = |path: &PathBuf| {
             path.metadata()
                 .ok()
@@ -215,12 +216,15 @@ impl Survey<'_> {
                 && self.secrets.covers(&route.end, false, &route.end)
         };
         let named = self.secrets.routes.iter().filter(is_secret).map(|route| &route.end);
-        let files: Vec<_> = self.guards.hidden.keys().chain(named).filter_map(linked).collect();
-        let inodes: Vec<u64> = files.iter().map(|(_, inode)| *inode).collect();
-        for root in self.view.searched.iter().filter(|root| !files.is_empty() && root.is_dir()) {
+        let secret: Vec<_> = self.guards.hidden.keys().chain(named).filter_map(linked).collect();
+        let frozen: Vec<_> = configuration.iter().filter_map(linked).collect();
+        let inodes: Vec<u64> = secret.iter().chain(&frozen).map(|(_, inode)| *inode).collect();
+        for root in self.view.searched.iter().filter(|root| !inodes.is_empty() && root.is_dir()) {
             for name in scan::names_of(&inodes, root)? {
-                if linked(&name).is_some_and(|file| files.contains(&file)) {
-                    self.hide(&name, false);
+                match linked(&name) {
+                    Some(file) if secret.contains(&file) => self.hide(&name, false),
+                    Some(file) if frozen.contains(&file) => self.freeze(&Route::of(&name), None),
+                    _ => {}
                 }
             }
         }

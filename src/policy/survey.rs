@@ -3,6 +3,7 @@
 use std::path::{Path, PathBuf};
 use std::sync::{Arc, Mutex, PoisonError};
 
+use super::commondir::Watched;
 use super::guards::Guards;
 use super::route::Route;
 use super::secret_paths::SecretPaths;
@@ -38,8 +39,7 @@ impl Survey {
     ) -> Result<Arc<Self>> {
         let own: Vec<_> = own.iter().map(|path| Route::of(path)).collect();
         let guards = Guards::find(workspace, view, &secrets, &own)?;
-        let (git_config, git_files) =
-            git_config::write(workspace, &guards.hidden.keys().cloned().collect::<Vec<_>>());
+        let (git_config, git_files) = git_config::write(workspace, &guards)?;
         Ok(Arc::new(Self { secrets, guards, git_config, git_files }))
     }
 }
@@ -57,6 +57,11 @@ impl Policy {
         let survey = Survey::take(secrets, &self.workspace, &self.view, &self.own)?;
         *self.survey.lock().unwrap_or_else(PoisonError::into_inner) = survey;
         Ok(())
+    }
+
+    /// Whether the shell has moved a checkout since the survey, so that a tool needs a new one.
+    pub fn is_survey_stale(&self) -> bool {
+        self.survey().guards.are_stale()
     }
 
     /// The guards and the files that a running shell needs now.
@@ -77,18 +82,8 @@ impl Policy {
     /// Undoes what a call did to git that no mount can prevent, and says so.
     pub fn mend_git(&self) -> Option<String> {
         let survey = self.survey();
-        let mended: Vec<_> = survey
-            .guards
-            .git_folders
-            .iter()
-            .filter(|folder| git::remove_redirection(folder))
-            .collect();
-        mended.first().map(|folder| {
-            format!(
-                "removed {}/commondir: git's configuration and hooks cannot be redirected",
-                folder.display()
-            )
-        })
+        let notes: Vec<_> = survey.guards.git_folders.iter().filter_map(Watched::clean).collect();
+        (!notes.is_empty()).then(|| notes.join("; "))
     }
 
     /// Why git may have failed, and the fix, if a hidden file is one that it tracks.
