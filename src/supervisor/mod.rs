@@ -114,7 +114,7 @@ impl Supervisor {
     }
 
     async fn pipeline(self: &Arc<Self>, request: &Request, job: &mut Job) -> Result<End> {
-        if job.is_last_exit && request.is_later {
+        if request.is_later && (job.is_last_exit || self.policy.is_survey_stale()) {
             self.survey_again()?;
         }
         match self.policy.judge(request)? {
