@@ -98,7 +98,7 @@ impl Copy<'_> {
         }
         // The agent may once have edited dotfiles in the workspace, so what they name is not read.
         let is_trusted = self.workspace.is_trusted(&route);
-        for setting in git_includes::settings_at(&route, self.workspace)? {
+        for setting in git_includes::settings_at(&route)? {
             let named = || setting.path(file, &self.workspace.home);
             if is_trusted && setting.is_include() {
                 if let Some(included) = named() {

@@ -124,7 +124,7 @@ impl Survey<'_> {
     /// Notes `file` and all that it includes, and returns its own settings.
     fn configuration(&mut self, file: &Path, below: Option<&Path>) -> Result<Vec<Setting>> {
         let route = Route::of(file);
-        let settings = git_includes::settings_at(&route, self.workspace)?;
+        let settings = git_includes::settings_at(&route)?;
         self.note(&route, below)?;
         for included in git_includes::follow(file, &settings, self.workspace)? {
             // Moving the checkout would point an include somewhere else, so its whole way is pinned.

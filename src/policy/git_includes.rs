@@ -67,7 +67,7 @@ pub fn follow(file: &Path, settings: &[Setting], workspace: &Workspace) -> Resul
         let route = Route::of(&included);
         let included = identify(&included);
         if seen.insert(included.clone()) {
-            ahead.extend(includes(&included, &settings_at(&route, workspace)?));
+            ahead.extend(includes(&included, &settings_at(&route)?));
         }
         routes.push(route);
     }
@@ -75,7 +75,7 @@ pub fn follow(file: &Path, settings: &[Setting], workspace: &Workspace) -> Resul
 }
 
 /// Empty where the person's git finds nothing to read either.
-pub fn settings_at(route: &Route, workspace: &Workspace) -> Result<Vec<Setting>> {
+pub fn settings_at(route: &Route) -> Result<Vec<Setting>> {
     let file = &route.end;
     let read = match route.found {
         Found::Yes if file.is_file() => git_settings::read(file),

@@ -1,6 +1,7 @@
 //! What inside the visible folders is hidden, frozen or pinned, for promises 4 and 7.
 
 use std::collections::{BTreeMap, BTreeSet};
+use std::os::unix::ffi::OsStrExt;
 use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 
@@ -10,9 +11,11 @@ use super::reservation::Reservations;
 use super::route::{Found, Route, is_within, outermost};
 use super::scan::{self, Kind};
 use super::secret_paths::SecretPaths;
+use super::sensitive;
 use super::view::View;
 use super::workspace::Workspace;
 use crate::failure::Result;
+use crate::redact::Hint;
 
 #[derive(Default)]
 pub struct Guards {
@@ -22,8 +25,10 @@ pub struct Guards {
     pub frozen: Vec<PathBuf>,
     /// Not to be moved or replaced: the way to a hidden or frozen path.
     pub pinned: BTreeSet<PathBuf>,
-    /// The hidden files that a link with a secret's name stands for.
-    pub behind_links: Vec<PathBuf>,
+    /// The hidden files that a link with a dotenv file's name stands for.
+    pub dotenv_behind_links: Vec<PathBuf>,
+    /// Readable, but their secrets are masked.
+    pub sensitive: Vec<(PathBuf, Hint)>,
     pub git_folders: Vec<Watched>,
     pub reservations: Reservations,
     /// Each frozen or hidden path, with the file that was there.
@@ -54,7 +59,7 @@ impl Guards {
             repositories: Repositories::default(),
         };
         for route in &secrets.routes {
-            survey.follow(route, false);
+            survey.follow(route, None);
         }
         survey.wildcards()?;
         for root in view.searched.iter().filter(|root| root.is_dir()) {
@@ -77,6 +82,7 @@ impl Guards {
             |path: &PathBuf| !path.ancestors().any(|level| guards.hidden.contains_key(level));
         guards.frozen.retain(is_open);
         guards.pinned.retain(is_open);
+        guards.sensitive.retain(|(path, _)| is_open(path));
         outermost(&mut guards.frozen);
         let guarded = guards.frozen.iter().chain(guards.hidden.keys());
         guards.identities = guarded.map(|path| (path.clone(), identity(path))).collect();
@@ -110,14 +116,23 @@ impl Survey<'_> {
             Kind::Closed => self.hide(path, true),
             Kind::Socket if crate::sandbox::guards_sockets() => {}
             Kind::Socket => self.hide(path, false),
-            Kind::Link if is_secret(path.is_dir()) => self.follow(&Route::of(path), true),
-            Kind::Link => {}
+            Kind::Link if is_secret(path.is_dir()) => self.follow(&Route::of(path), Some(path)),
             Kind::File | Kind::Folder if is_secret(kind == Kind::Folder) => {
                 self.hide(path, kind == Kind::Folder)
             }
-            Kind::File | Kind::Folder => {}
+            Kind::File | Kind::Link | Kind::Sensitive => self.sensitive(path, kind, root),
+            Kind::Folder => {}
         }
         Ok(())
+    }
+
+    fn sensitive(&mut self, path: &Path, kind: Kind, root: &Path) {
+        let Some((folder, name)) = path.parent().zip(path.file_name()) else { return };
+        let Some(hint) = sensitive::Folder::new(folder, root).hint(name.as_bytes()) else { return };
+        let file = if kind == Kind::Link { Route::of(path).end } else { path.to_owned() };
+        if self.view.shows(&file) && !self.secrets.is_declared_open(path, root) {
+            self.guards.sensitive.push((file, hint));
+        }
     }
 
     /// Patterns with a wildcard, in the folders that are not searched: `/etc/ssh/ssh_host_*_key`.
@@ -147,7 +162,7 @@ impl Survey<'_> {
     }
 
     /// Hides the end of `route`, if it is secret itself or is what a secret link stands for.
-    fn follow(&mut self, route: &Route, from_secret_link: bool) {
+    fn follow(&mut self, route: &Route, secret_link: Option<&Path>) {
         let end = &route.end;
         match route.found {
             Found::No => return,
@@ -155,14 +170,16 @@ impl Survey<'_> {
             Found::Closed if self.workspace.is_movable(end) => self.hide(end, true),
             Found::Closed => return,
             // The agent can make such a link too, and must not hide /usr or the workspace with it.
-            Found::Yes if from_secret_link => {
+            Found::Yes if secret_link.is_some() => {
                 let is_ours =
                     is_within(end, &self.view.searched) && !self.workspace.root.starts_with(end);
                 let is_setting = end.starts_with("/etc") && end.is_file();
                 if self.secrets.excepts(end) || !(is_ours || is_setting) {
                     return;
                 }
-                self.guards.behind_links.push(end.clone());
+                if secret_link.is_some_and(sensitive::is_dotenv) {
+                    self.guards.dotenv_behind_links.push(end.clone());
+                }
                 self.hide(end, end.is_dir());
             }
             Found::Yes if self.view.shows(end) => {

@@ -18,6 +18,7 @@ use rustix::io::Errno;
 use sha2::{Digest, Sha256};
 
 use super::secret_paths::SecretPaths;
+use super::sensitive;
 use crate::failure::{Cannot, Result};
 
 /// Change times are coarse, so a listing this fresh might miss a change in the same tick.
@@ -35,21 +36,37 @@ pub enum Kind {
     Folder,
     Link,
     Socket,
+    /// A file that is no secret path, and whose name suggests that it holds a secret.
+    Sensitive,
     /// A folder that cannot be listed, and so may hold anything.
     Closed,
 }
 
-/// Every socket and `.git` under `root`, and whatever `secrets` suspects.
+/// Why an entry is wanted.
+#[derive(Clone, Copy)]
+enum Wanted {
+    No,
+    Yes,
+    IfSensitiveFile,
+}
+
+/// Every socket and `.git` under `root`, every sensitive file, and whatever `secrets` suspects.
 pub fn scan(root: &Path, secrets: &SecretPaths, state: &Path) -> Result<Vec<(PathBuf, Kind)>> {
-    let mut identity =
-        Sha256::new_with_prefix(b"listings 1\0").chain_update(root.as_os_str().as_bytes());
+    let mut identity = Sha256::new_with_prefix(b"listings 2\0")
+        .chain_update(sensitive::NAMES)
+        .chain_update(root.as_os_str().as_bytes());
     secrets.wildcards().for_each(|pattern| identity.update(format!("\0{pattern:?}")));
     let file = state.join(format!("listings-{}", hex::encode(&identity.finalize()[..8])));
     let saved = std::fs::read(&file).unwrap_or_default();
     let mut walk = Walk::new(root, records(&saved).unwrap_or_default())?;
     walk.run(&|folder| {
         let suspect = secrets.suspects(folder);
-        move |name: &[u8], _| name == b".git" || suspect(&String::from_utf8_lossy(name))
+        let folder = sensitive::Folder::new(folder, root);
+        move |name: &[u8], _| match name {
+            _ if name == b".git" || suspect(&String::from_utf8_lossy(name)) => Wanted::Yes,
+            _ if folder.hint(name).is_some() => Wanted::IfSensitiveFile,
+            _ => Wanted::No,
+        }
     });
     if walk.folders >= WORTH_KEEPING && walk.listings != saved {
         // Only speed is lost if this fails.
@@ -64,7 +81,7 @@ pub fn scan(root: &Path, secrets: &SecretPaths, state: &Path) -> Result<Vec<(Pat
 /// Every name under `root` for one of `inodes`.
 pub fn names_of(inodes: &[u64], root: &Path) -> Result<Vec<PathBuf>> {
     let mut walk = Walk::new(root, HashMap::new())?;
-    walk.run(&|_| |_: &[u8], inode| inodes.contains(&inode));
+    walk.run(&|_| |_: &[u8], inode| if inodes.contains(&inode) { Wanted::Yes } else { Wanted::No });
     Ok(walk
         .found
         .into_iter()
@@ -109,7 +126,7 @@ impl<'a> Walk<'a> {
     }
 
     /// `wanted` gives, for a folder, the test for a name and an inode in it.
-    fn run<W: Fn(&[u8], u64) -> bool>(&mut self, wanted: &dyn Fn(&Path) -> W) {
+    fn run<W: Fn(&[u8], u64) -> Wanted>(&mut self, wanted: &dyn Fn(&Path) -> W) {
         let now = SystemTime::UNIX_EPOCH.elapsed().map_or(0, |since| since.as_secs() as i64);
         let mut ahead = vec![b".".to_vec()];
         while let Some(folder) = ahead.pop() {
@@ -129,6 +146,7 @@ impl<'a> Walk<'a> {
                     (b'D', Kind::Folder),
                     (b'L', Kind::Link),
                     (b'S', Kind::Socket),
+                    (b'N', Kind::Sensitive),
                 ];
                 if let Some((_, kind)) = kinds.iter().find(|(capital, _)| *capital == letter) {
                     self.found.push((self.absolute(&path), *kind));
@@ -142,7 +160,7 @@ impl<'a> Walk<'a> {
         }
     }
 
-    fn listing<W: Fn(&[u8], u64) -> bool>(
+    fn listing<W: Fn(&[u8], u64) -> Wanted>(
         &mut self,
         folder: &[u8],
         now: i64,
@@ -171,7 +189,7 @@ impl<'a> Walk<'a> {
     fn list(
         &self,
         folder: &[u8],
-        wanted: impl Fn(&[u8], u64) -> bool,
+        wanted: impl Fn(&[u8], u64) -> Wanted,
     ) -> rustix::io::Result<Vec<u8>> {
         // The dot makes this fail for a folder that can be read but not searched.
         let flags = OFlags::DIRECTORY | OFlags::CLOEXEC;
@@ -196,11 +214,12 @@ impl<'a> Walk<'a> {
             };
             listing.push(match (kind, wanted(name, entry.ino())) {
                 (FileType::Socket, _) => b'S',
-                (FileType::Directory, true) => b'D',
-                (FileType::Directory, false) => b'd',
-                (FileType::Symlink, true) => b'L',
-                (_, true) => b'F',
-                (_, false) => continue,
+                (FileType::Directory, Wanted::Yes) => b'D',
+                (FileType::Directory, _) => b'd',
+                (_, Wanted::No) => continue,
+                (FileType::Symlink, _) => b'L',
+                (_, Wanted::Yes) => b'F',
+                (_, Wanted::IfSensitiveFile) => b'N',
             });
             listing.extend(entry.file_name().to_bytes_with_nul());
         }

@@ -18,6 +18,8 @@ const WILDCARDS: [char; 3] = ['*', '?', '['];
 pub struct SecretPaths {
     /// A later entry wins over an earlier one.
     entries: Vec<Entry>,
+    /// How many of them are built in.
+    built_in: usize,
     /// Credential sources and the state folder. No `not_secret` uncovers these.
     fixed: Vec<PathBuf>,
     /// The ways to every path that is secret by its full name, and to each pattern's base.
@@ -31,6 +33,8 @@ struct Entry {
     base: Option<PathBuf>,
     /// The part after `base`, and that part's last name alone. `None` for `base` itself.
     rest: Option<(Pattern, Pattern)>,
+    /// Text that the last name must have, which is far quicker to look for than the pattern.
+    literal: String,
 }
 
 impl SecretPaths {
@@ -40,10 +44,12 @@ impl SecretPaths {
             .filter(|line| !line.is_empty() && !line.starts_with('#'));
         let mut all = Self {
             entries: Vec::new(),
+            built_in: 0,
             fixed: fixed.iter().map(|route| route.end.clone()).collect(),
             routes: fixed,
         };
         built_in.for_each(|line| all.add(line, true, workspace));
+        all.built_in = all.entries.len();
         let declared = paths.secret.iter().map(|line| (line, true));
         for (line, secret) in declared.chain(paths.not_secret.iter().map(|line| (line, false))) {
             all.add(line, secret, workspace);
@@ -58,6 +64,8 @@ impl SecretPaths {
     fn add(&mut self, line: &str, secret: bool, workspace: &Workspace) {
         let (line, secret) = line.strip_prefix('!').map_or((line, secret), |line| (line, !secret));
         let (only_folders, line) = (line.ends_with('/'), line.trim_end_matches('/'));
+        let name = line.rsplit('/').next().unwrap_or(line).trim_start_matches('*');
+        let literal = name.split(WILDCARDS).next().unwrap_or(name);
         let compile =
             |rest: &str| Pattern::new(rest).ok().zip(Pattern::new(rest.rsplit('/').next()?).ok());
         if line.starts_with("**/") || !line.contains('/') && !line.starts_with(['~', '$']) {
@@ -66,6 +74,7 @@ impl SecretPaths {
                 only_folders,
                 base: None,
                 rest: compile(line),
+                literal: literal.to_owned(),
             });
         }
         let (base, rest) = match line.find(WILDCARDS) {
@@ -81,6 +90,7 @@ impl SecretPaths {
                 only_folders,
                 base: Some(route.end.clone()),
                 rest,
+                literal: literal.to_owned(),
             }));
             self.routes.extend(secret.then_some(route));
         }
@@ -111,19 +121,25 @@ impl SecretPaths {
             .is_some_and(|entry| !entry.secret)
     }
 
+    /// Whether the registry's `not_secret` has the file `path`, or a folder below `top` that it is in.
+    pub fn is_declared_open(&self, path: &Path, top: &Path) -> bool {
+        let mut declared = self.entries[self.built_in..].iter().filter(|entry| !entry.secret);
+        declared.any(|entry| {
+            let mut levels =
+                path.ancestors().filter(|level| entry.base.is_some() || !top.starts_with(level));
+            levels.any(|level| entry.matches(level, level != path))
+        })
+    }
+
     /// A quick test for the names in `folder` that lets every secret one through.
     pub fn suspects<'a>(&'a self, folder: &Path) -> impl Fn(&str) -> bool + use<'a> {
-        let names: Vec<&Pattern> = (self.entries.iter())
-            .filter(|entry| {
-                entry.secret
-                    && entry
-                        .base
-                        .as_ref()
-                        .is_none_or(|base| entry.rest.is_some() && folder.starts_with(base))
-            })
-            .filter_map(|entry| Some(&entry.rest.as_ref()?.1))
+        let names: Vec<(&str, &Pattern)> = (self.entries.iter())
+            .filter(|entry| entry.secret && entry.may_match_in(folder))
+            .filter_map(|entry| Some((&*entry.literal, &entry.rest.as_ref()?.1)))
             .collect();
-        move |name| names.iter().any(|pattern| pattern.matches(name))
+        move |name| {
+            names.iter().any(|(literal, pattern)| name.contains(literal) && pattern.matches(name))
+        }
     }
 
     /// The secret patterns that have a wildcard, with their bases.
@@ -136,6 +152,19 @@ impl SecretPaths {
 }
 
 impl Entry {
+    fn may_match_in(&self, folder: &Path) -> bool {
+        match (&self.base, &self.rest) {
+            (_, None) => false,
+            (Some(base), Some(_)) => folder.starts_with(base),
+            // Or `**/.envs/*` would suspect every file.
+            (None, Some((whole, _))) => {
+                let mut folders = whole.as_str().rsplit('/').skip(1);
+                folders
+                    .all(|name| name.contains(WILDCARDS) || folder.iter().any(|part| part == name))
+            }
+        }
+    }
+
     fn matches(&self, path: &Path, is_folder: bool) -> bool {
         let fits =
             |pattern: &Pattern, text: &Path| pattern.matches_with(&text.to_string_lossy(), OPTIONS);

@@ -5,6 +5,7 @@ use std::sync::{Arc, Mutex, PoisonError};
 
 use super::commondir::Watched;
 use super::guards::Guards;
+use super::held_files::{self, HeldFile};
 use super::route::Route;
 use super::secret_paths::SecretPaths;
 use super::view::View;
@@ -17,6 +18,7 @@ use crate::sandbox::{Guard, Mount};
 pub struct Survey {
     pub secrets: SecretPaths,
     pub guards: Guards,
+    held_files: Vec<HeldFile>,
     pub git_config: Vec<u8>,
     /// The files that it refers to. One has git ignore what is hidden.
     pub git_files: Vec<Mount>,
@@ -40,7 +42,8 @@ impl Survey {
         let own: Vec<_> = own.iter().map(|path| Route::of(path)).collect();
         let guards = Guards::find(workspace, view, &secrets, &own)?;
         let (git_config, git_files) = git_config::write(workspace, &guards)?;
-        Ok(Arc::new(Self { secrets, guards, git_config, git_files }))
+        let held_files = held_files::list(&guards)?;
+        Ok(Arc::new(Self { secrets, guards, held_files, git_config, git_files }))
     }
 }
 
@@ -69,14 +72,8 @@ impl Policy {
         (self.guards(Some(true)), self.survey().git_files.clone())
     }
 
-    /// The hidden dotenv files. Their values can come back through git's history and through logs.
-    pub fn dotenv_files(&self) -> Vec<PathBuf> {
-        let guards = &self.survey().guards;
-        let is_dotenv = |file: &&PathBuf| {
-            file.file_name()
-                .is_some_and(|name| name.to_string_lossy().split('.').any(|part| part == "env"))
-        };
-        guards.hidden.keys().filter(is_dotenv).chain(&guards.behind_links).cloned().collect()
+    pub fn held_files(&self) -> Vec<HeldFile> {
+        self.survey().held_files.clone()
     }
 
     /// Undoes what a call did to git that no mount can prevent, and says so.

@@ -35,7 +35,7 @@ fn is_name(byte: u8) -> bool {
 }
 
 /// The words of `aws_secretAccessKey2`, last first, without numbers.
-fn words(mut name: &[u8]) -> impl Iterator<Item = &[u8]> {
+pub fn words(mut name: &[u8]) -> impl Iterator<Item = &[u8]> {
     std::iter::from_fn(move || {
         let end = name.iter().rposition(u8::is_ascii_alphabetic)? + 1;
         let lower = end - run_back(&name[..end], |byte| byte.is_ascii_lowercase());
@@ -46,7 +46,7 @@ fn words(mut name: &[u8]) -> impl Iterator<Item = &[u8]> {
     })
 }
 
-fn classify(name: &[u8]) -> Option<Name> {
+pub fn classify(name: &[u8]) -> Option<Name> {
     const FILLERS: [&str; 14] = [
         "data",
         "base",

@@ -3,34 +3,62 @@
 //! One block is enough. The mask then covers the place that the whole value would take, whatever
 //! stands there, so its extent says nothing about how good a guess at the rest was.
 
+use std::collections::HashSet;
 use std::ops::Range;
-use std::sync::OnceLock;
+use std::sync::{Arc, OnceLock};
 
 use base64::Engine;
 use base64::engine::general_purpose::{STANDARD_NO_PAD, URL_SAFE_NO_PAD};
 use memchr::{memchr, memrchr};
+use sha2::{Digest, Sha256};
 use zeroize::Zeroizing;
 
 use super::gate::Gate;
 use super::looks::{is_base64, is_word, run, run_back};
 use super::parts::{self, Part, SHORTEST};
 use super::sieve::Sieve;
-use super::{Findings, Sequel, decode, dump};
+use super::{Findings, Hint, Sequel, decode, dump, key_file, private_key, sensitive_file};
 use crate::credential::{Value, fields};
 
-/// Beyond this much of all values together, only the raw form is looked for, to bound memory.
+/// Beyond this much of one origin's values together, only the raw form is looked for, to bound memory.
 const MAX_ENCODED: usize = 128 << 10;
 
 #[derive(Default)]
 pub struct Held {
-    parts: Vec<(String, std::sync::Arc<Part>)>,
+    parts: Vec<Entry>,
+    /// A digest of each part that came from a file, since many files may have the same.
+    from_files: HashSet<[u8; 32]>,
+    /// The lines of certificates. One in fifty happens to break them just where its private key does.
+    public_lines: HashSet<Vec<u8>>,
     /// Built when the first output comes.
     table: OnceLock<Table>,
 }
 
+#[derive(Clone)]
+struct Entry {
+    name: String,
+    part: Arc<Part>,
+    origin: Origin,
+    /// Whether its file is in UTF-16, and so prints with a NUL between its characters.
+    is_wide: bool,
+}
+
+/// Each has its own share of `MAX_ENCODED`, so that no number of files weakens a credential's mask.
+#[derive(Clone, Copy, PartialEq)]
+enum Origin {
+    Credential,
+    Dotenv,
+    Sensitive,
+}
+
 impl Clone for Held {
     fn clone(&self) -> Self {
-        Self { parts: self.parts.clone(), table: OnceLock::new() }
+        Self {
+            parts: self.parts.clone(),
+            from_files: self.from_files.clone(),
+            public_lines: self.public_lines.clone(),
+            table: OnceLock::new(),
+        }
     }
 }
 
@@ -40,27 +68,44 @@ impl Held {
     pub fn add(&mut self, name: &str, value: &Value) -> bool {
         let parts = parts::of(value.expose());
         let is_masked = !parts.is_empty();
-        self.add_parts(name, parts);
+        self.add_parts(name, parts, Origin::Credential, false);
         is_masked
     }
 
-    /// Adds those values of a dotenv file that look secret.
-    pub fn add_dotenv(&mut self, text: &Value) {
+    /// Adds those values of a dotenv file that look secret. `is_wide` is whether it was in UTF-16.
+    pub fn add_dotenv(&mut self, text: &Value, is_wide: bool) {
         for (name, value) in fields::parse(text.expose()) {
-            self.add_parts(&name, parts::of_setting(name.as_bytes(), value.expose()));
+            let parts = parts::of_setting(name.as_bytes(), value.expose());
+            self.add_parts(&name, parts, Origin::Dotenv, is_wide);
         }
     }
 
-    fn add_parts(&mut self, name: &str, parts: Vec<Part>) {
+    /// The same for a file that the agent can read, whose name is `file`.
+    pub fn add_sensitive(&mut self, file: &str, text: &Value, hint: Hint, is_wide: bool) {
+        let blocks = key_file::split(text.expose());
+        self.public_lines.extend(blocks.public.iter().map(|line| line.to_vec()));
+        self.add_parts(private_key::LABEL, blocks.private, Origin::Sensitive, is_wide);
+        // Named after the file, since what looks like a setting's name may be part of a password.
+        let parts = sensitive_file::secrets(file, text.expose(), &blocks.other, hint);
+        self.add_parts(file, parts, Origin::Sensitive, is_wide);
+    }
+
+    fn add_parts(&mut self, name: &str, parts: Vec<Part>, origin: Origin, is_wide: bool) {
         // The name goes into placeholders, which must keep JSON valid.
         let name: String =
             name.chars().filter(|c| c.is_alphanumeric() || "_-.".contains(*c)).take(64).collect();
-        self.parts.extend(parts.into_iter().map(|part| (name.clone(), part.into())));
+        for part in parts {
+            let digest =
+                || Sha256::new_with_prefix([u8::from(is_wide)]).chain_update(part.value.expose());
+            if origin == Origin::Credential || self.from_files.insert(digest().finalize().into()) {
+                self.parts.push(Entry { name: name.clone(), part: part.into(), origin, is_wide });
+            }
+        }
         self.table = OnceLock::new();
     }
 
     fn table(&self) -> &Table {
-        self.table.get_or_init(|| Table::new(&self.parts))
+        self.table.get_or_init(|| Table::new(self))
     }
 
     pub(super) fn find(&self, text: &[u8], sieve: &Sieve, found: &mut Findings) {
@@ -75,7 +120,7 @@ impl Held {
             Pass::AsPrinted,
             |needle, at| {
                 let (range, missing) = needle.extent(text, at);
-                let name = &self.parts[needle.part].0;
+                let name = &self.parts[needle.part].name;
                 if missing > 0 {
                     found.expect(
                         text,
@@ -107,7 +152,7 @@ impl Held {
                     let range = plain.original(needle.extent(&plain.text, at).0);
                     found.add(
                         start + range.start..start + range.end,
-                        self.parts[needle.part].0.clone(),
+                        self.parts[needle.part].name.clone(),
                     );
                 }
             });
@@ -127,7 +172,7 @@ impl Held {
             if at + needle.bytes.len() > seen {
                 let (range, missing) = needle.extent(bytes, at);
                 let end = range.end + if range.end == bytes.len() { missing } else { 0 };
-                each(&self.parts[needle.part].0, range.start..end);
+                each(&self.parts[needle.part].name, range.start..end);
             }
         });
     }
@@ -176,6 +221,8 @@ struct Needle {
     part: usize,
     /// The one pass that it is for, if undoing escapes changes the form.
     only: Option<Pass>,
+    /// Whether it counts only with no other base64 around it, and so not inside a public key.
+    is_line: bool,
 }
 
 #[derive(Clone, Copy, PartialEq)]
@@ -207,6 +254,15 @@ impl Needle {
         }
         (start..stop, self.after - after)
     }
+}
+
+/// Whether no base64 runs into `found`. A diff's sign and an escaped line break are none.
+fn stands_alone(text: &[u8], found: Range<usize>) -> bool {
+    let starts = match text[..found.start] {
+        [] | [b'+'] | [.., b'\n', b'+'] | [.., b'\\', b'n'] => true,
+        [.., before] => !is_base64(before),
+    };
+    starts && text.get(found.end).is_none_or(|&after| !is_base64(after))
 }
 
 /// A value that a line break has cut.
@@ -273,9 +329,10 @@ fn tag(hash: u64) -> u8 {
 }
 
 impl Table {
-    fn new(parts: &[(String, std::sync::Arc<Part>)]) -> Self {
-        let size: usize = parts.iter().map(|(_, part)| part.value.expose().len()).sum();
-        let bytes = Zeroizing::new(Vec::with_capacity(size * 2 + size.min(MAX_ENCODED) * 28));
+    fn new(held: &Held) -> Self {
+        let size: usize = held.parts.iter().map(|entry| entry.part.value.expose().len()).sum();
+        let capacity = size * 4 + size.min(3 * MAX_ENCODED) * 28;
+        let bytes = Zeroizing::new(Vec::with_capacity(capacity));
         let used = vec![0; SLOTS].into_boxed_slice().try_into().expect("it has that length");
         let mut table = Self {
             bytes,
@@ -285,14 +342,24 @@ impl Table {
             has_symbols: false,
             gate: Gate::default(),
         };
-        let mut encoded = 0;
-        for (index, (_, part)) in parts.iter().enumerate() {
-            let (value, blocks) = (part.value.expose(), part.blocks());
+        let mut encoded = [0; 3];
+        for (index, Entry { part, origin, is_wide, .. }) in held.parts.iter().enumerate() {
+            let value = part.value.expose();
+            if part.is_line() {
+                if !held.public_lines.contains(value) {
+                    table.add_line(index, value);
+                }
+                continue;
+            }
+            let blocks = part.blocks();
             table.add_form(index, value, blocks.iter().cloned(), Alphabet::of(value));
             table.has_symbols |= Alphabet::of(value) != Alphabet::Word;
-            encoded += value.len();
-            if encoded <= MAX_ENCODED {
+            encoded[*origin as usize] += value.len();
+            if encoded[*origin as usize] <= MAX_ENCODED {
                 table.add_encodings(index, value, &blocks);
+            }
+            if *is_wide {
+                table.add_wide(index, value, &blocks);
             }
             for (character, stand_in) in [(b'\'', b'\''), (b'"', b'"'), (b' ', b'+')] {
                 if value.contains(&character) && !table.stand_ins.contains(&stand_in) {
@@ -302,6 +369,28 @@ impl Table {
         }
         table.needles.sort_by_key(|(slot, _)| *slot);
         table
+    }
+
+    fn add_line(&mut self, part: usize, line: &[u8]) {
+        let needle = Needle {
+            bytes: 0..0,
+            key: 0,
+            before: 0,
+            after: 0,
+            alphabet: Alphabet::Visible,
+            part,
+            only: None,
+            is_line: true,
+        };
+        self.add_needle(line, needle);
+    }
+
+    /// With no NUL at either end, one form serves for both byte orders.
+    fn add_wide(&mut self, part: usize, value: &[u8], blocks: &[Range<usize>]) {
+        let wide =
+            Zeroizing::new(value.iter().flat_map(|&byte| [0, byte]).skip(1).collect::<Vec<_>>());
+        let blocks = blocks.iter().map(|block| block.start * 2..block.end * 2 - 1);
+        self.add_form(part, &wide, blocks, Alphabet::Line);
     }
 
     /// Every form has the same blocks, or one form's could be played against another's.
@@ -362,6 +451,7 @@ impl Table {
                 alphabet,
                 part,
                 only,
+                is_line: false,
             };
             self.add_needle(&form[block.clone()], Needle { bytes: 0..0, ..needle });
             if !is_plain && form.len() <= 4096 {
@@ -420,6 +510,7 @@ impl Table {
                 if let Some(at) = at.checked_sub(needle.key)
                     && needle.only.is_none_or(|only| only == pass)
                     && text[at..].starts_with(&self.bytes[needle.bytes.clone()])
+                    && (!needle.is_line || stands_alone(text, at..at + needle.bytes.len()))
                 {
                     matched(needle, at);
                 }

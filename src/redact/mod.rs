@@ -13,10 +13,12 @@ mod gate;
 mod header;
 mod held;
 mod json;
+mod key_file;
 mod keywords;
 mod looks;
 mod parts;
 mod private_key;
+mod sensitive_file;
 mod shapes;
 mod sieve;
 #[cfg(test)]
@@ -32,6 +34,7 @@ use memchr::{memchr, memrchr};
 use regex::bytes::Regex;
 
 pub use self::held::Held;
+pub use self::sensitive_file::Hint;
 use self::sieve::Sieve;
 use crate::registry::{Class, Redact};
 

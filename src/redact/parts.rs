@@ -20,8 +20,9 @@ const KEY_FORMATS: [(&str, usize); 6] =
 
 pub struct Part {
     pub value: Value,
-    /// The length of a start that is no secret, such as `ghp_`.
-    public: usize,
+    /// The stretch that it is recognised by, which leaves out a start such as `ghp_`. `None` for a
+    /// line that is recognised only as a whole.
+    secret: Option<Range<usize>>,
 }
 
 /// A value's secret parts: of JSON or a file of settings the secret fields, of a URL or a login
@@ -90,7 +91,7 @@ fn of_line(line: &[u8]) -> Vec<Part> {
 }
 
 /// `None` if `value` is no URL with a secret part.
-fn of_url(value: &[u8]) -> Option<Vec<Part>> {
+pub fn of_url(value: &[u8]) -> Option<Vec<Part>> {
     let at = value.windows(3).take(32).position(|three| three == b"://")?;
     let mut parts: Vec<Part> = Vec::new();
     let mut rest = &value[at..];
@@ -117,7 +118,7 @@ fn of_pgpass(line: &[u8]) -> Option<Vec<Part>> {
 }
 
 /// `None` unless the setting is Docker's or npm's `auth`, with a secret password.
-fn of_login(name: &[u8], value: &[u8]) -> Option<Vec<Part>> {
+pub fn of_login(name: &[u8], value: &[u8]) -> Option<Vec<Part>> {
     let login = looks::login(value).filter(|_| name.ends_with(b"auth"))?;
     let (user, password) = login.split_at(memchr::memchr(b':', &login)?);
     let parts = Some(of(&password[1..])).filter(|parts| !parts.is_empty())?;
@@ -146,7 +147,7 @@ fn whole(value: &[u8]) -> Option<Part> {
     {
         public += word + 1;
     }
-    (value.len() - public >= SHORTEST).then(|| Part { value: Value::new(value.to_vec()), public })
+    (value.len() - public >= SHORTEST).then(|| Part::with_secret(value, public..value.len()))
 }
 
 fn is_wordy(word: &[u8]) -> bool {
@@ -177,9 +178,23 @@ fn bits(text: &[u8]) -> Vec<f32> {
 }
 
 impl Part {
+    pub fn with_secret(value: &[u8], secret: Range<usize>) -> Self {
+        Self { value: Value::new(value.to_vec()), secret: Some(secret) }
+    }
+
+    pub fn line(line: &[u8]) -> Self {
+        Self { value: Value::new(line.to_vec()), secret: None }
+    }
+
+    pub fn is_line(&self) -> bool {
+        self.secret.is_none()
+    }
+
     /// The first and the last block are as short as they may be, for values that are cut short.
     pub fn blocks(&self) -> Vec<Range<usize>> {
-        let (value, public) = (self.value.expose(), self.public);
+        let Some(secret) = &self.secret else { return Vec::new() };
+        let value = &self.value.expose()[..secret.end];
+        let public = secret.start;
         // Quotes and backslashes are dropped when escapes are undone, so they do not count.
         let counts = |byte: &u8| !b"\\'\"".contains(byte);
         let units: Vec<(f32, bool)> =

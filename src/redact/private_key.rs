@@ -7,7 +7,7 @@ use std::ops::Range;
 use super::looks::{self, ahead, behind, is_base64, is_random, run};
 use super::{Findings, Rules, Sequel};
 
-const LABEL: &str = "private-key";
+pub const LABEL: &str = "private-key";
 /// Shorter base64 counts only as a key's last line.
 const FULL: usize = 32;
 

@@ -1,36 +1,49 @@
 //! The values that a supervisor knows to be secret. Every stream is checked for all of them.
 
 use std::collections::HashMap;
+use std::io::Read;
 use std::path::PathBuf;
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
-use std::time::SystemTime;
 
-use crate::credential::{self, Value};
+use rustix::fs::{Mode, OFlags};
+use zeroize::Zeroizing;
+
+use crate::credential::Value;
+use crate::policy::HeldFile;
 use crate::redact::Held;
-
-const MAX_DOTENV_FILES: usize = 1000;
 
 #[derive(Default)]
 pub struct Known(Mutex<State>);
 
 #[derive(Default)]
 struct State {
-    /// Each dotenv file, with when it was last changed.
-    noted: HashMap<PathBuf, Option<SystemTime>>,
-    /// Read when there first is something to redact.
-    unread: Vec<PathBuf>,
+    /// Each file that has been read, with its version then.
+    noted: HashMap<PathBuf, (u64, i64, i64)>,
     learnt: Vec<Value>,
     held: Arc<Held>,
 }
 
 impl Known {
-    pub fn note(&self, dotenv_files: Vec<PathBuf>) {
+    /// Reads them before the call starts, since it may move or delete one and then print its value.
+    pub fn note(&self, files: Vec<HeldFile>) {
         let mut state = self.state();
-        for file in dotenv_files.into_iter().take(MAX_DOTENV_FILES) {
-            let changed = file.metadata().and_then(|file| file.modified()).ok();
-            if state.noted.insert(file.clone(), changed) != Some(changed) {
-                state.unread.push(file);
+        for file in files {
+            if state.noted.get(&file.path) == Some(&file.version) {
+                continue;
             }
+            // It is gone, or closed to us, and so to the sandbox.
+            let Ok(bytes) = read(&file) else { continue };
+            let text = decode(&bytes);
+            let is_wide = bytes.contains(&0);
+            let held = Arc::make_mut(&mut state.held);
+            match file.hint {
+                None => held.add_dotenv(&text, is_wide),
+                Some(hint) => {
+                    let name = file.path.file_name().unwrap_or_default().to_string_lossy();
+                    held.add_sensitive(&name, &text, hint, is_wide);
+                }
+            }
+            state.noted.insert(file.path, file.version);
         }
     }
 
@@ -47,16 +60,30 @@ impl Known {
     }
 
     pub fn held(&self) -> Arc<Held> {
-        let mut state = self.state();
-        for text in
-            std::mem::take(&mut state.unread).iter().flat_map(|file| credential::read_file(file))
-        {
-            Arc::make_mut(&mut state.held).add_dotenv(&text);
-        }
-        state.held.clone()
+        self.state().held.clone()
     }
 
     fn state(&self) -> MutexGuard<'_, State> {
         self.0.lock().unwrap_or_else(PoisonError::into_inner)
     }
+}
+
+fn read(file: &HeldFile) -> std::io::Result<Zeroizing<Vec<u8>>> {
+    // Another call may have put a named pipe in its place.
+    let opened = rustix::fs::open(&file.path, OFlags::NONBLOCK | OFlags::CLOEXEC, Mode::empty())?;
+    // Room for all of it, so that growing leaves no copy behind.
+    let mut bytes = Zeroizing::new(Vec::with_capacity(file.size as usize + 64));
+    std::fs::File::from(opened).take(file.size).read_to_end(&mut bytes)?;
+    Ok(bytes)
+}
+
+/// As UTF-8, without a byte order mark.
+fn decode(bytes: &[u8]) -> Value {
+    let mut text = match encoding_rs::Encoding::for_bom(bytes) {
+        Some((encoding, _)) => encoding.decode(bytes).0.into_owned().into_bytes(),
+        None => bytes.to_vec(),
+    };
+    // UTF-16 may have no mark, as where PowerShell's `>>` has added it to a file in UTF-8.
+    text.retain(|&byte| byte != 0);
+    Value::new(text)
 }
