@@ -97,7 +97,7 @@ pub struct Supervisor {
 impl Supervisor {
     pub fn new(policy: Policy, site: Option<Site>) -> Arc<Self> {
         let known = Known::default();
-        known.note(policy.dotenv_files());
+        known.note(policy.held_files());
         Arc::new(Self {
             policy: Arc::new(policy),
             vault: Vault::default(),
@@ -173,7 +173,7 @@ impl Supervisor {
     }
 
     fn survey_again(&self) -> Result<()> {
-        self.policy.survey_again().map(|()| self.known.note(self.policy.dotenv_files()))
+        self.policy.survey_again().map(|()| self.known.note(self.policy.held_files()))
     }
 
     /// The redactor learns a value before any program does.
