@@ -173,7 +173,6 @@ fn a_missing_include_stays_guarded_until_the_last_call_ends() {
         rig.run(&["true"]).ok();
         !rig.workspace.join("conf").exists()
     });
-    rig.feed(&["mcp"], b"");
     rig.call(&["explain", "true"]).ok();
     assert!(!rig.workspace.join("conf").exists());
 }

@@ -120,6 +120,8 @@ fn a_sensitive_file_is_readable_and_its_secret_is_not_printed() {
         ("config/credentials/production.key", "@\n", hex()),
         (".vault_pass", "@\r\n", "plum orchard 7 lanterns".into()),
         ("secrets/db_password.txt", "\u{feff}@\n", "marmaladeboat".into()),
+        ("root-password", "@", "@Summer2024".into()),
+        ("vpn-credentials.txt", "ada\n@\n", "Medlar2x!y".into()),
         ("admin.pwd", "@", "Tr0ub=4dor&3x".into()),
         ("ops/secrets/prod/stripe", "# from the dashboard\n@\n", random()),
         ("secrets/database_url", "postgres://app:@@db/shop\n", random()),
@@ -214,6 +216,11 @@ fn what_only_has_a_secrets_name_is_unchanged() {
         ("src/secrets/Makefile", "TARGET = x86_64-unknown-linux-gnu\nall:\n\tcargo build\n".into()),
         ("secrets/README", "Put the database's password here.\n".into()),
         ("secrets/db_user.txt", "shopadmin2024\n".into()),
+        ("secrets/.gitignore", "!.gitkeep\n".into()),
+        (
+            "secrets/paths.yml",
+            "include: guardrails/x86_64/cfg_v2.yaml\nb: file_path.(json|yaml)\n".into(),
+        ),
         ("secrets/cluster", "prod-cluster-01\n".into()),
         (
             "secrets/info.json",

@@ -33,15 +33,17 @@ fn is(role: &str, word: &[u8]) -> bool {
 #[derive(Clone, Copy)]
 pub struct Folder {
     hint: Option<Hint>,
-    /// Whether it holds translations or git's own files, whatever their names.
-    is_exempt: bool,
+    has_translations: bool,
+    /// A submodule or a worktree may be called `secrets`, and its commit ids look random.
+    is_gits_own: bool,
 }
 
 impl Folder {
     /// Only the folders below `root` count, so that a workspace may itself have such a name.
     pub fn new(folder: &Path, root: &Path) -> Self {
         let names = folder.strip_prefix(root).unwrap_or(folder).iter().rev();
-        let mut found = Self { hint: None, is_exempt: folder.iter().any(|name| name == ".git") };
+        let is_gits_own = folder.iter().any(|name| name == ".git");
+        let mut found = Self { hint: None, has_translations: false, is_gits_own };
         for (level, name) in names.take(FOLDER_LEVELS).enumerate() {
             let last = words(name.as_bytes()).pop().unwrap_or_default();
             if is("secret-folder", &last) || level == 0 && is("token-folder", &last) {
@@ -49,7 +51,7 @@ impl Folder {
             } else if level == 0 && is("key-folder", &last) {
                 found.hint = Some(Hint::PrivateKey);
             }
-            found.is_exempt |= is("translations", &name.as_bytes().to_ascii_lowercase());
+            found.has_translations |= is("translations", &name.as_bytes().to_ascii_lowercase());
         }
         found
     }
@@ -58,8 +60,9 @@ impl Folder {
     pub fn hint(self, name: &[u8]) -> Option<Hint> {
         // The dot of a hidden file starts no extension.
         let dot = memchr::memrchr(b'.', name).filter(|&dot| dot > 0);
-        let is_source = dot.is_some_and(|dot| is("source", &name[dot + 1..].to_ascii_lowercase()));
-        if is_source || self.is_exempt {
+        let extension = dot.map(|dot| name[dot + 1..].to_ascii_lowercase()).unwrap_or_default();
+        let is_translation = self.has_translations && is("filler", &extension);
+        if is("source", &extension) || is_translation || self.is_gits_own {
             return None;
         }
         let words = words(name);

@@ -63,6 +63,8 @@ const OPEN_NAMES: [&str; 36] = [
     "fingerprint",
 ];
 
+/// A host, a user and a password. A longer list of words is data.
+const MAX_LOGIN_LINES: usize = 3;
 /// The base64 of `-----BEGIN`, and how much at each end of such a text it shares with certificates.
 const ENCODED_PEM: &[u8] = b"LS0tLS1CRUdJT";
 const ENCODED_PEM_ENDS: usize = 64;
@@ -88,11 +90,11 @@ pub fn secrets(file: &str, text: &[u8], lines: &[&[u8]], hint: Hint) -> Vec<Part
         return parts;
     }
     let is_comment = |line: &[u8]| line.starts_with(b"# ");
-    let is_single = lines.iter().filter(|line| !is_comment(line)).count() == 1;
+    let count = lines.iter().filter(|line| !is_comment(line)).count();
     let is_open = is_open(file.strip_suffix(".txt").unwrap_or(file).as_bytes());
     let mut parts = Vec::new();
     for line in lines {
-        let is_alone = is_single && !is_comment(line);
+        let is_alone = count == 1 && !is_comment(line);
         if let Some((name, value)) = setting(line) {
             parts.extend(of_setting(name, value, hint));
             // A password that stands alone may have `=` in it.
@@ -101,7 +103,8 @@ pub fn secrets(file: &str, text: &[u8], lines: &[&[u8]], hint: Hint) -> Vec<Part
             }
         }
         let line = unquote(line.strip_prefix(b"- ").unwrap_or(line));
-        if has_password(line) || !is_open && is_lone_secret(line, hint, is_alone) {
+        if has_password(line) || !is_open && !is_comment(line) && is_lone_secret(line, hint, count)
+        {
             parts.extend(of_value(line));
         } else if !is_open && hint >= Hint::Token && !is_comment(line) {
             let words = line.split(|&byte| !is_token(byte));
@@ -139,31 +142,36 @@ fn of_value(value: &[u8]) -> Vec<Part> {
     }
 }
 
-fn is_lone_secret(line: &[u8], hint: Hint, is_alone: bool) -> bool {
+/// `count` is the number of lines in its file.
+fn is_lone_secret(line: &[u8], hint: Hint, count: usize) -> bool {
     let is_one_word = !line.iter().any(u8::is_ascii_whitespace);
     match hint {
         _ if hint >= Hint::Random && is_opaque(line) => true,
-        _ if !is_alone || looks::is_placeholder(line) || looks::is_version(line) => false,
+        _ if count > MAX_LOGIN_LINES || is_placeholder(line) || looks::is_version(line) => false,
         // A webhook's address is its secret, and only its random words are held.
         _ if looks::is_path_or_url(line) => hint >= Hint::Random && looks::contains(line, "://"),
-        Hint::Password => true,
-        Hint::Token => is_one_word && (has_digit(line) || line.len() >= 16),
-        Hint::Random => is_one_word && is_chosen(line),
         Hint::PrivateKey | Hint::Settings => false,
+        Hint::Password if count == 1 => true,
+        Hint::Token if count == 1 => {
+            is_one_word && (has_digit(line) || line.len() >= 16 || is_random(line))
+        }
+        _ => is_one_word && is_chosen(line),
     }
 }
 
 fn of_setting(name: &[u8], value: &[u8], hint: Hint) -> Vec<Part> {
     let is_secret = match assignment::classify(name) {
+        _ if value.len() < parts::SHORTEST => false,
         // A key in PEM is held line by line.
         _ if value.contains(&b'\n') || looks::contains(value, "-----") => false,
         _ if has_password(value) => true,
-        _ if looks::is_placeholder(value) || looks::is_version(value) => false,
+        _ if is_placeholder(value) || looks::is_version(value) => false,
         _ if looks::is_path_or_url(value) => {
             looks::contains(name, "hook") || looks::contains(name, "dsn")
         }
         Some(Name::Password | Name::Passphrase) => !is_prose(value),
-        Some(Name::Token) => is_opaque(value) || !value.contains(&b' ') && is_chosen(value),
+        Some(Name::Token) if value.contains(&b' ') => false,
+        Some(Name::Token) => is_opaque(value) || is_random(value) || is_chosen(value),
         Some(Name::Vague) => is_opaque(value),
         None => hint >= Hint::Random && is_opaque(value) && !is_open(name),
     };
@@ -178,7 +186,7 @@ fn has_password(value: &[u8]) -> bool {
     let scheme = memchr::memmem::find(value, b"://").filter(|&at| at < 29);
     let password =
         scheme.and_then(|at| url::password(value, at + 3)).or_else(|| url::pgpass(value));
-    password.is_some_and(|password| !looks::is_placeholder(&value[password]))
+    password.is_some_and(|password| !is_placeholder(&value[password]))
 }
 
 fn is_open(name: &[u8]) -> bool {
@@ -193,23 +201,44 @@ fn is_token(byte: u8) -> bool {
     is_word(byte) || b"+/=.~".contains(&byte)
 }
 
-/// Whether a machine made it up. A name such as `x86_64-linux-gnu` has no long run between its signs.
+/// `$NAME` and `@name@` stand for a value, but `@Summer2024` is one.
+fn is_placeholder(value: &[u8]) -> bool {
+    let is_password = |rest: &[u8]| {
+        rest.iter().all(u8::is_ascii_alphanumeric)
+            && has_digit(rest)
+            && rest.iter().any(u8::is_ascii_lowercase)
+    };
+    match value {
+        [first, rest @ ..] if first.is_ascii_punctuation() && is_password(rest) => false,
+        _ => looks::is_placeholder(value),
+    }
+}
+
+/// Whether a machine made it up. A path or a name such as `x86_64-linux-gnu` only looks a little so.
 fn is_opaque(value: &[u8]) -> bool {
-    let mut runs = value.split(|byte| b"-_.:".contains(byte));
-    value.len() >= 16
-        && value.iter().all(|&byte| byte.is_ascii_graphic() && !b"\"<>".contains(&byte))
-        && !looks::is_path_or_url(value)
-        && !looks::is_placeholder(value)
-        && runs.any(|run| run.len() >= 16 && is_random(run) || run.len() >= 10 && is_random(value))
+    let is_plain = |byte: &u8| byte.is_ascii_graphic() && !b"\"<>".contains(byte);
+    if value.len() < 16 || !value.iter().all(is_plain) || looks::is_path_or_url(value) {
+        return false;
+    }
+    let runs = value.split(|byte| !byte.is_ascii_alphanumeric());
+    let longest = runs.max_by_key(|run| run.len()).unwrap_or_default();
+    let is_mixed = has_digit(value)
+        && value.iter().any(u8::is_ascii_lowercase)
+        && value.iter().any(u8::is_ascii_uppercase);
+    let is_hex = value.iter().all(|byte| byte.is_ascii_hexdigit() || *byte == b'-');
+    let is_made_up = match is_random(value) {
+        true => is_mixed || is_hex || longest.len() >= 12 && is_random(longest),
+        false => longest.len() >= 16 && longest.len() * 2 >= value.len() && is_random(longest),
+    };
+    is_made_up && !is_placeholder(value)
 }
 
 /// Whether it looks like a password that a person chose, and not like the name of something.
 fn is_chosen(value: &[u8]) -> bool {
     let is_mixed =
         |run: &[u8]| run.len() >= 6 && has_digit(run) && run.iter().any(u8::is_ascii_alphabetic);
-    let has_symbol = value.iter().any(|byte| b"!#$%&*+?^".contains(byte));
-    has_symbol
-        || is_random(value)
+    let has_symbol = value.iter().any(|byte| b"!#$%&*+?@^".contains(byte));
+    has_symbol && has_digit(value)
         || value.split(|byte| !byte.is_ascii_alphanumeric()).any(is_mixed)
 }
 

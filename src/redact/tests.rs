@@ -606,3 +606,27 @@ fn json_stays_valid_whatever_its_strings_hold() {
         }
     }
 }
+
+proptest! {
+    #![proptest_config(Config { cases: 500, rng_seed: RngSeed::Fixed(1), failure_persistence: None, ..Config::default() })]
+
+    #[test]
+    fn a_sensitive_file_of_any_contents_leaves_other_text_alone(
+        der in prop::collection::vec(prop::sample::select(&[0u8, 1, 2, 4, 32, 0x30, 0x81, 0x82, 0xff][..]), 0..120),
+        is_openssh: bool,
+        line in "[-<>=:\"'#,;{}@/\\\\ a-c0-9é\n]{0,60}",
+    ) {
+        let magic: &[u8] = if is_openssh { b"openssh-key-v1\0" } else { b"" };
+        let key = STANDARD.encode([magic, &der].concat());
+        let mut held = Held::default();
+        for text in [format!("-----BEGIN PRIVATE KEY-----\n{key}\n"), line] {
+            for file in ["password", "keys.csv"] {
+                let text = Value::new(text.clone().into());
+                held.add_sensitive(file, &text, Hint::Password, true);
+            }
+        }
+        let plain = b"Nothing in this line is secret.\n";
+        let out = Redactor::new(Rules::default(), held.into()).finish(plain);
+        assert_eq!(out.bytes(), plain);
+    }
+}
