@@ -139,6 +139,8 @@ fn a_sensitive_file_is_readable_and_its_secret_is_not_printed() {
             "pear-tree-house".into(),
         ),
         ("p/auth.json", r#"{"github-oauth": {"github.com": "@"}}"#, random()),
+        ("tokens.json", r#"[{"id":1,"token":"@",},]"#, random()),
+        ("keys.csv", "Note,Secret\n\"a\nb\",@\n", random()),
         ("config/secrets.yml", "production:\n  mailer: '@' # note\n", random()),
         (".npmrc", "//registry.test/:_authToken=@\n", random()),
         ("prod.tfvars", "db_password = \"@\"\n", "Walnut99grove".into()),

@@ -95,6 +95,13 @@ pub fn secrets(file: &str, text: &[u8], lines: &[&[u8]], hint: Hint) -> Vec<Part
     let mut parts = Vec::new();
     for line in lines {
         let is_alone = count == 1 && !is_comment(line);
+        let members = members(line);
+        if !members.is_empty() {
+            parts.extend(
+                members.into_iter().flat_map(|(name, value)| of_setting(name, value, hint)),
+            );
+            continue;
+        }
         if let Some((name, value)) = setting(line) {
             parts.extend(of_setting(name, value, hint));
             // A password that stands alone may have `=` in it.
@@ -256,6 +263,13 @@ fn is_prose(value: &[u8]) -> bool {
     is_label || is_reference && !is_chosen(value)
 }
 
+/// Each `"name": "value"` in a line, for JSON that is a list or that a strict parser rejects.
+fn members(line: &[u8]) -> Vec<(&[u8], &[u8])> {
+    let pieces: Vec<&[u8]> = line.split(|&byte| byte == b'"').collect();
+    let members = pieces.array_windows().filter(|[_, between, _]| between.trim_ascii() == b":");
+    members.map(|[name, _, value]| (*name, *value)).collect()
+}
+
 /// The name and value of a line of dotenv, INI, TOML, YAML, `.npmrc` or XML.
 fn setting(line: &[u8]) -> Option<(&[u8], &[u8])> {
     if let Some(element) = line.strip_prefix(b"<") {
@@ -267,7 +281,7 @@ fn setting(line: &[u8]) -> Option<(&[u8], &[u8])> {
     // `.npmrc` has `//host/:_authToken=…`, and a URL has a colon too.
     let is_separator = |&at: &usize| match line[at..] {
         [b'=', ..] => true,
-        [b':', next, ..] => next == b' ' || next == b'\t' || line[..at].ends_with(b"\""),
+        [b':', next, ..] => next == b' ' || next == b'\t',
         _ => false,
     };
     let at = (0..line.len()).find(is_separator)?;
@@ -292,9 +306,11 @@ fn unquote(value: &[u8]) -> &[u8] {
 }
 
 fn cells(row: &[u8], separator: u8) -> Vec<&[u8]> {
+    // A line break inside a cell leaves a quote open.
+    let has_pairs = memchr::memchr_iter(b'"', row).count().is_multiple_of(2);
     let mut is_quoted = false;
     let cells = row.split(|&byte| {
-        is_quoted ^= byte == b'"';
+        is_quoted ^= has_pairs && byte == b'"';
         byte == separator && !is_quoted
     });
     cells.map(|cell| unquote(cell.trim_ascii())).collect()
