@@ -241,7 +241,7 @@ fn what_only_has_a_secrets_name_is_unchanged() {
         ("master.key.example", format!("{commit}\n")),
         ("cache-key.txt", format!("{commit}\n")),
         ("api_key.txt", "your-api-key-here\n".into()),
-        (".git/modules/secrets/ORIG_HEAD", format!("{commit}\n")),
+        (".git/modules/secrets/shallow", format!("{commit}\n")),
         ("large.key", format!("{commit}\n").repeat(3000)),
     ];
     for (path, text) in &files {
