@@ -64,7 +64,7 @@ fn each_module_uses_only_those_below_it_in_the_architecture() {
         .find(|part| part.starts_with("| In `src/`"))
         .unwrap();
     let modules: Vec<_> = rows.lines().skip(2).map(|row| row.split('`').nth(1).unwrap()).collect();
-    assert_eq!(modules.len() + 1, Path::new(TOP).join("src").read_dir().unwrap().count());
+    assert_eq!(modules.len() + 2, Path::new(TOP).join("src").read_dir().unwrap().count());
     for (index, module) in modules.iter().enumerate() {
         for (file, code) in
             [files(&format!("src/{module}.rs")), files(&format!("src/{module}/**/*.rs"))].concat()

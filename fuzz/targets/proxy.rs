@@ -1,13 +1,13 @@
 //! The proxy's rules, as pure functions: nothing here opens a socket.
 #![no_main]
 
-#[path = "../../src/egress/dns.rs"]
+#[path = "../../src/gateway/dns.rs"]
 mod dns;
 #[path = "../../src/registry/hosts.rs"]
 mod hosts;
-#[path = "../../src/egress/metadata.rs"]
+#[path = "../../src/gateway/metadata.rs"]
 mod metadata;
-#[path = "../../src/egress/read_only.rs"]
+#[path = "../../src/gateway/read_only.rs"]
 mod read_only;
 
 use std::net::Ipv4Addr;

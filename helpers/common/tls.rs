@@ -11,7 +11,7 @@ use ureq::unversioned::transport::{
     TransportAdapter,
 };
 
-#[path = "../../src/egress/trust.rs"]
+#[path = "../../src/gateway/trust.rs"]
 mod trust;
 
 /// Trusts what `SSL_CERT_FILE` and `SSL_CERT_DIR` name, or else the system's roots.

@@ -15,7 +15,7 @@ use super::format::Format;
 use super::setting::{Setting, become_supervisor, working_directory};
 use super::streams::{self, Standard};
 use crate::failure::{Cannot, Failure, Kind, Result};
-use crate::policy::{self, Call, Policy, Request, SHIMS};
+use crate::policy::{Call, Policy, Request, SHIMS};
 use crate::sandbox;
 use crate::supervisor::{Caller, End, Outcome, Supervisor, client};
 
@@ -27,26 +27,16 @@ pub fn supervise(
     format: Option<Format>,
 ) -> u8 {
     let inputs = streams::inputs(script.map(Into::into).as_slice());
-    // The sandbox is begun ahead of all else, and built while the policy looks at the machine. That
-    // look can take long, so it waits until signals are caught.
-    let begun = Setting::read(options).and_then(|setting| {
-        become_supervisor()?;
-        let (registry, name) = (setting.registry()?, call.words().next());
-        let site = name.and_then(|name| sandbox::begin(policy::outline(&registry, name)));
-        Ok((setting, registry, site))
-    });
     let handle = async |caller| {
-        let (setting, registry, mut site) = begun?;
-        let policy =
-            Policy::new(registry, &setting.places, &setting.choices(script), &mut |mounts| {
-                site = site.take().and_then(|site| site.mount_ahead(mounts));
-            })?;
+        let setting = Setting::read(options)?;
+        become_supervisor()?;
+        let policy = Policy::new(setting.registry()?, &setting.places, &setting.choices(script))?;
         if let (Call::Shell(args), Some(script)) = (&mut call, script)
             && let Some(word) = args.iter_mut().find(|word| *word == script)
         {
             *word = setting.given_path(script).into();
         }
-        let supervisor = Supervisor::new(policy, site);
+        let supervisor = Supervisor::new(policy);
         let request = Request {
             echo: format.is_some(),
             stdin: streams::offered(),

@@ -64,7 +64,6 @@ fn path_variable(name: &str) -> Option<PathBuf> {
 }
 
 #[derive(Subcommand)]
-#[command(defer = true)]
 pub enum Command {
     /// Run one tool or declared command, with no shell
     Run {
@@ -104,54 +103,4 @@ pub enum Command {
     },
     #[command(flatten)]
     Operator(operator::Command),
-}
-
-impl Cli {
-    /// `words` begin with the program's name.
-    pub fn read(words: Vec<OsString>) -> std::result::Result<Self, clap::Error> {
-        // Nearly every call has one of these two forms, and building the parser is 3% of its time.
-        let options = Options::default();
-        match &words[..] {
-            [_, first, ..] if first == "-c" => {
-                Ok(Self { options, command: None, bash: words[1..].into() })
-            }
-            [_, first, name, ..]
-                if first == "run" && !name.as_encoded_bytes().starts_with(b"-") =>
-            {
-                let command = Some(Command::Run { format: None, argv: words[2..].into() });
-                Ok(Self { options, command, bash: Vec::new() })
-            }
-            _ => Self::try_parse_from(words),
-        }
-    }
-}
-
-#[cfg(test)]
-mod tests {
-    use std::os::unix::ffi::OsStringExt;
-
-    use super::*;
-
-    #[test]
-    fn the_common_forms_are_read_as_the_parser_reads_them() {
-        let meaning = |cli: std::result::Result<Cli, _>| {
-            let Cli { options: Options { registry, workspace }, command, bash } = cli.ok()?;
-            let run = command.map(|command| match command {
-                Command::Run { format, argv } => Some((format.is_some(), argv)),
-                _ => None,
-            });
-            Some((registry, workspace, run, bash))
-        };
-        let plain =
-            "-c run ls - -- -h --help --version --format=json --registry --workspace=w mcp ";
-        let mut words: Vec<_> = plain.split(' ').map(OsString::from).collect();
-        words.push(OsString::from_vec(vec![0xff]));
-        let mut lines = ["-c", "run"].map(|first| vec!["wardsh".into(), first.into()]).to_vec();
-        while let Some(line) = lines.pop() {
-            let (ours, its) = (Cli::read(line.clone()), Cli::try_parse_from(&line));
-            assert_eq!(meaning(ours), meaning(its), "{line:?}");
-            let longer = words.iter().map(|word| [&line[..], std::slice::from_ref(word)].concat());
-            lines.extend(longer.filter(|line| line.len() <= 5));
-        }
-    }
 }

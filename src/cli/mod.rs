@@ -14,7 +14,7 @@ use std::io::{IsTerminal, Write};
 use std::path::Path;
 use std::{env, io};
 
-use clap::CommandFactory;
+use clap::{CommandFactory, Parser};
 
 use self::grammar::{Cli, Command, Options};
 use crate::failure::{Cannot, Failure, Kind, Result};
@@ -51,7 +51,7 @@ fn dispatch() -> Result<u8> {
         }
         _ => {}
     }
-    let Cli { options, command, bash } = match Cli::read(env::args_os().collect()) {
+    let Cli { options, command, bash } = match Cli::try_parse() {
         Ok(cli) => cli,
         Err(error) => return Ok(usage(&error)),
     };

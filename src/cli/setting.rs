@@ -59,12 +59,12 @@ impl Setting {
     }
 
     pub fn policy(&self) -> Result<Policy> {
-        Policy::new(self.registry()?, &self.places, &self.choices(None), &mut drop)
+        Policy::new(self.registry()?, &self.places, &self.choices(None))
     }
 
     pub fn supervisor(&self) -> Result<Arc<Supervisor>> {
         become_supervisor()?;
-        Ok(Supervisor::new(self.policy()?, None))
+        Ok(Supervisor::new(self.policy()?))
     }
 }
 

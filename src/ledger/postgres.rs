@@ -16,8 +16,8 @@ use tokio_postgres_rustls::MakeRustlsConnect;
 use super::Server;
 use super::sql::{Cell, Row};
 use crate::credential::Value;
-use crate::egress::trust;
 use crate::failure::{Failure, Result};
+use crate::gateway::trust;
 
 /// Each leads from the version before it, and stores its own in the table `format`.
 const FORMATS: [&str; 2] =

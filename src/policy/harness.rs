@@ -132,7 +132,6 @@ impl Policy {
             registry,
             places,
             &Choices { workspace: Some(self.workspace()), ..*choices },
-            &mut drop,
         )?;
         self.check_out_of_reach(&policy)?;
         // No shims: a tool is reached through `wardsh`, whose output is bounded.
@@ -142,7 +141,7 @@ impl Policy {
         let cwd = &policy.start_folder(cwd, false)?;
         let mut launch = policy.shell_launch(program, given, args, cwd)?;
         (launch.starts, launch.plan.lasts) = (None, true);
-        launch.plan.env.entry("SHELL".into()).or_insert(Path::new(SHIMS).join("wardsh").into());
+        launch.plan.env.insert("SHELL".into(), Path::new(SHIMS).join("wardsh").into());
         launch.plan.mounts.push(Mount::new(HARNESS, What::File(name.clone().into())));
         for file in known("copy")
             .map(|path| in_home(&places.home, &path))

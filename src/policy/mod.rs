@@ -20,7 +20,6 @@ mod mounts;
 mod named_paths;
 mod network;
 mod operator;
-mod outline;
 mod programs;
 mod refusals;
 mod reservation;
@@ -46,7 +45,6 @@ pub use self::held_files::HeldFile;
 pub use self::mounts::{OUTPUTS, SHIMS};
 pub use self::network::trust;
 pub use self::operator::{Machine, Notifier};
-pub use self::outline::outline;
 use self::programs::{Declared, Resolver, SearchPath};
 use self::route::Route;
 pub use self::stdin::{Offered, Stdin};
@@ -58,7 +56,6 @@ pub use self::workspace::all_outputs;
 use crate::failure::{Failure, Result};
 use crate::places::Places;
 use crate::registry::{Name, Registry};
-use crate::sandbox::Mount;
 
 pub struct Policy {
     pub registry: Registry,
@@ -88,13 +85,7 @@ pub struct Choices<'a> {
 }
 
 impl Policy {
-    /// Before the survey, `ahead` gets the mounts that a shell's plan will begin with.
-    pub fn new(
-        registry: Registry,
-        places: &Places,
-        choices: &Choices,
-        ahead: &mut dyn FnMut(Vec<Mount>),
-    ) -> Result<Self> {
+    pub fn new(registry: Registry, places: &Places, choices: &Choices) -> Result<Self> {
         let workspace = Workspace::open(choices.workspace, choices.cwd, &registry.paths, places)?;
         let search = SearchPath::new(&workspace);
         let given = |path: &Path| Route::from(choices.cwd, path);
@@ -131,8 +122,6 @@ impl Policy {
             return Err(workspace.unfit("it is a secret path"));
         }
         view.settle(&secrets);
-        let mounts = view.shell_mounts(&workspace, &registry, &places.wardsh).into_iter();
-        ahead(mounts.take_while(|mount| !view.follows_survey(mount)).collect());
 
         let mut own = vec![places.wardsh.clone()];
         own.extend(choices.registry_file.map(|file| choices.cwd.join(file)));

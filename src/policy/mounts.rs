@@ -47,11 +47,6 @@ impl View {
         self.complete(workspace, mounts, Some(Access::ALL), Access::ALL)
     }
 
-    /// Whether `mount` waits for the survey, whose search of it may set the host's automounter off.
-    pub fn follows_survey(&self, mount: &Mount) -> bool {
-        is_within(&mount.at, &self.searched)
-    }
-
     /// Whether the shell gets an empty, throwaway folder at the home folder's path.
     pub fn has_own_home(&self, workspace: &Workspace) -> bool {
         !self.shows(&workspace.home) && !Path::new(TMP).starts_with(&workspace.home)
@@ -76,10 +71,7 @@ impl View {
             .filter(|parent| mounts.iter().all(|mount| mount.at != *parent))
             .collect::<BTreeSet<_>>();
         mounts.extend(parents.into_iter().map(|parent| Mount::new(parent, What::Scratch(tmp))));
-        // As bytes, which is faster, and also has a folder before what is in it.
-        mounts.sort_by_cached_key(|mount| {
-            (self.follows_survey(mount), mount.at.as_os_str().to_owned())
-        });
+        mounts.sort_by(|one, other| one.at.cmp(&other.at));
         mounts
     }
 

@@ -9,8 +9,8 @@ use base64::prelude::{BASE64_STANDARD, Engine};
 use super::Policy;
 use super::route::Route;
 use super::verdict::Launch;
-use crate::egress::FIRST_ADDRESS;
 use crate::failure::{Cannot, Failure, Result};
+use crate::gateway::FIRST_ADDRESS;
 use crate::registry::{self, Host};
 use crate::sandbox::{Mount, Network, Plan, What};
 

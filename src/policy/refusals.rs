@@ -7,8 +7,8 @@ use std::sync::LazyLock;
 use serde::Deserialize;
 
 use super::argv::{Arguments, Syntax};
-use crate::egress::metadata;
 use crate::failure::{Failure, Ground, Result};
+use crate::gateway::metadata;
 use crate::registry::Shell;
 
 #[derive(Default, Deserialize)]
@@ -38,18 +38,12 @@ struct Refusal {
     why: String,
 }
 
-/// The table, as far as it bears on `program`. It mentions few, and the others need not wait for
-/// it to be parsed.
-fn table(program: &str) -> &'static Table {
-    const TEXT: &str = include_str!("data/arguments.toml");
-    static WHOLE: LazyLock<Table> =
-        LazyLock::new(|| toml::from_str(TEXT).expect("the built-in table is valid"));
-    static EMPTY: LazyLock<Table> = LazyLock::new(Table::default);
-    if TEXT.contains(program) { &WHOLE } else { &EMPTY }
-}
+static TABLE: LazyLock<Table> = LazyLock::new(|| {
+    toml::from_str(include_str!("data/arguments.toml")).expect("the built-in table is valid")
+});
 
 pub fn syntax<'a>(program: &str) -> Syntax<'a> {
-    table(program).programs.get(program).map_or_else(Syntax::default, |known| Syntax {
+    TABLE.programs.get(program).map_or_else(Syntax::default, |known| Syntax {
         value_flags: known.value_flags.split_whitespace().collect(),
         plain_flags: known.plain_flags.split_whitespace().collect(),
     })
@@ -57,7 +51,7 @@ pub fn syntax<'a>(program: &str) -> Syntax<'a> {
 
 /// The options without which `program` reads its stdin. Empty if nobody knows.
 pub fn reads_stdin_unless(program: &str) -> Vec<&'static str> {
-    let known = table(program).programs.get(program);
+    let known = TABLE.programs.get(program);
     known.map_or(Vec::new(), |known| known.reads_stdin_unless.split_whitespace().collect())
 }
 
@@ -83,7 +77,7 @@ pub fn check(shell: &Shell, program: &str, args: &[OsString], is_tool: bool) -> 
 }
 
 fn built_in(program: &str, args: &[OsString], parsed: &Arguments, is_tool: bool) -> Result<()> {
-    let table = table(program);
+    let table = &*TABLE;
     if let Some(known) = table.programs.get(program) {
         if let Some(why) = known.dump.as_ref().filter(|_| is_dump(parsed)) {
             return Err(Failure::refused(format_args!("`{program}`: {why}")));

@@ -10,8 +10,8 @@ use super::stdin::{self, Stdin};
 use super::verdict::{Call, Launch, Request, Starts, Verdict, Write, file_name};
 use super::{Policy, action, git, network, programs, refusals, tool};
 use crate::credential::Grant;
-use crate::egress::ReadOnly;
 use crate::failure::{Failure, Ground, Result};
+use crate::gateway::ReadOnly;
 use crate::registry::{Action, CONFIRM, Effect, Pattern, Tool, Type, WorkspaceAccess};
 use crate::sandbox::Plan;
 

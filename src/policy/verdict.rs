@@ -12,8 +12,8 @@ use super::stdin::{Offered, Stdin};
 use super::tool_call::ToolCall;
 use super::{Policy, refusals};
 use crate::credential::Grant;
-use crate::egress::ReadOnly;
 use crate::failure::{Failure, Ground, Result};
+use crate::gateway::ReadOnly;
 use crate::registry::catalogue::Catalogue;
 use crate::registry::{Host, Redact, Repeat, Weakening};
 use crate::sandbox::{Mount, Network, Plan, keeper};
@@ -270,10 +270,8 @@ impl Policy {
         if self.shell_git_config() == Path::new(GIT_CONFIG) {
             env.insert("GIT_CONFIG_GLOBAL".into(), GIT_CONFIG.into());
         }
+        env.insert("SHELL".into(), self.bash.clone().into());
         environment::declare(&mut env, &shell.env, &shell.pass_env, None);
-        if let Some(named) = env.get_mut(OsStr::new("SHELL")).filter(|named| *named == "bash") {
-            *named = self.bash.clone().into();
-        }
         let argv = [name.to_owned()].into_iter().chain(args.iter().cloned()).collect();
         let mut launch = Launch {
             plan: self.plan(program, argv, env, cwd.to_owned(), mounts, &self.shell),

@@ -42,7 +42,7 @@ use tokio::io::unix::AsyncFd;
 
 pub use self::executable::Executable;
 pub use self::landlock::guards_sockets;
-pub use self::namespaces::Site;
+use self::namespaces::Site;
 pub use self::plan::{
     Access, CREDENTIAL_FILE, Guard, INSIDE, Mount, Network, Outline, Plan, SHIMS, SOCKET, What,
 };
@@ -52,6 +52,7 @@ pub use self::sys::{is_ignored, landlock_abi, survive};
 pub use self::watch::Watch;
 use crate::credential::Injection;
 use crate::failure::{Cannot, Failure, Kind, Result};
+use crate::gateway;
 
 /// Whether a sandbox of this process has been denied its namespaces.
 static LACKS_NAMESPACES: AtomicBool = AtomicBool::new(false);
@@ -78,36 +79,34 @@ pub struct Started {
     pub watch: Watch,
     /// A listening socket, if the plan has shims.
     pub shims: Option<OwnedFd>,
-    /// The name server's socket and the listeners, if the plan has a gateway.
-    pub gateway: Vec<OwnedFd>,
+    pub gateway: gateway::Sockets,
+    /// For the audit log.
+    pub backend: &'static str,
 }
 
-/// Begins a sandbox ahead of its plan, on another processor. `start` reports what fails.
-///
-/// The sandbox dies with the calling thread, so call this and `start` on the main one.
-pub fn begin(outline: Outline) -> Option<Site> {
-    new_site(outline).ok()?
-}
+/// Chooses the back end for each sandbox.
+#[derive(Default)]
+pub struct Backends;
 
-/// Starts the plan's program with `descriptors` as its only open files, on `site` if that suits.
-pub async fn start(
-    site: Option<Site>,
-    plan: &Plan,
-    credential: Injection,
-    descriptors: Vec<(RawFd, OwnedFd)>,
-) -> Result<Started> {
-    let program = Program::of(plan, &credential, descriptors)?;
-    let site = match site.filter(|site| site.leads_to(plan)) {
-        None => new_site(plan.outline())?,
-        site => site,
-    };
-    if let Some(site) = site {
-        match site.build(plan, &program).await? {
-            Some(started) => return Ok(started),
-            None => LACKS_NAMESPACES.store(true, Ordering::Relaxed),
+impl Backends {
+    /// Starts the plan's program with `descriptors` as its only open files.
+    ///
+    /// The sandbox dies with the calling thread, so call this on the main one.
+    pub async fn start(
+        &self,
+        plan: &Plan,
+        credential: Injection,
+        descriptors: Vec<(RawFd, OwnedFd)>,
+    ) -> Result<Started> {
+        let program = Program::of(plan, &credential, descriptors)?;
+        if let Some(site) = new_site(plan.outline())? {
+            match site.build(plan, &program).await? {
+                Some(started) => return Ok(started),
+                None => LACKS_NAMESPACES.store(true, Ordering::Relaxed),
+            }
         }
+        warden::start(plan, program).await
     }
-    warden::start(plan, program).await
 }
 
 /// `None` where it takes a warden.

@@ -114,7 +114,11 @@ impl Site {
                 let mut handed = handed.into_iter();
                 let shims = plan.shims.then(|| handed.next()).flatten();
                 let watch = Watch::new(listener, None).cannot("watch the sandbox")?;
-                return Ok(Some(Started { sandbox, watch, shims, gateway: handed.collect() }));
+                let gateway = crate::gateway::Sockets {
+                    name_server: handed.next(),
+                    listeners: handed.collect(),
+                };
+                return Ok(Some(Started { sandbox, watch, shims, gateway, backend: "namespaces" }));
             }
             Err(report) => report,
         };

@@ -14,8 +14,8 @@ use super::pump::{Pump, Pumped};
 use super::served::Served;
 use super::{End, Job, Sink, Supervisor};
 use crate::credential::Injection;
-use crate::egress::Changes;
 use crate::failure::{Cannot, Failure, Kind, Result};
+use crate::gateway::Changes;
 use crate::output::Bound;
 use crate::policy::Launch;
 
@@ -86,14 +86,7 @@ impl Supervisor {
             failure = inputs.feed() => Err(failure),
         };
         let Served { sandbox, seen, mut tasks, .. } = served;
-        if job.is_last_exit && sandbox.is_empty() {
-            job.outcome.emptied = Some(sandbox);
-        } else if sandbox.is_empty() {
-            // The shell need not wait for the kernel to take it down.
-            tokio::task::spawn_blocking(move || drop(sandbox));
-        } else {
-            drop(sandbox);
-        }
+        drop(sandbox);
         tasks.shutdown().await;
 
         let kept = pumps.finish(job).await;

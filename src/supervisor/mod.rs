@@ -23,7 +23,7 @@ mod write_input;
 mod write_state;
 
 use std::os::fd::{OwnedFd, RawFd};
-use std::sync::{Arc, Mutex, MutexGuard, OnceLock, PoisonError};
+use std::sync::{Arc, OnceLock};
 
 use rustix::process::Signal;
 use tokio::sync::mpsc;
@@ -44,7 +44,7 @@ use crate::failure::{Cannot, Failure, Result};
 use crate::policy::{Launch, Policy, Request, Verdict};
 use crate::redact::{PLACEHOLDER, Redacted, Redactor, Rules};
 use crate::registry::Class;
-use crate::sandbox::Site;
+use crate::sandbox::Backends;
 
 const MAX_MESSAGE: usize = 2000;
 
@@ -90,12 +90,11 @@ pub struct Supervisor {
     vault: Vault,
     known: Known,
     harness: OnceLock<Harness>,
-    /// Begun for a call that is on its way.
-    site: Mutex<Option<Site>>,
+    backends: Backends,
 }
 
 impl Supervisor {
-    pub fn new(policy: Policy, site: Option<Site>) -> Arc<Self> {
+    pub fn new(policy: Policy) -> Arc<Self> {
         let known = Known::default();
         known.note(policy.held_files());
         Arc::new(Self {
@@ -103,7 +102,7 @@ impl Supervisor {
             vault: Vault::default(),
             known,
             harness: OnceLock::new(),
-            site: Mutex::new(site),
+            backends: Backends::default(),
         })
     }
 
@@ -155,7 +154,6 @@ impl Supervisor {
             (Err(failure), _) => End::Failed(failure.kind),
         };
         if is_last_exit {
-            *self.site() = None;
             outcome.messages.extend(self.policy.mend_git());
             // The call may have made a secret file, and the harness's file tools come next.
             outcome.messages.extend(self.guard_harness().err().map(|failure| failure.message));
@@ -166,10 +164,6 @@ impl Supervisor {
             outcome.command = line(&request.call.line(), self.redactor(self.rules(None)));
         }
         outcome
-    }
-
-    fn site(&self) -> MutexGuard<'_, Option<Site>> {
-        self.site.lock().unwrap_or_else(PoisonError::into_inner)
     }
 
     fn survey_again(&self) -> Result<()> {

@@ -11,7 +11,6 @@ use super::line;
 use crate::failure::{Failure, Kind};
 use crate::output::Cut;
 use crate::redact::{Counts, Redactor, Rules};
-use crate::sandbox::Sandbox;
 
 #[derive(Clone, Copy, PartialEq, Serialize, Deserialize)]
 pub enum End {
@@ -61,9 +60,6 @@ pub struct Outcome {
     pub redactions: Counts,
     /// Of stdout, and of stderr.
     pub cuts: [Option<Cut>; 2],
-    /// It has no process left. The kernel takes it down while the call is recorded and shown.
-    #[serde(skip)]
-    pub emptied: Option<Sandbox>,
 }
 
 impl Outcome {
@@ -75,7 +71,6 @@ impl Outcome {
             messages: Vec::new(),
             redactions: Counts::new(),
             cuts: [None, None],
-            emptied: None,
         }
     }
 

@@ -10,10 +10,10 @@ use tokio::task::JoinSet;
 use super::record::Scribe;
 use super::{End, Supervisor, server};
 use crate::credential::Injection;
-use crate::egress::{Gateway, Swap};
 use crate::failure::{Cannot, Result};
+use crate::gateway::{Gateway, Swap};
 use crate::policy::{self, Launch, Starts};
-use crate::sandbox::{self, Sandbox, Started, Watch};
+use crate::sandbox::{Sandbox, Started, Watch};
 
 /// Dropping it ends the sandbox, and the tools that it has called.
 pub struct Served {
@@ -64,9 +64,8 @@ impl Supervisor {
             policy::trust(plan.to_mut(), swap.authority_pem().into(), true);
         }
         scribe.launch(launch)?;
-        let site = self.site().take();
-        let Started { sandbox, watch, shims, gateway: sockets } =
-            sandbox::start(site, &plan, credential, descriptors).await?;
+        let Started { sandbox, watch, shims, gateway: sockets, backend: _backend } =
+            self.backends.start(&plan, credential, descriptors).await?;
 
         let (gateway, mut tasks) = (Gateway::new(launch.hosts.clone(), swap), JoinSet::new());
         let is_served = gateway.serve(sockets, &mut tasks).cannot("serve the sandbox's network");
@@ -106,14 +105,6 @@ impl Supervisor {
                     line = self.message(&refusal.message);
                 }
                 tokio::task::spawn_blocking(move || start.refuse(line.as_bytes()));
-            } else if let Some(outline) = self.policy.behind_shim(&program) {
-                // The shim takes about as long to load as the tool's sandbox takes to begin.
-                drop(start);
-                let site = &mut *self.site();
-                *site = site
-                    .take()
-                    .filter(|site| site.suits(outline))
-                    .or_else(|| sandbox::begin(outline));
             }
         }
     }

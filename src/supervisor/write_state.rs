@@ -2,7 +2,7 @@
 //! outcome is unknown: a failure is no proof that nothing happened.
 
 use super::End;
-use crate::egress::Changes;
+use crate::gateway::Changes;
 use crate::ledger::State;
 
 /// EX_TEMPFAIL, and what a script passes on when its child timed out or was killed.

@@ -28,7 +28,6 @@ use crate::places::Places;
 use crate::policy::Machine;
 
 #[derive(Subcommand)]
-#[command(defer = true)] // an agent's call does not pay for building these
 pub enum Command {
     /// Write a registry for the toolchains and command lines on this machine
     #[command(after_help = init::EXAMPLES)]

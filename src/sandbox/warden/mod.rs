@@ -113,7 +113,7 @@ pub(super) async fn start(plan: &Plan, program: Program) -> Result<Started> {
         .map_err(|report| init::failure(report, &[], &confine))?;
     sandbox.renewal = folder.ok().map(|root| Renewal { socket: renewal, root: root.into() });
     let watch = Watch::new(listener, Some((relay, path))).cannot("watch the sandbox")?;
-    Ok(Started { sandbox, watch, shims, gateway: Vec::new() })
+    Ok(Started { sandbox, watch, shims, gateway: Default::default(), backend: "syscall-proxy" })
 }
 
 fn processes_now() -> Option<u32> {

@@ -38,6 +38,14 @@ const MAX_CONNECTIONS: usize = 512;
 const MAX_NOTICES: usize = 8;
 const MAX_REFUSED: usize = 256;
 
+/// Made inside a sandbox that has a network of its own.
+#[derive(Default)]
+pub struct Sockets {
+    pub name_server: Option<OwnedFd>,
+    /// One for each declared port.
+    pub listeners: Vec<OwnedFd>,
+}
+
 pub struct Gateway {
     hosts: Vec<Host>,
     swap: Option<Swap>,
@@ -84,17 +92,15 @@ impl Gateway {
         Arc::new(Self { hosts, swap, state: Mutex::default() })
     }
 
-    /// `sockets` were made inside the sandbox: the name server's, then a listener for each port.
     pub fn serve(
         self: &Arc<Self>,
-        sockets: Vec<OwnedFd>,
+        sockets: Sockets,
         tasks: &mut JoinSet<()>,
     ) -> std::io::Result<()> {
-        let mut sockets = sockets.into_iter();
-        if let Some(socket) = sockets.next() {
+        if let Some(socket) = sockets.name_server {
             tasks.spawn(dns::serve(self.clone(), UdpSocket::from_std(socket.into())?));
         }
-        for socket in sockets {
+        for socket in sockets.listeners {
             tasks.spawn(self.clone().listen(TcpListener::from_std(socket.into())?));
         }
         Ok(())
