@@ -223,7 +223,6 @@ pub struct Credential {
 pub struct Tool {
     /// A built-in declaration, which the other keys override.
     #[schemars(extend("enum" = super::preset::PRESETS.map(|(name, _)| name)))]
-    #[expect(dead_code, reason = "it has been merged in by now")]
     pub preset: Option<String>,
     /// A name or a path outside the workspace. By default the tool's name.
     pub program: Option<Location>,
