@@ -6,6 +6,8 @@ use serde::{Deserialize, Serialize};
 
 pub type Result<T> = std::result::Result<T, Failure>;
 
+const REFUSED: &str = "refused: ";
+
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "kebab-case")]
 pub enum Kind {
@@ -22,25 +24,25 @@ pub struct Failure {
     pub kind: Kind,
     pub message: String,
     #[serde(skip)]
-    pub ground: Option<Box<Ground>>,
+    pub rule: Option<Box<RuleRef>>,
 }
 
 /// The entry of the registry that a verdict rests on, or whose absence it rests on.
 #[derive(Clone, Debug, PartialEq)]
-pub struct Ground {
+pub struct RuleRef {
     /// The tables, then the key.
     pub key: Vec<String>,
     pub entry: String,
     /// If it is absent, the entries that the list has, which may be a default's or a preset's.
-    pub beside: Option<Vec<String>>,
+    pub present: Option<Vec<String>>,
 }
 
-impl Ground {
+impl RuleRef {
     pub fn listed(key: &[&str], entry: impl fmt::Display) -> Self {
         Self {
             key: key.iter().map(ToString::to_string).collect(),
             entry: entry.to_string(),
-            beside: None,
+            present: None,
         }
     }
 
@@ -50,17 +52,17 @@ impl Ground {
         entry: impl fmt::Display,
     ) -> Self {
         let present = present.into_iter().map(|entry| entry.to_string()).collect();
-        Self { beside: Some(present), ..Self::listed(key, entry) }
+        Self { present: Some(present), ..Self::listed(key, entry) }
     }
 
-    /// The change to the registry that would turn a refusal round.
+    /// The change to the registry that would allow what was refused.
     pub fn remedy(&self) -> String {
-        if self.beside.is_some() { format!("set {self}") } else { format!("remove {self}") }
+        if self.present.is_some() { format!("set {self}") } else { format!("remove {self}") }
     }
 }
 
 /// As the registry would have it: alone if it is listed, else at the end of the whole list.
-impl fmt::Display for Ground {
+impl fmt::Display for RuleRef {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         let (key, tables) = self.key.split_last().ok_or(fmt::Error)?;
         let tables: Vec<_> =
@@ -68,7 +70,7 @@ impl fmt::Display for Ground {
         if self.entry.is_empty() {
             return write!(f, "[{}.{}]", tables.join("."), toml_edit::Key::new(key));
         }
-        let entries = self.beside.iter().flatten().chain([&self.entry]);
+        let entries = self.present.iter().flatten().chain([&self.entry]);
         let entries: Vec<_> = entries.map(|entry| serde_json::json!(entry).to_string()).collect();
         write!(f, "[{}] {key} = [{}]", tables.join("."), entries.join(", "))
     }
@@ -76,11 +78,11 @@ impl fmt::Display for Ground {
 
 impl Failure {
     pub fn new(kind: Kind, message: impl Into<String>) -> Self {
-        Self { kind, message: message.into(), ground: None }
+        Self { kind, message: message.into(), rule: None }
     }
 
-    pub fn on(self, ground: Ground) -> Self {
-        Self { ground: Some(ground.into()), ..self }
+    pub fn on(self, rule: RuleRef) -> Self {
+        Self { rule: Some(rule.into()), ..self }
     }
 
     pub fn error(message: impl Into<String>) -> Self {
@@ -88,7 +90,12 @@ impl Failure {
     }
 
     pub fn refused(message: impl fmt::Display) -> Self {
-        Self::new(Kind::Refused, format!("refused: {message}"))
+        Self::new(Kind::Refused, format!("{REFUSED}{message}"))
+    }
+
+    /// The message, without the word that `refused` puts before it.
+    pub fn reason(&self) -> &str {
+        self.message.strip_prefix(REFUSED).unwrap_or(&self.message)
     }
 
     pub fn not_found(message: impl Into<String>) -> Self {

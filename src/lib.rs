@@ -2,25 +2,37 @@
 //!
 //! `ARCHITECTURE.md` is the map. This library serves wardsh's own programs and fuzz targets, and
 //! promises no stable interface.
+//!
+//! Each module uses only those below it in this list.
 
 pub mod cli;
 
 mod mcp;
 
+mod harness;
+
 pub mod supervisor;
 
-pub mod policy;
+mod host;
 
 mod sandbox;
 
-mod audit;
-pub mod gateway;
 mod ledger;
+
+pub mod gateway;
+
+mod audit;
+
 mod output;
 
-pub mod credential;
 pub mod redact;
+
+pub mod credential;
+
+pub mod policy;
+
 pub mod registry;
 
+mod dirs;
+
 mod failure;
-mod places;

@@ -2,12 +2,9 @@
 //! The input is a rule, and then an argument a line.
 #![no_main]
 
-#[path = "../../src/policy/argv.rs"]
-mod argv;
-
 use std::ffi::OsString;
 
-use argv::{Arguments, Syntax};
+use wardsh::policy::argv::{Arguments, Syntax};
 
 const VALUE_FLAGS: [&str; 2] = ["-C", "--repo"];
 const PLAIN_FLAGS: [&str; 2] = ["-q", "--quiet"];

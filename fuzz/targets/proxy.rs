@@ -1,42 +1,19 @@
 //! The proxy's rules, as pure functions: nothing here opens a socket.
 #![no_main]
 
-#[path = "../../src/gateway/dns.rs"]
-mod dns;
-#[path = "../../src/registry/hosts.rs"]
-mod hosts;
-#[path = "../../src/gateway/metadata.rs"]
-mod metadata;
-#[path = "../../src/gateway/read_only.rs"]
-mod read_only;
-
 use std::net::Ipv4Addr;
 
-use hosts::{Host, Network};
-use read_only::{ReadOnly, Verdict};
+use wardsh::gateway::dns;
+use wardsh::gateway::http::{Verdict, classify, only_queries};
+use wardsh::policy::{HttpRules, metadata};
+use wardsh::registry::Host;
 
 const MADE_UP: Ipv4Addr = Ipv4Addr::new(127, 128, 0, 1);
-
-/// What `hosts` is made from.
-#[derive(serde::Deserialize, schemars::JsonSchema)]
-enum OneOrList<T> {
-    One(T),
-    List(Vec<T>),
-}
-
-/// What `dns` asks: one name is declared.
-struct Gateway;
-
-impl Gateway {
-    fn resolve(&self, name: &str) -> Option<Ipv4Addr> {
-        (name == "a.localhost").then_some(MADE_UP)
-    }
-}
 
 fn look_up(query: &[u8]) {
     let resolve = |name: &str| {
         assert!(name.bytes().all(|byte| byte.is_ascii_graphic()), "it is shown in a notice");
-        Gateway.resolve(name)
+        (name == "a.localhost").then_some(MADE_UP)
     };
     let Some(reply) = dns::answer(query, resolve) else { return };
     let has_record = reply[7] == 1;
@@ -48,7 +25,7 @@ fn look_up(query: &[u8]) {
 }
 
 fn declared(text: &str) -> Option<Host> {
-    Network::try_from(OneOrList::List(vec![text.to_owned()])).ok()?.hosts().first().cloned()
+    text.parse().ok()
 }
 
 fn host(text: &str, name: &str) {
@@ -85,22 +62,27 @@ fn address(octets: [u8; 4], argument: &str) {
 
 fn request(method: &str, target: &str) {
     let Ok(request) = hyper::Request::builder().method(method).uri(target).body(()) else { return };
-    let (posts, graphql) = (vec!["*/pack".into()], vec!["/graphql".into()]);
+    let rules = HttpRules {
+        is_read_only: true,
+        read_posts: vec!["*/pack".into()],
+        graphql: vec!["/graphql".into()],
+        masks_secrets: false,
+    };
     let (head, ()) = request.into_parts();
-    let verdict = ReadOnly { is_enforced: true, posts, graphql, masks_secrets: false }.judge(&head);
-    if verdict == Verdict::Refused || ["GET", "HEAD"].contains(&method) {
+    let verdict = classify(&head, &rules);
+    if verdict == Verdict::Change || ["GET", "HEAD"].contains(&method) {
         return;
     }
     // As a server would see it.
     let path = percent_encoding::percent_decode_str(head.uri.path()).decode_utf8_lossy();
     assert!(method == "POST" && head.uri.query().is_none() && !path.contains(".."));
-    assert!(if verdict == Verdict::IfQuery { path == "/graphql" } else { path.ends_with("/pack") });
+    assert!(if verdict == Verdict::GraphQl { path == "/graphql" } else { path.ends_with("/pack") });
 }
 
 fn graphql(document: &str) {
     let judge = |document: &str| {
         let body = serde_json::json!({ "query": document, "id": 1 }).to_string();
-        read_only::only_queries(body.as_bytes())
+        only_queries(body.as_bytes())
     };
     if let Some(sent) = judge(document) {
         assert_eq!(sent, serde_json::json!({ "query": document }).to_string().as_bytes());

@@ -1,47 +1,6 @@
 //! The redactor: the same output however the input is split, and a held value never survives.
 #![no_main]
 
-#[path = "../../src/redact/mod.rs"]
-mod redact;
-
-/// What the redactor needs of these two modules.
-#[path = "../../src/credential"]
-mod credential {
-    pub mod fields;
-
-    const BOM: &[u8] = "\u{feff}".as_bytes();
-
-    pub struct Value(Vec<u8>);
-
-    impl Value {
-        pub fn new(bytes: Vec<u8>) -> Self {
-            Self(bytes)
-        }
-
-        pub fn expose(&self) -> &[u8] {
-            &self.0
-        }
-    }
-}
-
-mod registry {
-    pub struct Redact {
-        pub off: Vec<Class>,
-        pub patterns: std::collections::BTreeMap<String, (regex::bytes::Regex,)>,
-    }
-
-    #[derive(Clone, Copy, PartialEq)]
-    pub enum Class {
-        Vendor,
-        PrivateKey,
-        Jwt,
-        Header,
-        Url,
-        Assignment,
-        Email,
-    }
-}
-
 use std::sync::{Arc, LazyLock};
 
 use base64::Engine;
@@ -49,8 +8,8 @@ use base64::engine::general_purpose::STANDARD_NO_PAD;
 use memchr::memmem;
 use sha2::{Digest, Sha256};
 
-use credential::Value;
-use redact::{Held, Redactor, Rules};
+use wardsh::credential::Value;
+use wardsh::redact::{KnownSecrets, Redactor, Rules};
 
 /// A token, and a password with characters that get escaped.
 static VALUES: LazyLock<[String; 2]> = LazyLock::new(|| {
@@ -58,8 +17,8 @@ static VALUES: LazyLock<[String; 2]> = LazyLock::new(|| {
     [random("token"), format!("{}\" &{}", &random("a")[..10], &random("b")[..10])]
 });
 
-static HELD: LazyLock<Arc<Held>> = LazyLock::new(|| {
-    let mut held = Held::default();
+static HELD: LazyLock<Arc<KnownSecrets>> = LazyLock::new(|| {
+    let mut held = KnownSecrets::default();
     VALUES.iter().for_each(|value| assert!(held.add("held", &Value::new(value.clone().into()))));
     held.into()
 });

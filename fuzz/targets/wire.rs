@@ -1,17 +1,10 @@
-//! The shim's messages: reading takes exactly what writing gave, and nothing changes on the way.
+//! A shim's messages: no input panics the reader, and what it accepts survives being sent again.
 #![no_main]
-
-#[path = "../../src/supervisor/wire.rs"]
-mod wire;
-
-/// The real request is read by derived code, and its module needs nearly all of wardsh.
-mod policy {
-    pub type Request = Vec<std::ffi::OsString>;
-}
 
 use std::task::{Context, Poll, Waker};
 
 use tokio::io::AsyncReadExt;
+use wardsh::supervisor::shims::protocol::{self, FromShim, Opening};
 
 /// Memory is always ready.
 fn now<T>(future: impl Future<Output = T>) -> T {
@@ -21,29 +14,21 @@ fn now<T>(future: impl Future<Output = T>) -> T {
     }
 }
 
-fn frames(stream: &[u8], split: usize) {
-    let (first, second) = stream.split_at(split.min(stream.len()));
-    let (mut reader, mut again) = (first.chain(second), Vec::new());
-    while let Ok((kind, body)) = now(wire::read(&mut reader)) {
-        now(wire::write(&mut again, kind, &body)).unwrap();
-    }
-    let rest = stream.strip_prefix(&again[..]).expect("the frames are the stream's start");
-    if let [_, a, b, c, d, body @ ..] = rest {
-        let length = u32::from_be_bytes([*a, *b, *c, *d]);
-        assert!(body.len() < length as usize, "a whole frame was refused");
-    }
-}
-
-fn opening(body: &[u8]) {
-    let Ok(opening) = serde_json::from_slice::<wire::Opening>(body) else { return };
-    let (sent, mut stream) = (serde_json::to_vec(&opening).unwrap(), Vec::new());
-    now(wire::write(&mut stream, wire::OPEN, &sent)).unwrap();
-    let (kind, body) = now(wire::read(&mut &stream[..])).unwrap();
-    let received: wire::Opening = serde_json::from_slice(&body).unwrap();
-    assert_eq!((kind, serde_json::to_vec(&received).unwrap()), (wire::OPEN, sent));
+fn bytes_of(opening: &Opening) -> Vec<u8> {
+    let mut bytes = Vec::new();
+    now(protocol::write(&mut bytes, opening)).unwrap();
+    bytes
 }
 
 libfuzzer_sys::fuzz_target!(|input: &[u8]| {
-    frames(input, input.last().map_or(0, |&byte| byte.into()));
-    opening(input);
+    let _ = now(protocol::read::<FromShim>(&mut &input[..]));
+
+    // With the right length before it, and arriving in two pieces.
+    let message = [&(input.len() as u32).to_be_bytes(), input].concat();
+    let split = usize::from(*input.last().unwrap_or(&0)).min(message.len());
+    let (first, second) = message.split_at(split);
+    let Ok(opening) = now(protocol::read::<Opening>(&mut first.chain(second))) else { return };
+    let sent = bytes_of(&opening);
+    let received = now(protocol::read::<Opening>(&mut &sent[..])).unwrap();
+    assert_eq!(bytes_of(&received), sent);
 });

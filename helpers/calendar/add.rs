@@ -1,4 +1,4 @@
-//! The one write: an event whose address comes from the write's key, so there cannot be two.
+//! Adds an event. Its address comes from the write's key, so a retry cannot add a second one.
 
 use jiff::civil::{Date, DateTime};
 use jiff::tz::TimeZone;
@@ -54,7 +54,7 @@ pub fn run(event: &Event, zone: &TimeZone, stage: &Stage) -> Result {
         "end": summary["end"],
     });
     if stage.check {
-        let look = || Ok(calendar.holds(&address)?.then(|| created.clone()));
+        let look = || Ok(calendar.has(&address)?.then(|| created.clone()));
         return write::check(&calendar.collection, look);
     }
     let text = format!(
@@ -80,22 +80,26 @@ impl Event {
                 When::Time(time.checked_add(SignedDuration::from_hours(1))?)
             }
         };
-        let (start, end, all_day, mut lines) = match (start, end) {
+        let mut summary = json!({ "title": self.title });
+        let mut lines = String::new();
+        match (start, end) {
             (When::Day(first), When::Day(last)) if first <= last => {
-                let [start, end] = [first, last.tomorrow()?].map(|day| day.strftime("%Y%m%d"));
-                let lines = format!("DTSTART;VALUE=DATE:{start}\r\nDTEND;VALUE=DATE:{end}\r\n");
-                (first.to_string(), last.to_string(), true, lines)
+                summary["start"] = first.to_string().into();
+                summary["end"] = last.to_string().into();
+                summary["allDay"] = true.into();
+                lines += &format!("DTSTART;VALUE=DATE:{}\r\n", first.strftime("%Y%m%d"));
+                lines += &format!("DTEND;VALUE=DATE:{}\r\n", last.tomorrow()?.strftime("%Y%m%d"));
             }
             (When::Time(start), When::Time(end)) if start < end => {
-                let lines = format!("DTSTART:{}\r\nDTEND:{}\r\n", utc(start), utc(end));
-                (local(start, zone), local(end, zone), false, lines)
+                summary["start"] = local(start, zone).into();
+                summary["end"] = local(end, zone).into();
+                summary["allDay"] = false.into();
+                lines += &format!("DTSTART:{}\r\nDTEND:{}\r\n", utc(start), utc(end));
             }
             _ => {
                 return Err(Failure::new("--end must follow --start; give two dates or two times"));
             }
-        };
-        let mut summary =
-            json!({ "title": self.title, "start": start, "end": end, "allDay": all_day });
+        }
         lines += &text_line("SUMMARY", &self.title);
         for (name, text) in [("location", &self.location), ("description", &self.description)] {
             if let Some(text) = text {
@@ -127,7 +131,7 @@ impl When {
     }
 }
 
-/// Escaped, so that no text can start a property of its own, and folded at 75 bytes (RFC 5545).
+/// One property, folded at 75 bytes (RFC 5545). Its text is escaped, so it cannot start another.
 fn text_line(name: &str, text: &str) -> String {
     let mut line = format!("{name}:");
     let mut line_start = 0;

@@ -1,4 +1,4 @@
-//! The three CalDAV requests (RFC 4791) that the actions need.
+//! Sends the three CalDAV requests (RFC 4791) that the actions need.
 
 use base64::prelude::{BASE64_STANDARD, Engine};
 use jiff::Timestamp;
@@ -6,8 +6,9 @@ use roxmltree::Node;
 use ureq::http::StatusCode;
 
 use crate::common::address::Address;
+use crate::common::environment::required;
 use crate::common::http::{Client, Reply};
-use crate::common::{Failure, Result, required};
+use crate::common::{Failure, Result};
 
 const NAMESPACE: &str = "urn:ietf:params:xml:ns:caldav";
 const CALENDAR_DATA: (&str, &str) = (NAMESPACE, "calendar-data");
@@ -36,7 +37,8 @@ impl Calendar {
     /// The iCalendar text of each event or series that the server places between the two times.
     /// It is empty for one that the server lists and does not hand out.
     pub fn between(&self, start: Timestamp, end: Timestamp) -> Result<Vec<String>> {
-        let (start, end) = (utc(start), utc(end));
+        let start = utc(start);
+        let end = utc(end);
         let query = format!(
             r#"<?xml version="1.0" encoding="utf-8"?>
 <C:calendar-query xmlns:D="DAV:" xmlns:C="{NAMESPACE}">
@@ -57,7 +59,9 @@ impl Calendar {
             .filter(|document| document.root_element().has_tag_name(("DAV:", "multistatus")))
             .ok_or_else(|| reply.failure("the reply is not CalDAV's XML"))?;
         let mut texts = Vec::new();
-        for response in document.descendants().filter(|it| it.has_tag_name(("DAV:", "response"))) {
+        for response in
+            document.descendants().filter(|node| node.has_tag_name(("DAV:", "response")))
+        {
             if let Some(status) = failed_status(response) {
                 let reason = status.canonical_reason().unwrap_or("failed");
                 let why = format!("the list is incomplete: {} {reason}", status.as_u16());
@@ -67,7 +71,7 @@ impl Calendar {
                 texts.push(String::new());
             }
         }
-        let data = document.descendants().filter(|it| it.has_tag_name(CALENDAR_DATA));
+        let data = document.descendants().filter(|node| node.has_tag_name(CALENDAR_DATA));
         texts.extend(data.filter_map(|node| node.text()).map(str::to_owned));
         Ok(texts)
     }
@@ -80,12 +84,12 @@ impl Calendar {
             201 | 204 | 412 => Ok(()),
             200 if reply.body.trim_ascii().is_empty() => Ok(()),
             // A login page answers 200 too, so look whether the event is there.
-            200..300 if self.holds(event).is_ok_and(|is_there| is_there) => Ok(()),
+            200..300 if self.has(event).is_ok_and(|is_there| is_there) => Ok(()),
             _ => Err(refusal(&reply)),
         }
     }
 
-    pub fn holds(&self, event: &Address) -> Result<bool> {
+    pub fn has(&self, event: &Address) -> Result<bool> {
         let reply = self.client.send("GET", event, &[], "")?;
         match reply.status.as_u16() {
             // A login page answers 200 too.
@@ -99,12 +103,12 @@ impl Calendar {
 /// A 207 has a status for each thing in it, and a server that cuts the list short says 507 there
 /// (RFC 4918, section 13). A 403 or 404 for a property only means that this one has no data.
 fn failed_status(response: Node) -> Option<StatusCode> {
-    let mut statuses = response.descendants().filter(|it| it.has_tag_name(("DAV:", "status")));
+    let mut statuses = response.descendants().filter(|node| node.has_tag_name(("DAV:", "status")));
     statuses.find_map(|node| {
         let status: StatusCode = node.text()?.split_whitespace().nth(1)?.parse().ok()?;
         let is_of_property = node.parent() != Some(response);
         let is_withheld = is_of_property && matches!(status.as_u16(), 403 | 404);
-        (!status.is_success() && !is_withheld).then_some(status)
+        if status.is_success() || is_withheld { None } else { Some(status) }
     })
 }
 
@@ -114,7 +118,7 @@ fn is_collection(response: Node) -> bool {
 }
 
 fn text_of<'a>(response: Node<'a, '_>, name: (&str, &str)) -> Option<&'a str> {
-    response.descendants().find(|it| it.has_tag_name(name))?.text()
+    response.descendants().find(|node| node.has_tag_name(name))?.text()
 }
 
 fn refusal(reply: &Reply) -> Failure {

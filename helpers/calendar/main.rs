@@ -15,7 +15,8 @@ use std::process::ExitCode;
 use jiff::civil::Date;
 use jiff::tz::TimeZone;
 
-use common::bound::Paging;
+use common::environment::variable;
+use common::paging::Paging;
 use common::write::Stage;
 use common::{Failure, Result};
 
@@ -42,10 +43,11 @@ enum Action {
 
 /// A mistyped `TZ` is an error: UTC in its place would give wrong times that look right.
 fn user_zone() -> Result<TimeZone> {
-    match (TimeZone::try_system(), common::variable("TZ")?) {
-        (Ok(zone), _) if !zone.is_unknown() => Ok(zone),
-        (_, None) => Ok(TimeZone::UTC),
-        (_, Some(_)) => Err(Failure::new("TZ is not a time zone such as Europe/Berlin")),
+    let is_named = variable("TZ")?.is_some();
+    match TimeZone::try_system() {
+        Ok(zone) if !zone.is_unknown() => Ok(zone),
+        _ if is_named => Err(Failure::new("TZ is not a time zone such as Europe/Berlin")),
+        _ => Ok(TimeZone::UTC),
     }
 }
 

@@ -22,7 +22,7 @@ pub struct Occurrence {
     pub start: Timestamp,
     pub end: Timestamp,
     pub all_day: bool,
-    /// A zone that could not be identified, for which the user's stood in.
+    /// A zone that could not be identified, so that the user's was used instead.
     pub unknown_zone: Option<String>,
 }
 
@@ -37,7 +37,7 @@ struct Onward<'a> {
 pub fn during(text: &str, day: &Range<Timestamp>, user: &TimeZone) -> Option<Vec<Occurrence>> {
     let calendar = ICalendar::parse(text).ok()?;
     let zones = Zones::new(&calendar, user, day.end);
-    let events = calendar.components.iter().filter(|it| it.component_type == Kind::VEvent);
+    let events = calendar.components.iter().filter(|part| part.component_type == Kind::VEvent);
     let (overrides, masters): (Vec<_>, Vec<_>) =
         events.partition(|event| event.has_property(&Property::RecurrenceId));
     if overrides.is_empty() && masters.is_empty() {
@@ -62,10 +62,10 @@ pub fn during(text: &str, day: &Range<Timestamp>, user: &TimeZone) -> Option<Vec
         let series = Series::new(master, &zones)?;
         let (exceptions, onward) = apply_overrides(&series, &overrides, &zones)?;
         // Occurrences after the day may have been moved back onto it.
-        let shifts = onward.iter().filter_map(|it| Some(it.change.as_ref()?.1.abs()));
+        let shifts = onward.iter().filter_map(|later| Some(later.change.as_ref()?.1.abs()));
         let horizon = day.end.checked_add(shifts.max().unwrap_or_default()).ok()?;
         for (start, length) in series.times(horizon, exceptions)? {
-            match onward.iter().rfind(|it| it.from <= start.timestamp()) {
+            match onward.iter().rfind(|later| later.from <= start.timestamp()) {
                 None => note(&series, &start, length)?,
                 Some(Onward { change: None, .. }) => {}
                 Some(Onward { change: Some((changed, shift)), .. }) => {
@@ -102,7 +102,7 @@ fn apply_overrides<'a>(
         }
         onward.push(Onward { from: original.timestamp(), change });
     }
-    onward.sort_by_key(|it| it.from);
+    onward.sort_by_key(|later| later.from);
     Some((exceptions, onward))
 }
 

@@ -8,11 +8,11 @@ use calcard::icalendar::{
     ICalendarSkip as Skip, ICalendarValue as Value,
 };
 use jiff::Timestamp;
-use jiff::civil::DateTime;
+use jiff::civil::{Date, DateTime, Time};
 use jiff::tz::{Offset, TimeZone};
 
 /// Enough for an hourly event that began twenty years ago.
-const MOST_REPEATS: usize = 200_000;
+const MAX_REPEATS: usize = 200_000;
 
 /// The wall-clock times in `zone` that `rule` gives, from `first` to `horizon`.
 pub fn repeats(
@@ -51,8 +51,8 @@ pub fn repeats(
         entry(Property::Rrule, Value::RecurrenceRule(Box::new(rule))),
     ];
     let series = Component { component_type: Kind::VEvent, entries, component_ids: Vec::new() };
-    let expanded = ICalendar { components: vec![series] }.expand_dates(Tz::UTC, MOST_REPEATS);
-    if !expanded.errors.is_empty() || expanded.events.len() == MOST_REPEATS {
+    let expanded = ICalendar { components: vec![series] }.expand_dates(Tz::UTC, MAX_REPEATS);
+    if !expanded.errors.is_empty() || expanded.events.len() == MAX_REPEATS {
         return None;
     }
     let starts =
@@ -61,7 +61,9 @@ pub fn repeats(
 }
 
 pub fn wall_clock(time: &PartialDateTime) -> Option<DateTime> {
-    let [month, day, hour, minute, second] =
-        [time.month, time.day, time.hour, time.minute, time.second].map(|it| it.unwrap_or(0) as i8);
-    DateTime::new(time.year?.try_into().ok()?, month, day, hour, minute, second.min(59), 0).ok()
+    let field = |value: Option<u8>| value.unwrap_or(0) as i8;
+    let date = Date::new(time.year?.try_into().ok()?, field(time.month), field(time.day)).ok()?;
+    // jiff has no leap seconds.
+    let second = field(time.second).min(59);
+    Some(date.to_datetime(Time::new(field(time.hour), field(time.minute), second, 0).ok()?))
 }

@@ -1,4 +1,4 @@
-//! The times at which one VEVENT takes place, with its rules and exceptions (RFC 5545).
+//! Works out when one VEVENT takes place, from its rules and exceptions (RFC 5545).
 
 use std::collections::{BTreeMap, BTreeSet};
 
@@ -45,7 +45,7 @@ impl<'a> Series<'a> {
         let placed = self.zones.place(time, entry, zone)?.with_time_zone(zone.clone());
         let date = match time.hour {
             Some(_) if !self.all_day => return Some(placed),
-            // The writer's midnight, as UTC.
+            // This is midnight in the writer's zone, converted to UTC.
             Some(_) if time.tz_hour.is_some() && written.time() != Time::midnight() => {
                 placed.date()
             }
@@ -98,7 +98,7 @@ impl<'a> Series<'a> {
 
     fn starts_by(&self, rules: &Property, horizon: Timestamp) -> Option<Vec<ZonedDateTime>> {
         let zone = self.first.time_zone();
-        // As written, since `first` has moved if a change of the clocks skips that time.
+        // Take the start as it is written. `self.first` has moved if a change of the clocks skips that time.
         let first = wall_clock(time_of(self.event.property(&Property::Dtstart)?)?)?;
         let mut starts = Vec::new();
         for rule in self.event.properties(rules).flat_map(|entry| &entry.values) {
@@ -135,17 +135,16 @@ pub fn time_of(entry: &Entry) -> Option<&PartialDateTime> {
 fn length(event: &Component, start: &ZonedDateTime, all_day: bool, zones: &Zones) -> Option<Span> {
     if let Some(entry) = event.property(&Property::Dtend) {
         let end = zones.place(time_of(entry)?, entry, start.time_zone())?;
-        let length = match all_day {
-            true => start.date().until(end.date()),
-            false => start.timestamp().until(end.timestamp()),
-        };
-        return length.ok();
+        if all_day {
+            return start.date().until(end.date()).ok();
+        }
+        return start.timestamp().until(end.timestamp()).ok();
     }
     match event.property(&Property::Duration).and_then(|entry| entry.values.first()) {
-        Some(Value::Duration(it)) if !it.neg => {
-            let days = i64::from(it.weeks) * 7 + i64::from(it.days);
-            let span = Span::new().try_days(days).ok()?.try_hours(it.hours).ok()?;
-            span.try_minutes(it.minutes).ok()?.try_seconds(it.seconds).ok()
+        Some(Value::Duration(duration)) if !duration.neg => {
+            let days = i64::from(duration.weeks) * 7 + i64::from(duration.days);
+            let span = Span::new().try_days(days).ok()?.try_hours(duration.hours).ok()?;
+            span.try_minutes(duration.minutes).ok()?.try_seconds(duration.seconds).ok()
         }
         Some(_) => None,
         None => Some(Span::new().days(i64::from(all_day))),

@@ -1,4 +1,4 @@
-//! One day's events, as the user's clock sees them.
+//! Lists one day's events, in the user's time zone.
 
 use jiff::civil::Date;
 use jiff::tz::TimeZone;
@@ -7,7 +7,8 @@ use serde_json::{Value, json};
 
 use crate::caldav::Calendar;
 use crate::common::Result;
-use crate::common::bound::{Paging, cut};
+use crate::common::bound::cut;
+use crate::common::paging::Paging;
 use crate::occurrences::{self, Occurrence};
 
 pub fn run(date: Option<Date>, zone: &TimeZone, paging: &Paging) -> Result {
@@ -41,15 +42,19 @@ pub fn local(time: Timestamp, zone: &TimeZone) -> String {
 }
 
 fn entry(event: &Occurrence, zone: &TimeZone) -> Value {
-    let (start, end) = if event.all_day {
-        // iCalendar ends such an event on the day after; people name its last day.
-        let [first, after] = [event.start, event.end].map(|time| zone.to_datetime(time).date());
-        (first.to_string(), after.yesterday().unwrap_or(first).max(first).to_string())
+    let mut entry = json!({ "title": cut(&event.title, 120) });
+    if event.all_day {
+        // iCalendar ends such an event on the day after, but people name its last day.
+        let first = zone.to_datetime(event.start).date();
+        let day_after = zone.to_datetime(event.end).date();
+        let last = day_after.yesterday().unwrap_or(first).max(first);
+        entry["start"] = first.to_string().into();
+        entry["end"] = last.to_string().into();
     } else {
-        (local(event.start, zone), local(event.end, zone))
-    };
-    let title = cut(&event.title, 120);
-    let mut entry = json!({ "title": title, "start": start, "end": end, "allDay": event.all_day });
+        entry["start"] = local(event.start, zone).into();
+        entry["end"] = local(event.end, zone).into();
+    }
+    entry["allDay"] = event.all_day.into();
     for (name, text) in [("location", &event.location), ("unknownTimeZone", &event.unknown_zone)] {
         if let Some(text) = text {
             entry[name] = cut(text, 120).into();

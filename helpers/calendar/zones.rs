@@ -1,4 +1,4 @@
-//! What a TZID means: the rules that its calendar object gives for it, or else its name.
+//! Finds the zone that a TZID means, by the rules in its calendar object or else by its name.
 
 use std::collections::{BTreeMap, HashMap};
 
@@ -41,7 +41,7 @@ impl<'a> Zones<'a> {
     pub fn find(&self, name: &str) -> Option<TimeZone> {
         match self.defined.get(name) {
             Some(Some(zone)) => Some(zone.clone()),
-            // A name such as `EST` says too little to stand in for rules.
+            // A name such as `EST` is too ambiguous to replace the rules.
             Some(None) if !name.contains('/') => None,
             _ => self.by_name(name),
         }
@@ -51,7 +51,9 @@ impl<'a> Zones<'a> {
     fn by_name(&self, name: &str) -> Option<TimeZone> {
         TimeZone::get(name).ok().or_else(|| match self.named.resolve(name)? {
             Tz::Tz(zone) => TimeZone::get(zone.name()).ok(),
-            Tz::Fixed(it) => Offset::from_seconds(it.local_minus_utc()).ok().map(TimeZone::fixed),
+            Tz::Fixed(fixed) => {
+                Offset::from_seconds(fixed.local_minus_utc()).ok().map(TimeZone::fixed)
+            }
             Tz::Floating => None,
         })
     }

@@ -1,10 +1,10 @@
-//! Where a credential may go: one scheme, host and port, over TLS unless it stays on this machine.
+//! Keeps a credential to one scheme, host and port, and to TLS unless it stays on this machine.
 
 use std::net::IpAddr;
 
 use ureq::http::Uri;
 
-use super::{Failure, Result};
+use super::failure::{Failure, Result};
 
 /// A URL at the operator's server. Every other one is derived from it by `join` or `follow`.
 #[derive(Clone, PartialEq)]
@@ -13,8 +13,8 @@ pub struct Address(Uri);
 impl Address {
     /// `name` is the variable that held `text`. Errors omit the text, which could hold a password.
     pub fn new(name: &str, text: &str) -> Result<Self> {
-        let plain = |address: &Self| !text.contains(['?', '#']) && address.0.host().is_some();
-        let address = Self::parse(text).filter(plain).ok_or_else(|| {
+        let is_plain = |address: &Self| !text.contains(['?', '#']) && address.0.host().is_some();
+        let address = Self::parse(text).filter(is_plain).ok_or_else(|| {
             Failure::new(format!("{name} must be a URL with no user, password or query"))
         })?;
         if address.is_encrypted() || address.0.scheme_str() == Some("http") && address.is_local() {
@@ -25,7 +25,8 @@ impl Address {
 
     fn parse(text: &str) -> Option<Self> {
         let uri: Uri = text.parse().ok()?;
-        (!uri.authority()?.as_str().contains('@')).then_some(Self(uri))
+        let has_login = uri.authority()?.as_str().contains('@');
+        if has_login { None } else { Some(Self(uri)) }
     }
 
     pub fn join(&self, path: &str) -> Result<Self> {
@@ -35,7 +36,8 @@ impl Address {
     /// Resolves a `Location` or `Link` that came in the reply to this address.
     pub fn follow(&self, reference: &str) -> Result<Self> {
         let scheme = self.0.scheme_str().unwrap_or_default();
-        let root = format!("{scheme}://{}", self.0.authority().map_or("", |it| it.as_str()));
+        let root =
+            format!("{scheme}://{}", self.0.authority().map_or("", |authority| authority.as_str()));
         let path = self.0.path();
         let absolute = match reference.as_bytes() {
             [b'/', b'/', ..] => format!("{scheme}:{reference}"),

@@ -9,14 +9,14 @@ use ureq::unversioned::transport::{ConnectProxyConnector, Connector, TcpConnecto
 use ureq::{Agent, AsSendBody, Body, Proxy, SendBody};
 
 use super::address::{Address, is_loopback};
+use super::failure::{Failure, Result};
 use super::tls::TlsConnector;
-use super::{Failure, Result};
 
-/// For one request with its redirects. GitHub gives up after 10 seconds, and says so.
+/// This is for one request with all its redirects. GitHub gives up after 10 seconds, and says so.
 pub const TIMEOUT: Duration = Duration::from_secs(15);
-const MOST_REDIRECTS: usize = 5;
+const MAX_REDIRECTS: usize = 5;
 /// A page of 100 comments, each of the greatest length, fits.
-const LARGEST_REPLY: u64 = 32 << 20;
+const MAX_REPLY_BYTES: u64 = 32 << 20;
 
 pub struct Client {
     agent: Agent,
@@ -29,7 +29,7 @@ pub struct Reply {
     pub status: StatusCode,
     pub body: Vec<u8>,
     headers: HeaderMap,
-    to_write: bool,
+    is_write: bool,
 }
 
 impl Client {
@@ -61,16 +61,17 @@ impl Client {
     ) -> Result<Reply> {
         let deadline = Instant::now() + TIMEOUT;
         let mut address = address.clone();
-        for _ in 0..=MOST_REDIRECTS {
+        for _ in 0..=MAX_REDIRECTS {
             let reply = self.exchange(method, address, headers, body, deadline)?;
-            // After a write, 302 and 303 can mean "done, now look there": never send it again.
-            let moved = matches!(
-                (reply.status.as_u16(), reply.to_write),
-                (301 | 307 | 308, _) | (302 | 303, false)
-            );
-            match reply.header("location").filter(|_| moved) {
-                Some(location) => address = reply.address.follow(location)?,
-                None => return Ok(reply),
+            // After a write, 302 and 303 can mean that it is done, so it is never sent again.
+            let is_moved = match reply.status.as_u16() {
+                301 | 307 | 308 => true,
+                302 | 303 => !reply.is_write,
+                _ => false,
+            };
+            match reply.header("location") {
+                Some(location) if is_moved => address = reply.address.follow(location)?,
+                _ => return Ok(reply),
             }
         }
         Err(Failure::new("the server redirects in a loop"))
@@ -84,7 +85,7 @@ impl Client {
         body: &str,
         deadline: Instant,
     ) -> Result<Reply> {
-        let to_write = !matches!(method, "GET" | "REPORT");
+        let is_write = !matches!(method, "GET" | "REPORT");
         let mut request = Request::builder().method(method).uri(address.to_string());
         request = request.header("authorization", &self.authorization);
         for (name, value) in headers {
@@ -100,14 +101,14 @@ impl Client {
         let reply = response.and_then(|response| {
             let (head, body) = response.into_parts();
             let mut bytes = Vec::new();
-            body.into_reader().take(LARGEST_REPLY + 1).read_to_end(&mut bytes)?;
-            if bytes.len() as u64 > LARGEST_REPLY {
-                return Err(ureq::Error::BodyExceedsLimit(LARGEST_REPLY));
+            body.into_reader().take(MAX_REPLY_BYTES + 1).read_to_end(&mut bytes)?;
+            if bytes.len() as u64 > MAX_REPLY_BYTES {
+                return Err(ureq::Error::BodyExceedsLimit(MAX_REPLY_BYTES));
             }
-            Ok(Reply { address, status: head.status, body: bytes, headers: head.headers, to_write })
+            Ok(Reply { address, status: head.status, body: bytes, headers: head.headers, is_write })
         });
         // Whatever the error, a server that got none of the body cannot have acted on it.
-        reply.map_err(|error| describe(error).unknown_if(to_write && unsent.len() < body.len()))
+        reply.map_err(|error| describe(error).unknown_if(is_write && unsent.len() < body.len()))
     }
 
     fn run(
@@ -141,18 +142,16 @@ impl Reply {
         self.headers.get(name)?.to_str().ok()
     }
 
-    /// This reply is of no use. Only a 4xx status proves that a write was turned down.
+    /// The failure for a reply that is of no use. Only a 4xx status proves that a write was turned down.
     pub fn failure(&self, why: &str) -> Failure {
-        let status = self.status.as_u16();
-        Failure { status: Some(status), ..Failure::new(format!("HTTP {status}: {why}")) }
-            .unknown_if(self.to_write && !self.status.is_client_error())
+        Failure::of_reply(self.status.as_u16(), why)
+            .unknown_if(self.is_write && !self.status.is_client_error())
     }
 
-    /// The server turned the request down, and wants no other for a while.
-    pub fn rate_limited(&self, otherwise: Option<u64>) -> Failure {
+    /// The server turned the request down, and wants no other for a while. Its `Retry-After` says
+    /// for how many seconds, or else `fallback` does.
+    pub fn rate_limited(&self, fallback: Option<u64>) -> Failure {
         let stated = self.header("retry-after").and_then(|seconds| seconds.parse().ok());
-        let seconds = stated.or(otherwise).unwrap_or(60);
-        let message = format!("rate limit reached; try again in {seconds} s");
-        Failure { retry_after: Some(seconds), ..Failure::new(message) }
+        Failure::rate_limited(stated.or(fallback).unwrap_or(60))
     }
 }

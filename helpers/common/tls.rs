@@ -1,4 +1,4 @@
-//! TLS for ureq with wardsh's own verifier, which ureq's configuration has no place for.
+//! Gives ureq TLS with wardsh's own verifier, for which ureq's configuration has no place.
 
 use std::io::{Read, Write};
 use std::sync::Arc;
@@ -10,9 +10,7 @@ use ureq::unversioned::transport::{
     Buffers, ConnectionDetails, Connector, Either, LazyBuffers, NextTimeout, Transport,
     TransportAdapter,
 };
-
-#[path = "../../src/gateway/trust.rs"]
-mod trust;
+use wardsh::gateway::trust;
 
 /// Trusts what `SSL_CERT_FILE` and `SSL_CERT_DIR` name, or else the system's roots.
 #[derive(Debug)]

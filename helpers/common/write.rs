@@ -1,11 +1,13 @@
-//! The supervisor's side of a write: its preview, its key, and the check after an unknown outcome.
+//! What the supervisor asks of a write: a preview, a key, and a check after an unknown outcome.
 
 use std::time::{Duration, SystemTime, UNIX_EPOCH};
 
 use serde_json::Value;
 
 use super::address::Address;
-use super::{Exit, Failure, Result, http, required};
+use super::environment::required;
+use super::failure::{Failure, Result};
+use super::http;
 
 #[derive(clap::Args)]
 pub struct Stage {
@@ -29,7 +31,7 @@ pub fn now() -> Duration {
     SystemTime::now().duration_since(UNIX_EPOCH).unwrap_or_default()
 }
 
-/// What `look` finds. The write counts as absent only if a look that began after the server must
+/// Returns what `look` finds. The write counts as absent only if a look that began after the server must
 /// have finished with it finds nothing.
 pub fn check(server: &Address, look: impl Fn() -> Result<Option<Value>>) -> Result {
     let started: u64 = required("WARDSH_WRITE_STARTED")?
@@ -37,7 +39,7 @@ pub fn check(server: &Address, look: impl Fn() -> Result<Option<Value>>) -> Resu
         .map_err(|_| Failure::new("WARDSH_WRITE_STARTED must be in Unix seconds"))?;
     // A request can leave as late as the time-out, and GitHub then works on it for up to 10 s.
     let settling = if server.is_local() { 2 } else { http::TIMEOUT.as_secs() + 10 };
-    // One second more, since the start was rounded down.
+    // One second is added, since the start was rounded down.
     let settled = Duration::from_secs(started.min(now().as_secs()) + 1 + settling);
 
     if now() < settled {
@@ -46,5 +48,5 @@ pub fn check(server: &Address, look: impl Fn() -> Result<Option<Value>>) -> Resu
         }
         std::thread::sleep(settled.saturating_sub(now()));
     }
-    look()?.ok_or(Failure { exit: Exit::Absent, ..Failure::new("the write did not happen") })
+    look()?.ok_or_else(Failure::absent)
 }

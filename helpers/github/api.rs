@@ -1,10 +1,11 @@
-//! GitHub's REST conventions: the token, errors, rate limits and paging.
+//! Follows the conventions of GitHub's REST API: the token, errors, rate limits and paging.
 
 use serde_json::Value;
 
 use crate::common::address::Address;
+use crate::common::environment::{required, variable};
 use crate::common::http::{Client, Reply};
-use crate::common::{Failure, Result, bound, required, variable, write};
+use crate::common::{Failure, Result, bound, write};
 
 const HEADERS: [(&str, &str); 3] = [
     ("accept", "application/vnd.github+json"),
@@ -12,7 +13,7 @@ const HEADERS: [(&str, &str); 3] = [
     ("x-github-api-version", "2022-11-28"),
 ];
 
-const MOST_PAGES: usize = 200;
+const MAX_PAGES: usize = 200;
 
 pub fn server() -> Result<Address> {
     let url = variable("GITHUB_API_URL")?;
@@ -59,16 +60,17 @@ impl Api {
     }
 
     fn refusal(&self, reply: &Reply, json: &Value) -> Failure {
-        // A gateway may quote the request back.
+        // A proxy may quote the request back, token and all.
         let message = json["message"].as_str().filter(|message| !message.contains(&self.token));
         let message = message.or(reply.status.canonical_reason()).unwrap_or("failed");
-        let spent = reply.header("x-ratelimit-remaining") == Some("0");
-        let limited = spent
+        let is_quota_spent = reply.header("x-ratelimit-remaining") == Some("0");
+        let is_limited = is_quota_spent
             || reply.header("retry-after").is_some()
+            // A secondary rate limit may have no sign but the words of its message.
             || message.to_lowercase().contains("rate limit");
         match reply.status.as_u16() {
-            status @ (403 | 429) if limited || status == 429 => {
-                let reset = reply.header("x-ratelimit-reset").filter(|_| spent);
+            status @ (403 | 429) if is_limited || status == 429 => {
+                let reset = reply.header("x-ratelimit-reset").filter(|_| is_quota_spent);
                 let reset = reset.and_then(|time| time.parse::<u64>().ok());
                 reply.rate_limited(reset.map(|time| time.saturating_sub(write::now().as_secs())))
             }
@@ -118,12 +120,13 @@ impl Api {
         within: &str,
         mut keep: impl FnMut(&Value) -> Option<Value>,
     ) -> Result<Vec<Value>> {
-        let (mut kept, mut visited) = (Vec::new(), Vec::new());
+        let mut kept = Vec::new();
+        let mut visited = Vec::new();
         loop {
             kept.extend(page.entries.iter().filter_map(&mut keep));
             let Some(next) = page.link("next")? else { return Ok(kept) };
-            if visited.contains(&next) || visited.len() + 1 == MOST_PAGES {
-                return Err(Failure::new(format!("the list does not end in {MOST_PAGES} pages")));
+            if visited.contains(&next) || visited.len() + 1 == MAX_PAGES {
+                return Err(Failure::new(format!("the list does not end in {MAX_PAGES} pages")));
             }
             page = self.page(&next, within)?;
             visited.push(next);
@@ -141,15 +144,15 @@ impl Api {
 }
 
 impl Page {
+    /// Where the `Link` header says that the `next` or the `last` page is.
     pub fn link(&self, relation: &str) -> Result<Option<Address>> {
-        let mut links = self.reply.header("link").unwrap_or_default().split('<');
-        let target = links.find_map(|link| {
-            let (target, parameters) = link.split_once('>')?;
-            parameters
-                .split(['"', '=', ' ', ';', ','])
-                .any(|word| word == relation)
-                .then_some(target)
-        });
-        target.map(|target| self.reply.address.follow(target)).transpose()
+        for link in self.reply.header("link").unwrap_or_default().split('<') {
+            if let Some((target, parameters)) = link.split_once('>')
+                && parameters.split(['"', '=', ' ', ';', ',']).any(|word| word == relation)
+            {
+                return self.reply.address.follow(target).map(Some);
+            }
+        }
+        Ok(None)
     }
 }

@@ -1,21 +1,21 @@
-//! The one write: a comment that carries the write's key, so that it can be found again.
+//! Posts a comment. It carries the write's key in a marker, so that it can be found again.
 
 use serde_json::{Value, json};
 
-use crate::Pull;
 use crate::api::{self, Api};
 use crate::common::write::{self, Stage};
 use crate::common::{Failure, Result};
+use crate::pull::Pull;
 
 /// GitHub takes 65,536 characters, and the marker needs some of them.
-const LONGEST_BODY: usize = 65_400;
-const MARKER_OPENS: &str = "<!-- wardsh:";
+const MAX_BODY: usize = 65_400;
+const MARKER_PREFIX: &str = "<!-- wardsh:";
 
 pub fn run(pull: &Pull, body: &str, stage: &Stage) -> Result {
-    if body.trim().is_empty() || body.chars().count() > LONGEST_BODY {
-        return Err(Failure::new(format!("--body must have 1 to {LONGEST_BODY} characters")));
+    if body.trim().is_empty() || body.chars().count() > MAX_BODY {
+        return Err(Failure::new(format!("--body must have 1 to {MAX_BODY} characters")));
     }
-    let path = pull.conversation();
+    let path = pull.comments_path();
     if stage.preview {
         return Ok(json!({
             "wouldCall": format!("POST {}", api::server()?.join(&path)?),
@@ -25,10 +25,12 @@ pub fn run(pull: &Pull, body: &str, stage: &Stage) -> Result {
     }
 
     let api = Api::new()?;
-    let marker = format!("{MARKER_OPENS}{} -->", write::key()?);
+    let marker = format!("{MARKER_PREFIX}{} -->", write::key()?);
     if stage.check {
-        let ours =
-            |comment: &Value| comment["body"].as_str()?.contains(&marker).then(|| posted(comment));
+        let ours = |comment: &Value| match comment["body"].as_str() {
+            Some(body) if body.contains(&marker) => Some(posted(comment)),
+            _ => None,
+        };
         return write::check(&api.server, || Ok(api.list(&path, "", ours)?.pop()));
     }
     let reply = api.send("POST", &path, &json!({ "body": marked(body, &marker) }).to_string())?;
@@ -39,8 +41,8 @@ fn posted(comment: &Value) -> Value {
     json!({ "status": "posted", "commentUrl": comment["html_url"] })
 }
 
-/// The marker goes last, where bots that read a first line miss it, unless a code block that was
-/// left open would display it there.
+/// The marker goes last, so that it does not disturb a bot that reads commands from the first line.
+/// But a code block that was left open would display it there, and then it goes first.
 fn marked(body: &str, marker: &str) -> String {
     let is_open =
         |fence| body.lines().filter(|line| line.trim().starts_with(fence)).count() % 2 == 1;
@@ -53,7 +55,7 @@ fn marked(body: &str, marker: &str) -> String {
 /// A comment as people see it.
 pub fn unmarked(body: &str) -> String {
     let is_marker = |line: &&str| {
-        let key = line.strip_prefix(MARKER_OPENS).and_then(|rest| rest.strip_suffix(" -->"));
+        let key = line.strip_prefix(MARKER_PREFIX).and_then(|rest| rest.strip_suffix(" -->"));
         key.is_some_and(|key| key.bytes().all(|byte| byte.is_ascii_hexdigit()))
     };
     let lines: Vec<_> = body.lines().filter(|line| !is_marker(line)).collect();

@@ -4,13 +4,15 @@ mod api;
 mod comment;
 #[path = "../common/mod.rs"]
 mod common;
+mod pull;
 mod reads;
 
 use std::process::ExitCode;
 
 use api::Api;
-use common::bound::Paging;
+use common::paging::Paging;
 use common::write::Stage;
+use pull::{Pull, repository};
 
 /// Reads pull requests on GitHub, and comments on them
 #[derive(clap::Parser)]
@@ -48,35 +50,6 @@ enum Action {
         #[command(flatten)]
         stage: Stage,
     },
-}
-
-#[derive(clap::Args)]
-struct Pull {
-    /// As owner/name
-    #[arg(long, allow_hyphen_values = true, value_parser = repository)]
-    repo: String,
-    /// The pull request's number
-    #[arg(long, value_parser = clap::value_parser!(u64).range(1..))]
-    pr: u64,
-}
-
-impl Pull {
-    fn conversation(&self) -> String {
-        format!("repos/{}/issues/{}/comments", self.repo, self.pr)
-    }
-}
-
-/// It becomes part of a path, so it must not be able to name another endpoint.
-fn repository(text: &str) -> Result<String, &'static str> {
-    let is_name = |part: &str| {
-        !matches!(part, "" | "." | "..")
-            && part.len() <= 100
-            && part.bytes().all(|byte| byte.is_ascii_alphanumeric() || b"-_.".contains(&byte))
-    };
-    match text.split_once('/') {
-        Some((owner, name)) if is_name(owner) && is_name(name) => Ok(text.to_owned()),
-        _ => Err("expected owner/name"),
-    }
 }
 
 fn main() -> ExitCode {

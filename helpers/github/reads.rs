@@ -1,16 +1,17 @@
-//! The reads: each boils GitHub's replies down to the few fields that a reader acts on.
+//! Reads pull requests, and keeps only the few fields of GitHub's replies that a reader acts on.
 
 use std::collections::HashSet;
 
 use serde_json::{Value, json};
 
-use crate::Pull;
 use crate::api::{Api, Page};
 use crate::comment::unmarked;
-use crate::common::bound::{GLANCE, Paging, cut};
+use crate::common::bound::cut;
+use crate::common::paging::{DEFAULT_ENTRIES, Paging};
 use crate::common::{Failure, Result};
+use crate::pull::Pull;
 
-const TITLE: usize = 120;
+const MAX_TITLE: usize = 120;
 
 fn text(value: &Value, length: usize) -> String {
     cut(value.as_str().unwrap_or_default(), length)
@@ -34,17 +35,18 @@ pub fn status(api: &Api, repo: &str, paging: &Paging) -> Result {
         output["renamedTo"] = name.into();
     }
 
-    // One that is opened while the pages are read pushes another onto the next page as well.
+    // A pull request that is opened meanwhile shifts the pages, so that another shows up twice.
     let mut seen = HashSet::new();
     let summary = |pull: &Value| {
-        seen.insert(pull["number"].as_u64()?).then(|| {
-            json!({
-                "number": pull["number"],
-                "title": text(&pull["title"], TITLE),
-                "author": author(pull),
-                "updatedAt": pull["updated_at"],
-            })
-        })
+        if !seen.insert(pull["number"].as_u64()?) {
+            return None;
+        }
+        Some(json!({
+            "number": pull["number"],
+            "title": text(&pull["title"], MAX_TITLE),
+            "author": author(pull),
+            "updatedAt": pull["updated_at"],
+        }))
     };
     let counted = if paging.wants_all() { None } else { count_by_last_page(api, &first)? };
     let pulls = match counted {
@@ -58,7 +60,7 @@ pub fn status(api: &Api, repo: &str, paging: &Paging) -> Result {
 
 /// Counts a list of any length with one more request, if the server numbers its last page.
 fn count_by_last_page(api: &Api, first: &Page) -> Result<Option<usize>> {
-    let Some(last) = first.link("last")?.filter(|_| first.entries.len() >= GLANCE) else {
+    let Some(last) = first.link("last")?.filter(|_| first.entries.len() >= DEFAULT_ENTRIES) else {
         return Ok(None);
     };
     let url = last.to_string();
@@ -70,13 +72,14 @@ fn count_by_last_page(api: &Api, first: &Page) -> Result<Option<usize>> {
 
 pub fn pull_request(api: &Api, Pull { repo, pr }: &Pull, paging: &Paging) -> Result {
     let reply = api.send("GET", &format!("repos/{repo}/pulls/{pr}"), "")?;
-    let is_commit = |sha: &str| !sha.is_empty() && sha.bytes().all(|it| it.is_ascii_alphanumeric());
+    let is_commit =
+        |sha: &str| !sha.is_empty() && sha.bytes().all(|byte| byte.is_ascii_alphanumeric());
     let pull = api.read(&reply, |pull| pull["head"]["sha"].as_str().is_some_and(is_commit))?;
     let commit = format!("repos/{repo}/commits/{}", text(&pull["head"]["sha"], 64));
     let mut output = json!({
         "repo": repo,
         "number": pr,
-        "title": text(&pull["title"], TITLE),
+        "title": text(&pull["title"], MAX_TITLE),
         "author": author(&pull),
         "state": if pull["merged"] == true { Some("merged") } else { pull["state"].as_str() },
         "draft": pull["draft"],
@@ -92,10 +95,10 @@ pub fn pull_request(api: &Api, Pull { repo, pr }: &Pull, paging: &Paging) -> Res
     let check = |name, result: &Value| Some(json!({ "name": name, "result": result }));
     let runs = api.list(&format!("{commit}/check-runs"), "/check_runs", |run| {
         let result = if run["conclusion"].is_null() { "status" } else { "conclusion" };
-        check(text(&run["name"], TITLE), &run[result])
+        check(text(&run["name"], MAX_TITLE), &run[result])
     });
     let statuses = api.list(&format!("{commit}/status"), "/statuses", |status| {
-        check(text(&status["context"], TITLE), &status["state"])
+        check(text(&status["context"], MAX_TITLE), &status["state"])
     });
     let mut checks = Vec::new();
     for (kind, list) in [("checkRunsUnread", runs), ("statusesUnread", statuses)] {
@@ -132,7 +135,7 @@ pub fn comments(api: &Api, pull: &Pull, paging: &Paging) -> Result {
         Some(summary)
     };
     let mut output = json!({ "repo": pull.repo, "number": pull.pr });
-    let mut comments = api.list(&pull.conversation(), "", summary)?;
+    let mut comments = api.list(&pull.comments_path(), "", summary)?;
     match api.list(&format!("repos/{}/pulls/{}/comments", pull.repo, pull.pr), "", summary) {
         Ok(on_lines) => comments.extend(on_lines),
         Err(failure) if is_denial(&failure) => {

@@ -6,7 +6,8 @@ use std::io::{self, BufRead, BufReader};
 use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 
-use super::{CURRENT, Entry, VERSION, older};
+use super::entry::{Entry, VERSION};
+use super::files::{CURRENT, older};
 
 pub struct Reader {
     state: PathBuf,

@@ -3,7 +3,7 @@
 use std::ffi::OsString;
 use std::path::PathBuf;
 
-pub struct Invocation {
+pub struct Arguments {
     pub args: Vec<OsString>,
     pub script: Option<PathBuf>,
     /// Whether it has `-i`, and neither a command nor a script.
@@ -11,9 +11,11 @@ pub struct Invocation {
 }
 
 /// Drops the request for a login shell, whose profile would replace the PATH that has the shims.
-pub fn read(given: Vec<OsString>) -> Invocation {
-    let (mut given, mut args) = (given.into_iter().peekable(), Vec::new());
-    let (mut takes_script, mut is_interactive) = (true, false);
+pub fn read(given: Vec<OsString>) -> Arguments {
+    let mut given = given.into_iter().peekable();
+    let mut args = Vec::new();
+    let mut takes_script = true;
+    let mut is_interactive = false;
     while let Some(option) =
         given.next_if(|arg| arg.to_str().is_some_and(|arg| arg.starts_with(['-', '+'])))
     {
@@ -25,7 +27,8 @@ pub fn read(given: Vec<OsString>) -> Invocation {
                 break;
             }
             "--rcfile" | "--init-file" => {
-                args.extend([(*option).into()].into_iter().chain(given.next()))
+                args.push((*option).into());
+                args.extend(given.next());
             }
             long if long.starts_with("--") => args.push(long.into()),
             // A command string may start with a dash too.
@@ -44,5 +47,5 @@ pub fn read(given: Vec<OsString>) -> Invocation {
     let script = given.peek().filter(|_| takes_script).map(PathBuf::from);
     is_interactive &= given.peek().is_none();
     args.extend(given);
-    Invocation { args, script, is_interactive }
+    Arguments { args, script, is_interactive }
 }

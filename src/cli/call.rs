@@ -10,16 +10,18 @@ use std::{env, process};
 use rustix::stdio;
 use tokio::sync::mpsc;
 
-use super::Options;
 use super::format::Format;
-use super::setting::{Setting, become_supervisor, working_directory};
+use super::options::Options;
+use super::startup::{Startup, working_directory};
 use super::streams::{self, Standard};
 use crate::failure::{Cannot, Failure, Kind, Result};
-use crate::policy::{Call, Policy, Request, SHIMS};
+use crate::policy::{Call, Origin, Request, SHIMS};
 use crate::sandbox;
-use crate::supervisor::{Caller, End, Outcome, Supervisor, client};
+use crate::supervisor::shims::client;
+use crate::supervisor::shims::protocol::ShimCall;
+use crate::supervisor::{Caller, End, Outcome, Supervisor};
 
-/// Calls from outside: this process is the supervisor.
+/// Makes a call from outside any sandbox. This process is the supervisor.
 pub fn supervise(
     options: &Options,
     mut call: Call,
@@ -28,55 +30,53 @@ pub fn supervise(
 ) -> u8 {
     let inputs = streams::inputs(script.map(Into::into).as_slice());
     let handle = async |caller| {
-        let setting = Setting::read(options)?;
-        become_supervisor()?;
-        let policy = Policy::new(setting.registry()?, &setting.places, &setting.choices(script))?;
+        let mut startup = Startup::read(options)?;
         if let (Call::Shell(args), Some(script)) = (&mut call, script)
             && let Some(word) = args.iter_mut().find(|word| *word == script)
         {
-            *word = setting.given_path(script).into();
+            *word = startup.given_path(script).into();
+            startup.invocation.script = Some(script.to_owned());
         }
-        let supervisor = Supervisor::new(policy);
-        let request = Request {
-            echo: format.is_some(),
-            stdin: streams::offered(),
-            ..Request::new(call, &setting.start)
-        };
-        Ok(supervisor.handle(request, caller).await)
+        let supervisor = Supervisor::new(startup.host()?, None);
+        let request =
+            Request { stdin: streams::offered(), ..startup.request(call, Origin::CommandLine) };
+        Ok(supervisor.handle(request, caller, None).await)
     };
-    attend(inputs, format, handle).exit_status()
+    with_own_streams(inputs, format, handle).exit_status()
 }
 
-/// Calls from inside: this process stands in for the program.
-pub fn stand_in(call: Call, script: Option<&Path>, format: Option<Format>) -> Result<u8> {
-    let handle = async |caller| {
-        let shell = Some(env::vars_os().collect());
-        let request = Request {
-            shell,
-            echo: format.is_some(),
-            stdin: streams::offered(),
-            ..Request::new(call.clone(), &working_directory()?)
-        };
-        match client::handle(request, caller).await.cannot("reach the supervisor")? {
-            Outcome { end: End::InShell, .. } if format.is_some() => Err(Failure::error(
-                "inside the shell, --format is for tools only. Run the command as it is",
-            )),
-            outcome => Ok(outcome),
-        }
-    };
+/// Makes a call from inside a sandbox. This process is a shim, and ends as the program does.
+pub fn forward(call: Call, script: Option<&Path>, format: Option<Format>) -> Result<u8> {
     let inputs = match &call {
         Call::Program { args, .. } => streams::inputs(args),
         Call::Shell(_) => streams::inputs(script.map(Into::into).as_slice()),
     };
-    match (attend(inputs, format, handle), call) {
-        (End::InShell, Call::Program { name, args }) => Err(become_command(name, args)),
-        (end, _) => {
-            if let End::Signalled(signal) = end {
-                sandbox::die_by(signal);
-            }
-            Ok(end.exit_status())
+    let handle = async |caller: Caller| {
+        let call = ShimCall {
+            call: call.clone(),
+            cwd: working_directory()?.into(),
+            variables: env::vars_os().collect(),
+            stdin: streams::offered(),
+            is_merged: caller.stderr.is_none(),
+            wants_command: caller.wants_command,
+        };
+        let outcome = client::call(call, caller).await.cannot("reach the supervisor")?;
+        if outcome.end == End::InCallersShell && format.is_some() {
+            return Err(Failure::error(
+                "inside the shell, --format is for tools only. Run the command as it is",
+            ));
         }
+        Ok(outcome)
+    };
+    let end = with_own_streams(inputs, format, handle);
+    match (end, call) {
+        (End::InCallersShell, Call::Program { name, args }) => {
+            return Err(become_command(name, args));
+        }
+        (End::Signalled(signal), _) => sandbox::die_by(signal),
+        _ => {}
     }
+    Ok(end.exit_status())
 }
 
 /// Replaces this process with the shell command `name`. Returns only on failure.
@@ -110,42 +110,45 @@ pub fn block_on<T>(work: impl Future<Output = Result<T>>) -> Result<T> {
 }
 
 /// Runs `call` with this process's streams and signals, and shows its result.
-fn attend(
+fn with_own_streams(
     inputs: Vec<(RawFd, OwnedFd)>,
     format: Option<Format>,
     call: impl AsyncFnOnce(Caller) -> Result<Outcome>,
 ) -> End {
-    let (mut stdout, mut stderr) = (Standard(stdio::stdout()), Standard(stdio::stderr()));
-    let mut texts = [Vec::new(), Vec::new()];
-    let attend = async {
-        let [(out, out_texts), (err, err_texts)] = [(); 2].map(|()| mpsc::channel(2));
-        let signals = streams::signals().cannot("catch signals")?;
+    let mut stdout = Standard(stdio::stdout());
+    let mut stderr = Standard(stdio::stderr());
+    let mut collected = [Vec::new(), Vec::new()];
+    let run = async {
+        let (out, out_texts) = mpsc::channel(2);
+        let (err, err_texts) = mpsc::channel(2);
         let is_merged = format.is_none() && streams::are_merged();
-        let call =
-            call(Caller { inputs, stdout: out, stderr: Some(err).filter(|_| !is_merged), signals });
-        let [out, err] = &mut texts;
-        match format {
-            Some(_) => {
-                tokio::join!(
-                    call,
-                    streams::collect(out_texts, out),
-                    streams::collect(err_texts, err)
-                )
-                .0
-            }
-            None => {
-                let (outcome, out, err) = tokio::join!(
-                    call,
-                    streams::deliver(out_texts, stdout),
-                    streams::deliver(err_texts, stderr)
-                );
-                out.and(err).cannot("write the output").and(outcome)
-            }
+        let call = call(Caller {
+            inputs,
+            stdout: out,
+            stderr: Some(err).filter(|_| !is_merged),
+            signals: streams::signals().cannot("catch signals")?,
+            wants_command: format.is_some(),
+        });
+        if format.is_some() {
+            let [out, err] = &mut collected;
+            let (outcome, (), ()) = tokio::join!(
+                call,
+                streams::collect(out_texts, out),
+                streams::collect(err_texts, err)
+            );
+            return outcome;
         }
+        let (outcome, out, err) = tokio::join!(
+            call,
+            streams::deliver(out_texts, stdout),
+            streams::deliver(err_texts, stderr)
+        );
+        out.and(err).cannot("write the output")?;
+        outcome
     };
-    let outcome = block_on(attend).unwrap_or_else(|failure| Outcome::failed(&failure));
+    let outcome = block_on(run).unwrap_or_else(|failure| Outcome::failed(&failure));
     if let Some(format) = format {
-        let _ = stdout.write_all(format.render(&outcome, &texts).as_bytes());
+        let _ = stdout.write_all(format.render(&outcome, &collected).as_bytes());
     }
     let _ = stderr.write_all(outcome.messages.concat().as_bytes());
     outcome.end

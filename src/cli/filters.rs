@@ -8,21 +8,21 @@ use std::sync::Arc;
 use rustix::pipe::{fcntl_getpipe_size, fcntl_setpipe_size};
 use rustix::stdio;
 
-use super::Options;
+use super::options::Options;
 use super::streams::Standard;
 use crate::credential::Value;
+use crate::dirs::Dirs;
 use crate::failure::{Cannot, Result};
 use crate::output::{self, Lines};
-use crate::places::Places;
-use crate::redact::{Held, Redactor, Rules};
-use crate::{policy, supervisor};
+use crate::redact::{KnownSecrets, Redactor, Rules};
+use crate::{host, policy, supervisor};
 
 /// More gains little, and a user has only 64 MiB for all pipes.
 const PIPE: usize = 256 << 10;
 
 pub fn redact(options: &Options, secret_env: &[glob::Pattern]) -> Result<u8> {
     let rules = Rules::new([&options.load_registry()?.redact]);
-    let mut held = Held::default();
+    let mut held = KnownSecrets::default();
     for (name, value) in
         env::vars_os().map(|(name, value)| (name.to_string_lossy().into_owned(), value))
     {
@@ -43,8 +43,10 @@ pub fn redact(options: &Options, secret_env: &[glob::Pattern]) -> Result<u8> {
             let _ = fcntl_setpipe_size(pipe, PIPE);
         }
     }
-    let (mut redactor, mut buffer) = (Redactor::new(rules, Arc::new(held)), vec![0; 1 << 16]);
-    let (mut stdin, mut stdout) = (io::stdin().lock(), Standard(stdio::stdout()));
+    let mut redactor = Redactor::new(rules, Arc::new(held));
+    let mut buffer = vec![0; 1 << 16];
+    let mut stdin = io::stdin().lock();
+    let mut stdout = Standard(stdio::stdout());
     let mut copy = || loop {
         match stdin.read(&mut buffer)? {
             0 => return stdout.write_all(redactor.finish(&[]).bytes()),
@@ -55,9 +57,10 @@ pub fn redact(options: &Options, secret_env: &[glob::Pattern]) -> Result<u8> {
 }
 
 pub fn output(id: &str, lines: &Lines, is_inside: bool) -> Result<u8> {
-    let file = match is_inside {
-        true => output::find(id, [policy::OUTPUTS.into()]),
-        false => output::find(id, policy::all_outputs(&Places::find()?)),
+    let file = if is_inside {
+        output::find(id, [policy::OUTPUTS.into()])
+    } else {
+        output::find(id, host::all_outputs(&Dirs::find()?))
     };
     status(output::show(
         &file?,

@@ -1,6 +1,6 @@
 //! The forms in which `wardsh run` can report a call as a whole.
 
-use crate::supervisor::{Outcome, ended};
+use crate::supervisor::{Outcome, with_final_newline};
 
 #[derive(Clone, Copy, clap::ValueEnum)]
 pub enum Format {
@@ -15,8 +15,9 @@ impl Format {
         match self {
             Self::Json => format!("{}\n", outcome.report(streams)),
             Self::Transcript => {
-                let [stdout, stderr] = outcome.texts(streams).map(|text| ended(&text));
-                let (command, code) = (&outcome.command, outcome.end.exit_status());
+                let [stdout, stderr] = outcome.texts(streams).map(|text| with_final_newline(&text));
+                let command = &outcome.command;
+                let code = outcome.end.exit_status();
                 format!("command: {command}\nexit code: {code}\nstdout:\n{stdout}stderr:\n{stderr}")
             }
         }

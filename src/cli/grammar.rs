@@ -1,17 +1,14 @@
 //! wardsh's commands and options.
 
-use std::env;
 use std::ffi::OsString;
-use std::path::PathBuf;
 
-use clap::{Args, Parser, Subcommand};
+use clap::{Parser, Subcommand};
 
 use super::format::Format;
 use super::operator;
-use crate::failure::Result;
+use super::options::Options;
 use crate::output::Lines;
-use crate::places::Places;
-use crate::registry::{self, Registry, listing};
+use crate::registry::listing;
 
 /// A shell for AI agents: they can use every declared credential, and read none.
 #[derive(Parser)]
@@ -33,34 +30,6 @@ pub struct Cli {
     /// Arguments for bash, such as -c 'make test'. With none, a script is read from stdin
     #[arg(trailing_var_arg = true, allow_hyphen_values = true)]
     pub bash: Vec<OsString>,
-}
-
-#[derive(Args, Default)]
-pub struct Options {
-    /// The tools.toml to use [default: $WARDSH_REGISTRY, else the one in the config folder]
-    #[arg(long, global = true, value_name = "FILE")]
-    pub registry: Option<PathBuf>,
-    /// The folder that the agent works in [default: $WARDSH_WORKSPACE, else the enclosing checkout]
-    #[arg(long, global = true, value_name = "FOLDER")]
-    pub workspace: Option<PathBuf>,
-}
-
-impl Options {
-    pub fn registry(&self) -> Option<PathBuf> {
-        self.registry.clone().or_else(|| path_variable("WARDSH_REGISTRY"))
-    }
-
-    pub fn load_registry(&self) -> Result<Registry> {
-        registry::load(registry::find(self.registry(), &Places::find()?.config).as_deref())
-    }
-
-    pub fn workspace(&self) -> Option<PathBuf> {
-        self.workspace.clone().or_else(|| path_variable("WARDSH_WORKSPACE"))
-    }
-}
-
-fn path_variable(name: &str) -> Option<PathBuf> {
-    env::var_os(name).filter(|value| !value.is_empty()).map(PathBuf::from)
 }
 
 #[derive(Subcommand)]

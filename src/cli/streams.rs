@@ -23,7 +23,11 @@ const FORWARDED: [Signal; 6] =
 /// The first thing that wardsh does.
 pub fn prepare() -> io::Result<()> {
     // A write to a closed pipe, or past `ulimit -f`, then fails and says why.
-    [Signal::PIPE, Signal::XFSZ].into_iter().filter(is_heeded).for_each(sandbox::survive);
+    // Rust ignores SIGPIPE, which programs would inherit. They do not inherit a handler.
+    sandbox::survive(Signal::PIPE);
+    if is_not_ignored(&Signal::XFSZ) {
+        sandbox::survive(Signal::XFSZ);
+    }
     // A file of ours must not take a closed stream's number, and so be read or written as that.
     for _ in [stdin(), stdout(), stderr()].iter().filter(|stream| fcntl_getfd(stream).is_err()) {
         std::mem::forget(open(c"/dev/null", OFlags::RDWR, Mode::empty())?);
@@ -52,13 +56,12 @@ pub fn offered() -> Offered {
     // The stdin of a loop or a script is also that of the shell which started this process.
     let identity = |file: rustix::fs::Stat| (file.st_dev, file.st_ino);
     let parents = rustix::fs::stat(format!("/proc/{}/fd/0", std::os::unix::process::parent_id()));
-    let is_own = parents.is_ok_and(|parents| fstat(stdin()).map(identity) != Ok(identity(parents)));
-    if start.is_at_end() {
-        Offered::Nothing
-    } else if is_own && !start.bytes.is_empty() {
-        Offered::ForThisCall
-    } else {
-        Offered::Maybe
+    let is_shared = parents.map(|parents| fstat(stdin()).map(identity) == Ok(identity(parents)));
+    match is_shared {
+        _ if start.is_at_end() => Offered::Nothing,
+        Ok(true) => Offered::Shared,
+        Ok(false) if !start.bytes.is_empty() => Offered::ForThisCall,
+        _ => Offered::Open,
     }
 }
 
@@ -69,15 +72,15 @@ pub fn are_merged() -> bool {
 }
 
 /// One that is ignored, as under `nohup`, stays so.
-fn is_heeded(signal: &Signal) -> bool {
+fn is_not_ignored(signal: &Signal) -> bool {
     !sandbox::is_ignored(signal.as_raw())
 }
 
 pub fn signals() -> io::Result<mpsc::Receiver<Signal>> {
     let (sender, receiver) = mpsc::channel(8);
-    for number in FORWARDED.into_iter().filter(is_heeded) {
-        let (mut arrivals, sender) =
-            (signal(SignalKind::from_raw(number.as_raw()))?, sender.clone());
+    for number in FORWARDED.into_iter().filter(is_not_ignored) {
+        let mut arrivals = signal(SignalKind::from_raw(number.as_raw()))?;
+        let sender = sender.clone();
         tokio::spawn(async move {
             // Once the call is over, nothing else would end a wardsh whose reader has stalled.
             while arrivals.recv().await.is_some() {

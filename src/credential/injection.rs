@@ -1,65 +1,72 @@
-//! Puts a credential, or a stand-in for it, into the form that its tool takes.
+//! Puts a credential, or a placeholder for it, into the form that its tool takes.
 
 use base64::Engine;
 use base64::engine::general_purpose::STANDARD;
 
 use super::keys::Keys;
-use super::{Grant, Value};
+use super::placeholder::Placeholder;
+use super::value::Value;
+use crate::policy::Grant;
 
+/// What one sandbox gets of a credential. The default is nothing.
 #[derive(Default)]
 pub struct Injection {
     variables: Vec<(String, Value)>,
     /// The variable that names the file, and the file's contents.
     file: Option<(String, Value)>,
-    /// What the redactor must know.
+    /// What the redactor must know. A placeholder comes after its real value.
     pub secrets: Vec<Value>,
+    /// For the gateway. If there is one, the variables and the file have only the fake value.
     pub placeholder: Option<Placeholder>,
 }
 
-/// The tool holds `stand_in`, and the gateway puts `real` in its place in `header`.
-pub struct Placeholder {
-    pub real: Value,
-    pub stand_in: Value,
-    pub header: String,
-}
-
 impl Injection {
+    /// `text` is the whole of the grant's source. An error is the cause, for `Unavailable`.
     pub(super) fn new(grant: &Grant, text: &Value) -> Result<Self, String> {
-        let inject = &grant.inject;
-        if !inject.fields.is_empty() {
-            return Self::of_fields(grant, text);
+        if grant.inject.fields.is_empty() {
+            Self::of_value(grant, text)
+        } else {
+            Self::of_fields(grant, text)
         }
-        let is_plain_file =
-            inject.file.is_some() && !inject.placeholder && inject.template.is_none();
-        let mut value = match &grant.key {
-            Some(key) => Keys::read(text, grant.section.as_deref(), &[key])?.require(key)?,
-            None if is_plain_file => text.clone(),
-            // The line ending that an editor or `echo` adds is no part of a token.
-            None => Value::new(text.expose().trim_ascii().to_vec()),
-        };
-        check(&value, is_plain_file).map_err(|fault| match &grant.key {
-            Some(key) => format!("its key {key} {fault}"),
-            None => format!("it {fault}"),
-        })?;
-        let mut injection = Self::default();
-        injection.secrets.push(value.clone());
+    }
+
+    /// The variables to set, if the sandbox has the contents of `file` at `file_path`.
+    pub fn variables<'a>(
+        &'a self,
+        file_path: &'a str,
+    ) -> impl Iterator<Item = (&'a [u8], &'a [u8])> {
+        let file = self.file.iter().map(|(name, _)| (name.as_bytes(), file_path.as_bytes()));
+        self.variables.iter().map(|(name, value)| (name.as_bytes(), value.expose())).chain(file)
+    }
+
+    /// The contents of the file, if the tool takes its credential in one.
+    pub fn file(&self) -> Option<&[u8]> {
+        self.file.as_ref().map(|(_, value)| value.expose())
+    }
+
+    /// For a tool that takes one value.
+    fn of_value(grant: &Grant, text: &Value) -> Result<Self, String> {
+        let inject = &grant.inject;
+        let mut value = select_value(grant, text)?;
+        let mut injection = Self { secrets: vec![value.clone()], ..Self::default() };
         if inject.placeholder {
-            let real = std::mem::replace(&mut value, stand_in(injection.secrets[0].expose())?);
+            let header = inject.header.as_deref().unwrap_or("authorization");
+            let placeholder = Placeholder::new(value, header)?;
+            value = placeholder.fake.clone();
             injection.secrets.push(value.clone());
-            injection.placeholder = Some(Placeholder {
-                real,
-                stand_in: value.clone(),
-                header: inject.header.as_deref().unwrap_or("authorization").into(),
-            });
+            injection.placeholder = Some(placeholder);
         }
         if let Some(template) = &inject.template {
-            value = fill(template, &grant.user, &value);
+            value = fill_template(template, &grant.user, &value);
         }
-        injection.variables.extend(inject.env.iter().map(|name| (name.to_string(), value.clone())));
+        for name in inject.env.iter() {
+            injection.variables.push((name.to_string(), value.clone()));
+        }
         injection.file = inject.file.as_ref().map(|name| (name.to_string(), value));
         Ok(injection)
     }
 
+    /// For a tool that takes several fields, each in a variable. A key that ends in `?` is optional.
     fn of_fields(grant: &Grant, text: &Value) -> Result<Self, String> {
         let fields = &grant.inject.fields;
         let wanted: Vec<_> = fields.values().map(|keys| keys.trim_end_matches('?')).collect();
@@ -71,7 +78,7 @@ impl Injection {
         let mut injection = Self::default();
         for (name, keys) in fields {
             let found = match keys.strip_suffix('?') {
-                Some(keys) => source.find(keys)?,
+                Some(optional) => source.find(optional)?,
                 None => Some(source.require(keys)?),
             };
             let Some(value) = found else { continue };
@@ -81,70 +88,55 @@ impl Injection {
         }
         Ok(injection)
     }
-
-    pub fn variables<'a>(
-        &'a self,
-        file_path: &'a str,
-    ) -> impl Iterator<Item = (&'a [u8], &'a [u8])> {
-        let file = self.file.iter().map(|(name, _)| (name.as_bytes(), file_path.as_bytes()));
-        self.variables.iter().map(|(name, value)| (name.as_bytes(), value.expose())).chain(file)
-    }
-
-    pub fn file(&self) -> Option<&[u8]> {
-        self.file.as_ref().map(|(_, value)| value.expose())
-    }
 }
 
-fn check(value: &Value, is_plain_file: bool) -> Result<(), &'static str> {
-    match value.expose().trim_ascii() {
-        [] => Err("is empty"),
-        bytes if bytes.contains(&0) && !is_plain_file => {
-            Err("holds a NUL byte, which no variable can; inject it as a file")
-        }
-        _ => Ok(()),
+/// The value of the grant's key in `text`, or else all of `text`.
+fn select_value(grant: &Grant, text: &Value) -> Result<Value, String> {
+    let inject = &grant.inject;
+    let is_verbatim_file =
+        inject.file.is_some() && !inject.placeholder && inject.template.is_none();
+    if let Some(key) = &grant.key {
+        let value = Keys::read(text, grant.section.as_deref(), &[key])?.require(key)?;
+        check(&value, is_verbatim_file).map_err(|fault| format!("its key {key} {fault}"))?;
+        return Ok(value);
     }
+    check(text, is_verbatim_file).map_err(|fault| format!("it {fault}"))?;
+    if is_verbatim_file {
+        return Ok(text.clone());
+    }
+    // The line ending that an editor or `echo` adds is no part of a token.
+    Ok(Value::new(text.expose().trim_ascii().to_vec()))
 }
 
-/// Random, with the length and the dots of `real`, its vendor's prefix, and only hex if that is.
-fn stand_in(real: &[u8]) -> Result<Value, String> {
-    if real.iter().any(u8::is_ascii_control) {
-        return Err("it has several lines, so it cannot go into a header".into());
+/// An error completes "it …".
+fn check(value: &Value, may_be_binary: bool) -> Result<(), &'static str> {
+    if value.expose().trim_ascii().is_empty() {
+        return Err("is empty");
     }
-    // A server would trim it, and its echo of the rest would not be recognised.
-    if real.trim_ascii() != real {
-        return Err("it begins or ends with a space, so it cannot go into a header".into());
+    if value.expose().contains(&0) && !may_be_binary {
+        return Err("holds a NUL byte, which no variable can; inject it as a file");
     }
-    let is_prefix = |at: &usize| {
-        matches!(real[*at], b'_' | b'-')
-            && real[..*at].iter().all(|byte| byte.is_ascii_lowercase() || *byte == b'_')
-    };
-    let prefix = (0..real.len().saturating_sub(20).min(11)).rfind(is_prefix).map_or(0, |at| at + 1);
-    let alphabet = b"0123456789abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ";
-    let size = if real[prefix..].iter().all(u8::is_ascii_hexdigit) { 16 } else { alphabet.len() };
-    let mut random = vec![0; real.len()];
-    let filled = rustix::rand::getrandom(&mut random[..], rustix::rand::GetRandomFlags::empty());
-    filled.ok().filter(|&length| length == real.len()).ok_or("the system gave no random bytes")?;
-    let pick = |at: usize| {
-        if at < prefix || real[at] == b'.' && real.len() > 64 {
-            real[at]
-        } else {
-            alphabet[usize::from(random[at]) % size]
-        }
-    };
-    Ok(Value::new((0..real.len()).map(pick).collect()))
+    Ok(())
 }
 
 /// Fills in `{value}`, and `{basic}`: the user and the value as HTTP's Basic scheme has them.
-fn fill(template: &str, user: &str, value: &Value) -> Value {
+fn fill_template(template: &str, user: &str, value: &Value) -> Value {
     let login = Value::new([user.as_bytes(), b":", value.expose()].concat());
     let basic = Value::new(STANDARD.encode(login.expose()).into_bytes());
-    let parts: Vec<_> = template
-        .split("{value}")
-        .map(|part| {
-            Value::new(
-                part.split("{basic}").map(str::as_bytes).collect::<Vec<_>>().join(basic.expose()),
-            )
-        })
-        .collect();
-    Value::new(parts.iter().map(Value::expose).collect::<Vec<_>>().join(value.expose()))
+    // The pieces are joined at the end, so that no half-filled copy is left in memory.
+    let mut pieces = Vec::new();
+    let mut rest = template.as_bytes();
+    while !rest.is_empty() {
+        if let Some(after) = rest.strip_prefix(b"{value}") {
+            pieces.push(value.expose());
+            rest = after;
+        } else if let Some(after) = rest.strip_prefix(b"{basic}") {
+            pieces.push(basic.expose());
+            rest = after;
+        } else {
+            pieces.push(&rest[..1]);
+            rest = &rest[1..];
+        }
+    }
+    Value::new(pieces.concat())
 }

@@ -1,10 +1,11 @@
 //! Finds the keys that the registry names in a credential's text. Of INI text it reads one
 //! section, so that one profile's key never goes out with another's session token.
 
-use super::Value;
 use super::fields::ini::{self, Section};
 use super::fields::{Entry, dotenv, json};
+use super::value::Value;
 
+/// An error is the cause, for `Unavailable`.
 type Result<T> = std::result::Result<T, String>;
 
 /// The values that one credential's keys are looked up in.
@@ -34,7 +35,7 @@ impl Document {
 }
 
 impl Keys {
-    /// Without `section`, one of the `wanted` keys may name it, as `prod.token` does.
+    /// The keys of `text`. Without `section`, one of the `wanted` keys may name it, as `prod.token` does.
     pub fn read(text: &Value, section: Option<&str>, wanted: &[&str]) -> Result<Self> {
         match (Document::parse(text)?, section) {
             (Document::Flat(entries), None) => Ok(Self::flat(entries)),
@@ -52,24 +53,19 @@ impl Keys {
     /// What lies below `key`: an INI section, a JSON object, or a value that has keys of its own.
     pub fn below(text: &Value, section: Option<&str>, key: &str, wanted: &[&str]) -> Result<Self> {
         match Document::parse(text)? {
-            Document::Ini(sections)
-                if section.is_none() && sections.iter().any(|one| is_named(one, key)) =>
-            {
+            Document::Ini(sections) if section.is_none() && has_section(&sections, key) => {
                 return Self::of_section(sections, key);
             }
             Document::Flat(entries) if section.is_none() => {
-                let prefix = format!("{key}.");
-                let inner = entries.into_iter().filter_map(|entry| {
-                    Some(Entry { name: entry.name.strip_prefix(&prefix)?.to_owned(), ..entry })
-                });
-                let inner: Vec<_> = inner.collect();
+                let inner = entries_below(entries, key);
                 if !inner.is_empty() {
                     return Ok(Self::flat(inner));
                 }
             }
             _ => {}
         }
-        Self::read(&Self::read(text, section, &[key])?.require(key)?, None, wanted)
+        let value = Self::read(text, section, &[key])?.require(key)?;
+        Self::read(&value, None, wanted)
     }
 
     fn flat(entries: Vec<Entry>) -> Self {
@@ -107,7 +103,8 @@ impl Keys {
         if let Some(fault) = &last.fault {
             return Err(format!("its key {keys} {fault}"));
         }
-        // The last one holds in dotenv and JSON. INI's parsers disagree, and aws refuses the file.
+        // In dotenv and JSON, the last of two values counts. INI's parsers disagree about that, and
+        // aws refuses such a file.
         let mut all = self.entries.iter().filter(is_wanted);
         match self.section_line {
             Some(line) if all.any(|entry| entry.value != last.value) => {
@@ -135,7 +132,19 @@ impl Keys {
     }
 }
 
-/// In aws's config file, the profile `prod` is the section `[profile prod]`.
+/// The entries whose names begin with `key` and a dot, without that beginning.
+fn entries_below(entries: Vec<Entry>, key: &str) -> Vec<Entry> {
+    let prefix = format!("{key}.");
+    let mut below = Vec::new();
+    for entry in entries {
+        if let Some(name) = entry.name.strip_prefix(&prefix) {
+            below.push(Entry { name: name.to_owned(), ..entry });
+        }
+    }
+    below
+}
+
+/// The names that a section goes by. In aws's config file, `[profile prod]` is also `prod`.
 fn names(section: &Section) -> impl Iterator<Item = &str> {
     let name = section.name.as_deref();
     let profile = name.and_then(|name| name.strip_prefix("profile "));
@@ -146,9 +155,12 @@ fn is_named(section: &Section, name: &str) -> bool {
     names(section).any(|its| its == name)
 }
 
+fn has_section(sections: &[Section], name: &str) -> bool {
+    sections.iter().any(|section| is_named(section, name))
+}
+
 fn default_name(sections: &[Section]) -> Option<&'static str> {
-    let is_there = |name: &&str| sections.iter().any(|section| is_named(section, name));
-    ["default", "DEFAULT"].into_iter().find(is_there)
+    ["default", "DEFAULT"].into_iter().find(|name| has_section(sections, name))
 }
 
 /// The section that a key such as `prod.token` names, unless the default section has that very key.
@@ -157,10 +169,17 @@ fn section_in_key<'a>(sections: &[Section], wanted: &[&'a str]) -> Option<&'a st
         Some(name) => sections.iter().find(|section| is_named(section, name)),
         None => sections.first().filter(|first| first.name.is_none()),
     };
-    let is_in_default = |key: &str| {
-        default.is_some_and(|it| it.entries.iter().any(|one| one.name.eq_ignore_ascii_case(key)))
-    };
-    let keys = wanted.iter().flat_map(|keys| keys.split('|')).filter(|key| !is_in_default(key));
-    keys.flat_map(|key| key.rmatch_indices('.').map(|(dot, _)| &key[..dot]))
-        .find(|name| sections.iter().any(|section| is_named(section, name)))
+    let default_entries = default.map_or(&[][..], |section| &section.entries);
+    for key in wanted.iter().flat_map(|keys| keys.split('|')) {
+        if default_entries.iter().any(|entry| entry.name.eq_ignore_ascii_case(key)) {
+            continue;
+        }
+        // A section's name may have dots too, so the longest is tried first.
+        for (dot, _) in key.rmatch_indices('.') {
+            if has_section(sections, &key[..dot]) {
+                return Some(&key[..dot]);
+            }
+        }
+    }
+    None
 }

@@ -13,7 +13,7 @@ fn lists_host(list: &str, host: &Host) -> bool {
     list.to_ascii_lowercase().split([',', ' ', '\t', '\n']).any(|entry| covers(entry, host))
 }
 
-/// The only IPv6 address that a host can be is loopback, which no proxy serves.
+/// Entries for IPv6 can be ignored: the only such host is loopback, which never uses the proxy.
 fn covers(entry: &str, host: &Host) -> bool {
     let name = match entry.rsplit_once(':') {
         Some((name, port)) if port.parse() == Ok(host.port) => name,

@@ -1,14 +1,18 @@
 //! Connects to a declared host from outside the sandbox, directly or through the operator's proxy.
 
-use std::net::{IpAddr, SocketAddr};
+use std::io;
+use std::net::{IpAddr, Ipv4Addr, SocketAddr};
 use std::time::Duration;
 
 use hyper_util::client::proxy::matcher::{Intercept, Matcher};
 use tokio::io::{AsyncReadExt, AsyncWriteExt};
 use tokio::net::TcpStream;
 
-use super::metadata::is_metadata;
-use super::{Target, no_proxy};
+use super::error::Error;
+use super::hosts::Target;
+use super::no_proxy;
+use crate::policy::metadata::is_metadata;
+use crate::registry::Host;
 
 const TIMEOUT: Duration = Duration::from_secs(30);
 const MAX_PROXY_REPLY: usize = 16 << 10;
@@ -19,108 +23,124 @@ pub struct Server {
     pub is_local: bool,
 }
 
-/// An error is a notice for the agent.
-pub async fn connect(target: &Target) -> Result<Server, String> {
-    let host = &target.host;
-    let failed = |cause: &dyn std::fmt::Display| format!("cannot reach {host}: {cause}");
-    let resolved = match host.address() {
-        Some(address) => Ok(vec![SocketAddr::new(address, host.port)]),
-        // RFC 6761 reserves these two endings, which not every resolver knows.
-        None if host.name.ends_with(".localhost") => {
-            Ok(vec![SocketAddr::from(([127, 0, 0, 1], host.port))])
+pub async fn connect(target: &Target) -> Result<Server, Error> {
+    let host = target.host();
+    // A failed look-up is no error yet, since the operator's proxy may know the name.
+    let addresses = resolve(host).await;
+    for address in addresses.iter().flatten() {
+        if let Err(kind) = check_address(address.ip(), target.is_by_wildcard()) {
+            return Err(Error::Refused(format!("the host {host} leads to {kind}")));
         }
-        None if host.name.ends_with(".invalid") => Err(std::io::ErrorKind::NotFound.into()),
-        None => tokio::net::lookup_host((&*host.name, host.port)).await.map(Vec::from_iter),
-    };
-    // We connect to the very addresses that were judged, so a second look-up cannot change them.
-    for address in resolved.iter().flatten() {
-        judge(address.ip(), target.by_wildcard)
-            .map_err(|kind| format!("refused: the host {host} leads to {kind}"))?;
     }
-    let is_local =
-        resolved.as_ref().is_ok_and(|all| all.iter().all(|address| address.ip().is_loopback()));
-    let scheme = if host.port == 80 { "http" } else { "https" };
-    let proxy = format!("{scheme}://{host}")
-        .parse()
-        .ok()
-        .filter(|_| !is_local && !no_proxy::exempts(host))
-        .and_then(|url| Matcher::from_env().intercept(&url));
-    let connect = async {
+    let is_local = addresses.as_ref().is_ok_and(|all| all.iter().all(|one| one.ip().is_loopback()));
+    let proxy = if is_local { None } else { proxy_for(host) };
+    let connecting = async {
         match proxy {
-            Some(proxy) => tunnel(&proxy, &format!("{}:{}", host.name, host.port)).await,
-            None => TcpStream::connect(&resolved?[..]).await,
+            Some(proxy) => tunnel(&proxy, host).await,
+            // These are the very addresses that were checked. A second look-up could give others.
+            None => TcpStream::connect(&addresses?[..]).await,
         }
     };
-    let stream = tokio::time::timeout(TIMEOUT, connect)
-        .await
-        .map_err(|cause| failed(&cause))?
-        .map_err(|cause| failed(&cause))?;
+    let stream = match tokio::time::timeout(TIMEOUT, connecting).await {
+        Ok(Ok(stream)) => stream,
+        Ok(Err(cause)) => return Err(Error::Failed(format!("cannot reach {host}: {cause}"))),
+        Err(timeout) => return Err(Error::Failed(format!("cannot reach {host}: {timeout}"))),
+    };
     let _ = stream.set_nodelay(true);
     Ok(Server { stream, is_local })
 }
 
-/// Whoever controls a name under a wildcard chooses its address, so that must be a public one.
-fn judge(address: IpAddr, by_wildcard: bool) -> Result<(), &'static str> {
-    let address = match address.to_canonical() {
-        // NAT64 carries an IPv4 address in its last bits.
+async fn resolve(host: &Host) -> io::Result<Vec<SocketAddr>> {
+    if let Some(address) = host.address() {
+        return Ok(vec![SocketAddr::new(address, host.port)]);
+    }
+    // RFC 6761 reserves these two endings, which not every resolver knows.
+    if host.name.ends_with(".localhost") {
+        return Ok(vec![SocketAddr::new(Ipv4Addr::LOCALHOST.into(), host.port)]);
+    }
+    if host.name.ends_with(".invalid") {
+        return Err(io::ErrorKind::NotFound.into());
+    }
+    Ok(tokio::net::lookup_host((host.name.as_str(), host.port)).await?.collect())
+}
+
+/// An error says what kind of address it is, and completes "the host leads to …".
+fn check_address(address: IpAddr, is_by_wildcard: bool) -> Result<(), &'static str> {
+    let address = without_nat64(address.to_canonical());
+    if is_metadata(address) {
+        return Err("a link-local or metadata address, which is never allowed");
+    }
+    // Whoever controls a name under a wildcard chooses its address.
+    if is_by_wildcard && !is_public(address) {
+        return Err(
+            "a private address, which a wildcard does not cover. The operator can declare \
+                    it by name",
+        );
+    }
+    Ok(())
+}
+
+/// A NAT64 address leads to the IPv4 address in its last bits.
+fn without_nat64(address: IpAddr) -> IpAddr {
+    match address {
         IpAddr::V6(v6) if v6.segments()[..2] == [0x64, 0xff9b] => {
-            IpAddr::V4((v6.to_bits() as u32).into())
+            Ipv4Addr::from_bits(v6.to_bits() as u32).into()
         }
-        other => other,
-    };
-    let is_private = match address {
-        IpAddr::V4(v4) => {
-            v4.is_private()
-                || matches!(
-                    v4.octets(),
-                    [0 | 127 | 224.., ..]
-                        | [100, 64..128, ..]
-                        | [198, 18 | 19, ..]
-                        | [192, 0, 0, _]
-                )
-        }
-        IpAddr::V6(v6) => v6.segments()[0] & 0xe000 != 0x2000,
-    };
-    match () {
-        () if is_metadata(address) => {
-            Err("a link-local or metadata address, which is never allowed")
-        }
-        () if by_wildcard && is_private => Err(
-            "a private address, which a wildcard does not cover. The operator can declare it by name",
-        ),
-        () => Ok(()),
+        _ => address,
     }
 }
 
-async fn tunnel(proxy: &Intercept, authority: &str) -> std::io::Result<TcpStream> {
+fn is_public(address: IpAddr) -> bool {
+    match address {
+        IpAddr::V4(v4) => match v4.octets() {
+            // This network, loopback, multicast and the reserved block above it.
+            [0 | 127 | 224.., ..] => false,
+            // Carrier-grade NAT, benchmarking, and the IETF's own protocols.
+            [100, 64..128, ..] | [198, 18 | 19, ..] | [192, 0, 0, _] => false,
+            _ => !v4.is_private(),
+        },
+        // Global unicast is 2000::/3.
+        IpAddr::V6(v6) => v6.segments()[0] & 0xe000 == 0x2000,
+    }
+}
+
+/// The proxy that wardsh's own environment names for `host`.
+fn proxy_for(host: &Host) -> Option<Intercept> {
+    if no_proxy::exempts(host) {
+        return None;
+    }
+    let scheme = if host.port == 80 { "http" } else { "https" };
+    Matcher::from_env().intercept(&format!("{scheme}://{host}").parse().ok()?)
+}
+
+/// Connects to `host` through `proxy`, with HTTP's CONNECT.
+async fn tunnel(proxy: &Intercept, host: &Host) -> io::Result<TcpStream> {
     let url = proxy.uri();
-    let host = url
-        .host()
-        .filter(|_| url.scheme_str() == Some("http"))
-        .ok_or_else(|| std::io::Error::other("the proxy's URL must start with http://"))?;
-    let mut stream =
-        TcpStream::connect((host.trim_matches(['[', ']']), url.port_u16().unwrap_or(80))).await?;
-    let login = proxy
-        .basic_auth()
-        .and_then(|value| value.to_str().ok())
-        .map_or(String::new(), |value| format!("Proxy-Authorization: {value}\r\n"));
-    stream
-        .write_all(
-            format!("CONNECT {authority} HTTP/1.1\r\nHost: {authority}\r\n{login}\r\n").as_bytes(),
-        )
-        .await?;
-    // A byte at a time, since what follows is the server's.
+    let (Some("http"), Some(proxy_host)) = (url.scheme_str(), url.host()) else {
+        return Err(io::Error::other("the proxy's URL must start with http://"));
+    };
+    let proxy_address = (proxy_host.trim_matches(['[', ']']), url.port_u16().unwrap_or(80));
+    let mut stream = TcpStream::connect(proxy_address).await?;
+
+    let authority = format!("{}:{}", host.name, host.port);
+    let mut request = format!("CONNECT {authority} HTTP/1.1\r\nHost: {authority}\r\n");
+    if let Some(login) = proxy.basic_auth().and_then(|value| value.to_str().ok()) {
+        request += &format!("Proxy-Authorization: {login}\r\n");
+    }
+    request += "\r\n";
+    stream.write_all(request.as_bytes()).await?;
+
+    // Read a byte at a time, since what follows the proxy's reply comes from the host.
     let mut reply = Vec::new();
     while !reply.ends_with(b"\r\n\r\n") && reply.len() < MAX_PROXY_REPLY {
         reply.push(stream.read_u8().await?);
     }
-    match reply.get(9..12).filter(|_| reply.len() < MAX_PROXY_REPLY) {
-        Some([b'2', ..]) => Ok(stream),
-        status => Err(std::io::Error::other(format!(
-            "the proxy answered {}",
-            status.unwrap_or(b"nonsense").escape_ascii()
-        ))),
+    // The status code follows `HTTP/1.1 `.
+    let status = reply.get(9..12).filter(|_| reply.len() < MAX_PROXY_REPLY).unwrap_or(b"nonsense");
+    if !status.starts_with(b"2") {
+        return Err(io::Error::other(format!("the proxy answered {}", status.escape_ascii())));
     }
+    Ok(stream)
 }
 
 #[cfg(test)]
@@ -154,8 +174,11 @@ mod tests {
         ] {
             for address in addresses {
                 assert_eq!(
-                    [false, true]
-                        .map(|wildcard| super::judge(address.parse().unwrap(), wildcard).is_ok()),
+                    [false, true].map(|wildcard| super::check_address(
+                        address.parse().unwrap(),
+                        wildcard
+                    )
+                    .is_ok()),
                     verdicts,
                     "{address}"
                 );

@@ -1,22 +1,23 @@
-//! Requests for a person's approval, and the decisions on them. One that has expired is not there.
+//! Requests for a person's approval, and the decisions on them. An expired request counts as absent.
 
 use std::time::{Duration, SystemTime};
 
+use super::key::Key;
 use super::sql::{Cell, Row};
-use super::{Key, Ledger};
+use super::store::Ledger;
 use crate::failure::{Cannot, Failure, Result};
 
 /// So that an agent cannot fill the disk with requests.
 const MAX_PENDING: i64 = 1000;
 
 #[derive(Clone, Copy, PartialEq)]
-pub enum Decision {
+pub enum ApprovalState {
     Pending,
     Approved,
     Denied,
 }
 
-impl Decision {
+impl ApprovalState {
     pub fn name(self) -> &'static str {
         match self {
             Self::Pending => "pending",
@@ -31,7 +32,7 @@ pub struct Approval {
     pub id: String,
     pub key: String,
     pub command: String,
-    pub decision: Decision,
+    pub state: ApprovalState,
     pub requested: SystemTime,
     pub expires: SystemTime,
 }
@@ -44,10 +45,10 @@ impl From<Row> for Approval {
             id: row.text(0),
             key: row.text(1),
             command: row.text(2),
-            decision: [Decision::Approved, Decision::Denied]
+            state: [ApprovalState::Approved, ApprovalState::Denied]
                 .into_iter()
-                .find(|decision| decision.name() == row.text(3))
-                .unwrap_or(Decision::Pending),
+                .find(|state| state.name() == row.text(3))
+                .unwrap_or(ApprovalState::Pending),
             requested: row.time(4),
             expires: row.time(5),
         }
@@ -108,12 +109,12 @@ impl Ledger {
     }
 
     /// A person may change their mind, until the approval is used.
-    pub async fn decide(&self, id: &str, decision: Decision) -> Result<Approval> {
+    pub async fn decide(&self, id: &str, state: ApprovalState) -> Result<Approval> {
         let statement = format!(
             "UPDATE approvals SET state = $2, expires = {{now}} + lasts
              WHERE id = $1 AND expires > {{now}} RETURNING {COLUMNS}"
         );
-        let row = self.query(&statement, vec![id.into(), decision.name().into()]).await?.pop();
+        let row = self.query(&statement, vec![id.into(), state.name().into()]).await?.pop();
         row.map(Into::into).ok_or_else(|| {
             Failure::not_found(format!("the request {id} has expired or been used meanwhile"))
         })
@@ -123,12 +124,12 @@ impl Ledger {
     pub async fn spend_approval(&self, id: &str) -> Result<()> {
         let statement = "DELETE FROM approvals WHERE id = $1 AND state = 'approved'
             AND expires > {now} RETURNING id";
-        match self.query(statement, vec![id.into()]).await?.is_empty() {
-            true => Err(Failure::refused(
+        if self.query(statement, vec![id.into()]).await?.is_empty() {
+            return Err(Failure::refused(
                 "the approval has just expired or been withdrawn. Repeat the call",
-            )),
-            false => Ok(()),
+            ));
         }
+        Ok(())
     }
 
     async fn current(&self, columns: &str, condition: &str, values: Vec<Cell>) -> Result<Vec<Row>> {

@@ -3,6 +3,7 @@
 use std::ffi::OsString;
 use std::fs::File;
 use std::io::{self, Read};
+use std::os::fd::AsRawFd;
 use std::path::{Path, PathBuf};
 
 use rustix::fs::{CWD, Mode, OFlags, ResolveFlags, openat2};
@@ -133,12 +134,16 @@ pub fn hash_folder(folder: &Path, hidden: &[PathBuf]) -> io::Result<[u8; 32]> {
     Ok(hash.finalize().into())
 }
 
-/// The agent may have put a named pipe there, or a link to a secret.
+/// The agent may have put a link to a secret there, or a named pipe, whose writer would notice
+/// being opened.
 fn open_regular(path: &Path) -> Option<File> {
-    let flags = OFlags::NONBLOCK | OFlags::CLOEXEC;
-    let file =
+    let flags = OFlags::PATH | OFlags::CLOEXEC;
+    let found =
         File::from(openat2(CWD, path, flags, Mode::empty(), ResolveFlags::NO_SYMLINKS).ok()?);
-    file.metadata().ok()?.is_file().then_some(file)
+    if !found.metadata().ok()?.is_file() {
+        return None;
+    }
+    File::open(format!("/proc/self/fd/{}", found.as_raw_fd())).ok()
 }
 
 /// Shows `see` each piece that it hashes.

@@ -1,4 +1,4 @@
-//! Makes identical writes take turns. The kernel drops a lock when its holder dies, so a record
+//! Keeps identical writes from running at once. The kernel drops a lock when its holder dies, so a record
 //! that is `unknown` with no lock on it is not one that is still running.
 
 use std::fs::File;
@@ -26,10 +26,9 @@ impl Lock {
             l_pid: 0,
         };
         loop {
-            return match fcntl(
-                &file,
-                if wait { FcntlArg::F_OFD_SETLKW(&range) } else { FcntlArg::F_OFD_SETLK(&range) },
-            ) {
+            let command =
+                if wait { FcntlArg::F_OFD_SETLKW(&range) } else { FcntlArg::F_OFD_SETLK(&range) };
+            return match fcntl(&file, command) {
                 Ok(_) => Ok(Some(Self { _file: file })),
                 Err(Errno::EINTR) => continue,
                 Err(Errno::EAGAIN) => Ok(None),

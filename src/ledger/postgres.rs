@@ -1,7 +1,7 @@
 //! The ledger of a fleet: the schema `wardsh` on a PostgreSQL server.
 //!
-//! A turn is an advisory lock of the one connection that also carries the statements, and that is
-//! never made again. So whoever has lost its turn can record nothing more.
+//! A write's lock is an advisory lock of the connection that also carries its statements. That
+//! connection is never made again, so a machine that has lost its lock can record nothing more.
 
 use std::error::Error as _;
 use std::net::IpAddr;
@@ -13,7 +13,7 @@ use tokio_postgres::types::{ToSql, Type};
 use tokio_postgres::{Client, Config, Error};
 use tokio_postgres_rustls::MakeRustlsConnect;
 
-use super::Server;
+use super::server::Server;
 use super::sql::{Cell, Row};
 use crate::credential::Value;
 use crate::failure::{Failure, Result};
@@ -25,11 +25,11 @@ const FORMATS: [&str; 2] =
 const VERSION: i64 = FORMATS.len() as i64;
 const NOW: &str = "(extract(epoch FROM clock_timestamp()) * 1000)::bigint";
 /// For any one answer of the server's.
-const PATIENCE: Duration = Duration::from_secs(30);
+const ANSWER_TIMEOUT: Duration = Duration::from_secs(30);
 /// The lock for making the tables. A write's is never negative.
 const SETTING_UP: i64 = -0x7761_7264_7368;
 
-/// The keep-alives free the turn of a machine that has vanished. An intent must be on the disk when
+/// The keep-alives free the lock of a machine that has vanished. An intent must be on the disk when
 /// the server acknowledges it, and a connection is idle for as long as its write runs.
 const SESSION: &str = "
     SET search_path = wardsh;
@@ -53,8 +53,8 @@ impl Postgres {
         let tls = trust::client_config(server.ca_file.as_deref())
             .map(MakeRustlsConnect::new)
             .map_err(|cause| failed(&cause.to_string()))?;
-        let patience = config.get_connect_timeout().copied().unwrap_or(PATIENCE);
-        let (client, connection) = answer(&credential, patience, config.connect(tls)).await?;
+        let timeout = config.get_connect_timeout().copied().unwrap_or(ANSWER_TIMEOUT);
+        let (client, connection) = answer(&credential, timeout, config.connect(tls)).await?;
         tokio::spawn(connection);
 
         let database = Self { client, credential };
@@ -111,7 +111,7 @@ impl Postgres {
                     done => done.map(|()| true),
                 }
             };
-            let is_ours = answer(&self.credential, PATIENCE, attempt).await?;
+            let is_ours = answer(&self.credential, ANSWER_TIMEOUT, attempt).await?;
             if is_ours || !wait {
                 return Ok(is_ours);
             }
@@ -123,7 +123,7 @@ impl Postgres {
     }
 
     async fn batch(&self, statements: &str) -> Result<()> {
-        answer(&self.credential, PATIENCE, self.client.batch_execute(statements)).await
+        answer(&self.credential, ANSWER_TIMEOUT, self.client.batch_execute(statements)).await
     }
 
     pub async fn query(&self, statement: &str, values: Vec<Cell>) -> Result<Vec<Row>> {
@@ -142,7 +142,7 @@ impl Postgres {
         let statement = statement.replace("{now}", NOW);
         let rows =
             async { self.client.query_typed(&statement, &values).await?.iter().map(row).collect() };
-        answer(&self.credential, PATIENCE, rows).await
+        answer(&self.credential, ANSWER_TIMEOUT, rows).await
     }
 }
 
@@ -175,13 +175,13 @@ fn config(url: &Value) -> std::result::Result<Config, &'static str> {
 
 async fn answer<T>(
     credential: &str,
-    patience: Duration,
+    timeout: Duration,
     request: impl Future<Output = std::result::Result<T, Error>>,
 ) -> Result<T> {
-    let cause = match tokio::time::timeout(patience, request).await {
+    let cause = match tokio::time::timeout(timeout, request).await {
         Ok(Ok(answer)) => return Ok(answer),
         Ok(Err(error)) => cause(&error),
-        Err(_) => format!("it gave no answer within {}", humantime::format_duration(patience)),
+        Err(_) => format!("it gave no answer within {}", humantime::format_duration(timeout)),
     };
     Err(unusable(credential, &cause))
 }
@@ -215,7 +215,7 @@ fn cause(error: &Error) -> String {
 fn unusable(credential: &str, cause: &str) -> Failure {
     Failure::error(format!(
         "the ledger on the server that the credential `{credential}` names cannot be used: {cause}. Writes are refused \
-         until the operator mends that; reads still work"
+         until the operator fixes that; reads still work"
     ))
 }
 

@@ -30,7 +30,8 @@ pub struct Sqlite {
 
 impl Sqlite {
     pub async fn open(state_folder: &Path) -> Result<Self> {
-        let (folder, file) = (state_folder.to_owned(), state_folder.join("ledger.sqlite"));
+        let folder = state_folder.to_owned();
+        let file = state_folder.join("ledger.sqlite");
         let connection = blocking(&file, move |file| {
             if file.symlink_metadata().is_err() {
                 create(&folder, file)?;
@@ -113,7 +114,7 @@ fn migrate(database: &mut Connection) -> rusqlite::Result<()> {
 
 /// The ledger appears whole or not at all. So an empty file is damage, and never a fresh start.
 fn create(folder: &Path, file: &Path) -> Attempt<()> {
-    crate::places::private_folder(folder).map_err(|failure| failure.message)?;
+    crate::dirs::private_folder(folder).map_err(|failure| failure.message)?;
     let draft = tempfile::NamedTempFile::new_in(folder)?;
     let mut database = Connection::open(draft.path())?;
     database.execute_batch("PRAGMA journal_mode = OFF")?;

@@ -5,9 +5,9 @@ use serde::Deserialize;
 use serde_json::{Value, json};
 
 use crate::failure::{Cannot, Failure, Result};
+use crate::host::Host;
 use crate::output::{self, Lines};
-use crate::policy::Policy;
-use crate::supervisor::ended;
+use crate::supervisor::with_final_newline;
 
 pub const NAME: &str = "read_output";
 pub const DESCRIPTION: &str = "Reads an output that was cut, a page at a time. The marker in that output has the id and the lines";
@@ -31,21 +31,25 @@ pub struct Page {
 }
 
 impl Page {
-    pub fn read(&self, policy: &Policy) -> Result<CallToolResult> {
+    pub fn read(&self, host: &Host) -> Result<CallToolResult> {
         let lines: Lines =
             self.lines.as_deref().unwrap_or("1-").parse().map_err(Failure::refused)?;
         let mut all = Vec::new();
-        output::show(&output::find(&self.id, [policy.outputs()])?, &lines, &mut all)
-            .cannot("read the output")?;
+        output::show(
+            &output::find(&self.id, [host.inventory.machine.workspace.outputs()])?,
+            &lines,
+            &mut all,
+        )
+        .cannot("read the output")?;
         let all = String::from_utf8_lossy(&all);
         let rest = &all[all.floor_char_boundary(self.offset)..];
-        let page = match rest.char_indices().nth(policy.registry.shell.max_output.get() as usize) {
+        let page = match rest.char_indices().nth(host.registry().shell.max_output.get() as usize) {
             Some((end, _)) => &rest[..rest[..end].rfind('\n').map_or(end, |at| at + 1)],
             None => rest,
         };
         let next = (page.len() < rest.len()).then(|| all.len() - rest.len() + page.len());
         let text = next.map_or(page.to_owned(), |next| {
-            format!("{}[wardsh: there is more; go on with offset {next}]", ended(page))
+            format!("{}[wardsh: there is more; go on with offset {next}]", with_final_newline(page))
         });
         let mut result = CallToolResult::success(vec![ContentBlock::text(text)]);
         result.structured_content = Some(json!({ "text": page, "next": next }));

@@ -6,6 +6,7 @@ use serde_json::Value;
 
 use super::paging::{self, Page};
 use crate::failure::{Failure, Result};
+use crate::policy::Call;
 use crate::registry::{CONFIRM, Effect, Registry, listing};
 
 pub struct Tools(Vec<(Tool, Kind)>);
@@ -17,9 +18,8 @@ enum Kind {
     Page,
 }
 
-pub enum Wanted<'a> {
-    Shell(String),
-    Tool(&'a str, Vec<String>),
+pub enum Wanted {
+    Call(Call),
     Page(Page),
 }
 
@@ -76,7 +76,7 @@ impl Tools {
     }
 
     /// `None` if there is no such tool.
-    pub fn read(&self, name: &str, mut given: JsonObject) -> Option<Result<Wanted<'_>>> {
+    pub fn read(&self, name: &str, mut given: JsonObject) -> Option<Result<Wanted>> {
         let (_, kind) = self.0.iter().find(|(tool, _)| tool.name == name)?;
         // Models write null for what they leave out.
         given.retain(|_, value| !value.is_null());
@@ -85,7 +85,7 @@ impl Tools {
 }
 
 impl Kind {
-    fn read(&self, mut given: JsonObject) -> std::result::Result<Wanted<'_>, String> {
+    fn read(&self, mut given: JsonObject) -> std::result::Result<Wanted, String> {
         fn parse<T: for<'a> Deserialize<'a>>(given: JsonObject) -> std::result::Result<T, String> {
             serde_json::from_value(given.into()).map_err(|fault| fault.to_string())
         }
@@ -95,11 +95,13 @@ impl Kind {
             Some(_) => Err("`confirm` must be true or false, without quotes"),
         };
         Ok(match self {
-            Self::Shell => Wanted::Shell(parse::<Shell>(given)?.command),
+            Self::Shell => {
+                Wanted::Call(Call::Shell(vec!["-c".into(), parse::<Shell>(given)?.command.into()]))
+            }
             Self::Page => Wanted::Page(parse(given)?),
             // First, where it cannot be taken for an option's value.
             Self::PassThrough(tool) => {
-                Wanted::Tool(tool, [confirmation()?, parse::<PassThrough>(given)?.args].concat())
+                tool_call(tool, [confirmation()?, parse::<PassThrough>(given)?.args].concat())
             }
             Self::Action(tool, action) => {
                 let mut args = [vec![action.clone()], confirmation()?].concat();
@@ -114,8 +116,15 @@ impl Kind {
                         _ => return Err(format!("`{name}` must be a single value")),
                     });
                 }
-                Wanted::Tool(tool, args)
+                tool_call(tool, args)
             }
         })
     }
+}
+
+fn tool_call(name: &str, args: Vec<String>) -> Wanted {
+    Wanted::Call(Call::Program {
+        name: name.into(),
+        args: args.into_iter().map(Into::into).collect(),
+    })
 }

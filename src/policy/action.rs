@@ -51,10 +51,6 @@ pub fn bind<'a>(action: &'a Action, args: &[OsString]) -> Result<Bound<'a>, Stri
 }
 
 impl Bound<'_> {
-    pub fn kind(&self, name: &str) -> Type {
-        self.action.params[name].as_ref().kind
-    }
-
     /// Fills `template` in. A parameter that it does not mention goes in as `--name=value`.
     pub fn argv(&self, template: &[String]) -> Result<Vec<OsString>, String> {
         let is_mentioned =

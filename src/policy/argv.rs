@@ -37,7 +37,10 @@ enum Role {
 impl<'a> Arguments<'a> {
     pub fn parse(args: &'a [OsString], syntax: Syntax<'a>) -> Self {
         let mut tokens = Vec::new();
-        let (mut takes_value, mut only_words, mut may_have_ended) = (Some(false), false, false);
+        // Whether the previous argument takes this one as its value; `None` if nobody knows.
+        let mut takes_value = Some(false);
+        let mut only_words = false;
+        let mut may_have_ended = false;
         for text in args.iter().map(|arg| arg.to_string_lossy()) {
             let doubtful = takes_value.is_none();
             let role = if takes_value == Some(true) {
@@ -105,7 +108,7 @@ impl<'a> Arguments<'a> {
     pub fn deciding_rule<'r, R: Deref<Target = str>>(&self, rules: &'r [R]) -> Option<&'r R> {
         let mut deciding: Option<&R> = None;
         for rule in rules {
-            let is_write = deciding.is_some_and(|rule| !rule.starts_with('!'));
+            let is_write = deciding.is_some_and(|rule| !is_exception(rule));
             let overturns = match rule.strip_prefix('!') {
                 Some(exception) => {
                     is_write && (self.must_match(exception) || self.has_options(exception))
@@ -199,7 +202,8 @@ impl Syntax<'_> {
 
     /// Many programs accept a long option cut short, or with one dash for two.
     fn could_spell(&self, given: &str, flag: &str) -> bool {
-        let (start, whole) = (given.trim_start_matches('-'), flag.trim_start_matches('-'));
+        let start = given.trim_start_matches('-');
+        let whole = flag.trim_start_matches('-');
         let known = self.value_flags.contains(&given) || self.plain_flags.contains(&given);
         whole.len() > 1
             && (start == whole
@@ -259,6 +263,10 @@ impl<'r> Parts<'r> {
         }
         parts
     }
+}
+
+pub fn is_exception(rule: &str) -> bool {
+    rule.starts_with('!')
 }
 
 pub fn has_words(rule: &str) -> bool {

@@ -1,20 +1,17 @@
-//! Builds a child's environment from nothing, for promise 1.
+//! Builds a sandbox's environment from nothing, for promise 1.
 
-use std::collections::BTreeMap;
-use std::env;
-use std::ffi::OsString;
+use std::ffi::{OsStr, OsString};
 use std::path::Path;
-use std::sync::LazyLock;
 
 use toml::Spanned;
 
-use crate::registry::{Registry, Variable};
-
-pub type Environment = BTreeMap<OsString, OsString>;
+use super::facts::HostFacts;
+use super::machine::{Environment, Machine};
+use super::spec::TMP;
+use crate::registry::{Shell, Variable};
 
 /// By name, not as `LC_*`: ssh forwards those, so people smuggle other things in them.
-const FROM_CALLER: [&str; 12] = [
-    "USER",
+const FROM_CALLER: [&str; 11] = [
     "TERM",
     "TZ",
     "LANG",
@@ -28,50 +25,47 @@ const FROM_CALLER: [&str; 12] = [
     "LC_TIME",
 ];
 
-static USER: LazyLock<String> = LazyLock::new(|| {
-    match nix::unistd::geteuid() {
-        // As in most containers, which is where USER is not set. The look-up is 2% of a call.
-        id if id.is_root() => "root".into(),
-        id => {
-            nix::unistd::User::from_uid(id).ok().flatten().map_or(id.to_string(), |user| user.name)
+/// What every sandbox has.
+pub fn base(machine: &Machine, path: OsString, home: &Path, tmp: &str) -> Environment {
+    let mut env = Environment::new();
+    for name in FROM_CALLER {
+        if let Some(value) = machine.variable(name) {
+            env.insert(name.into(), value.clone());
         }
     }
-});
-
-pub fn base(registry: &Registry, path: OsString, home: &Path, tmp: &str) -> Environment {
-    let is_credential = |name: &str| {
-        let mut sources =
-            registry.credentials.values().filter_map(|credential| credential.as_ref().env.as_ref());
-        sources.any(|names| names.iter().any(|source| **source == *name))
-    };
-    let copied = FROM_CALLER
-        .iter()
-        .filter(|name| !is_credential(name))
-        .filter_map(|name| Some((name.into(), env::var_os(name)?)));
-    let mut base: Environment = copied.collect();
-    base.entry("USER".into()).or_insert_with(|| USER.as_str().into());
-    base.extend([
-        ("PATH".into(), path),
-        ("HOME".into(), home.into()),
-        ("TMPDIR".into(), tmp.into()),
-    ]);
-    base
+    env.insert("USER".into(), machine.user.clone());
+    env.insert("PATH".into(), path);
+    env.insert("HOME".into(), home.into());
+    env.insert("TMPDIR".into(), tmp.into());
+    env
 }
 
-/// Adds what the registry declares. A passed variable is the calling shell's if that has it, else
-/// the supervisor's.
-pub fn declare(
-    into: &mut Environment,
-    fixed: &BTreeMap<Variable, String>,
-    passed: &[Spanned<Variable>],
-    shell: Option<&Environment>,
-) {
-    for name in passed.iter().map(|name| OsString::from(&**name.as_ref())) {
-        if let Some(value) =
-            shell.and_then(|shell| shell.get(&name).cloned()).or_else(|| env::var_os(&name))
-        {
-            into.insert(name, value);
+pub fn for_shell(settings: &Shell, facts: &HostFacts, path: OsString) -> Environment {
+    let machine = &facts.machine;
+    let mut env = base(machine, path, &machine.home, TMP);
+    copy(&mut env, &settings.pass_env, &machine.variables);
+    set(&mut env, &settings.env);
+    // Programs start $SHELL without searching the PATH, so it must be a full path.
+    if !env.get(OsStr::new("SHELL")).is_some_and(|shell| Path::new(shell).is_absolute()) {
+        env.insert("SHELL".into(), facts.installed.bash.clone().into());
+    }
+    env
+}
+
+/// Copies those of `names` that are set in `source`.
+pub fn copy(env: &mut Environment, names: &[Spanned<Variable>], source: &Environment) {
+    for name in names.iter().map(|name| OsStr::new(&**name.as_ref())) {
+        if let Some(value) = source.get(name) {
+            env.insert(name.into(), value.clone());
         }
     }
-    into.extend(fixed.iter().map(|(name, value)| ((**name).into(), value.into())));
+}
+
+pub fn set<'a>(
+    env: &mut Environment,
+    values: impl IntoIterator<Item = (&'a Variable, &'a String)>,
+) {
+    for (name, value) in values {
+        env.insert(name.to_string().into(), value.into());
+    }
 }

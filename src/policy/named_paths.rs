@@ -4,147 +4,178 @@ use std::ffi::OsString;
 use std::os::unix::ffi::{OsStrExt, OsStringExt};
 use std::path::{Path, PathBuf};
 
-use super::Policy;
-use super::route::Route;
-use crate::failure::{Failure, Ground, Result};
-use crate::registry::Paths;
-use crate::sandbox::CREDENTIAL_FILE;
+use super::facts::HostFacts;
+use super::paths::ResolvedPath;
+use super::sandbox_paths;
+use super::spec::CREDENTIAL_FILE;
+use crate::failure::{Failure, Result, RuleRef};
+use crate::registry::Registry;
 
 const PATH_MAX: usize = 4096;
+const RECURSIVE_OPTIONS: [&str; 2] = ["-r", "--recursive"];
+const PATH_OPTIONS: [&str; 9] = [
+    "-f",
+    "-k",
+    "--filename",
+    "--kustomize",
+    "--dir",
+    "--directory",
+    "--folder",
+    "--path",
+    "--source",
+];
 
-impl Policy {
-    /// Returns the host's files behind the paths that `args` may name.
-    pub(super) fn check_paths(
-        &self,
-        args: &[OsString],
-        cwd: &Path,
-        holds_credential: bool,
-    ) -> Result<Vec<PathBuf>> {
-        // aws expands variables and `~` in these, so the path that it opens is not the one written.
-        let is_expanded = |arg: &&OsString| {
-            let text = arg.to_string_lossy();
-            ["file://", "fileb://"].iter().any(|scheme| {
-                text.split_once(scheme).is_some_and(|(_, path)| path.contains(['$', '~']))
-            })
-        };
-        if let Some(arg) = args.iter().find(is_expanded).filter(|_| holds_credential) {
+/// Returns the host's files behind the paths that `args` may name.
+pub fn check(
+    registry: &Registry,
+    facts: &HostFacts,
+    args: &[OsString],
+    cwd: &Path,
+) -> Result<Vec<PathBuf>> {
+    let mut files = Vec::new();
+    for (spelling, path) in paths_in(facts, args, cwd) {
+        if is_secret(facts, &path) {
+            return Err(refusal(registry, &spelling, &path));
+        }
+        files.extend(sandbox_paths::visible_on_host(facts, &path.target));
+    }
+    Ok(files)
+}
+
+/// The host's files behind those of `args` that are surely paths. A bare word such as `docs` may be
+/// a label or a branch, and only by chance the name of a folder too.
+pub fn meant_as_paths(facts: &HostFacts, args: &[OsString], cwd: &Path) -> Vec<PathBuf> {
+    let is_recursive = args.iter().any(|arg| RECURSIVE_OPTIONS.iter().any(|option| arg == option));
+    let mut files = Vec::new();
+    let mut previous = String::new();
+    for arg in args {
+        let text = arg.to_string_lossy().into_owned();
+        let option = text.split_once('=').map_or(&*previous, |(option, _)| option);
+        let takes_path = is_recursive || PATH_OPTIONS.contains(&option);
+        for (spelling, path) in paths_in(facts, std::slice::from_ref(arg), cwd) {
+            if takes_path
+                || spelling == Path::new(".")
+                || spelling.as_os_str().as_bytes().contains(&b'/')
+            {
+                files.extend(sandbox_paths::visible_on_host(facts, &path.target));
+            }
+        }
+        previous = text;
+    }
+    files
+}
+
+/// Refuses an argument that would make a tool read its own credential.
+pub fn check_own_credential(
+    registry: &Registry,
+    facts: &HostFacts,
+    args: &[OsString],
+    cwd: &Path,
+) -> Result<()> {
+    match paths_in(facts, args, cwd).find(|(_, path)| leads_to_own_credential(path)) {
+        Some((spelling, path)) => Err(refusal(registry, &spelling, &path)),
+        None => Ok(()),
+    }
+}
+
+/// aws expands variables and `~` in these, so the path that it opens is not the one written.
+pub fn check_not_expanded(args: &[OsString]) -> Result<()> {
+    for arg in args.iter().map(|arg| arg.to_string_lossy()) {
+        let mut paths =
+            ["file://", "fileb://"].into_iter().filter_map(|scheme| arg.split_once(scheme));
+        if paths.any(|(_, path)| path.contains(['$', '~'])) {
             return Err(Failure::refused(format_args!(
-                "{} may lead to a secret path. Write it without $ or ~",
-                arg.display()
+                "{arg} may lead to a secret path. Write it without $ or ~"
             )));
         }
-        let mut files = Vec::new();
-        for (spelling, route) in self.routes_in(args, cwd) {
-            if holds_credential && leads_to_own_credential(&route) || self.is_secret(&route) {
-                return Err(refusal(&spelling, &route.end, &self.registry.paths));
-            }
-            files.extend(self.visible_file(&route.end));
-        }
-        Ok(files)
     }
+    Ok(())
+}
 
-    /// For an action, whose other values are text even where they look like paths.
-    pub(super) fn check_own_credential(&self, args: &[OsString], cwd: &Path) -> Result<()> {
-        let found = self.routes_in(args, cwd).find(|(_, route)| leads_to_own_credential(route));
-        found.map_or(Ok(()), |(spelling, route)| {
-            Err(refusal(&spelling, &route.end, &self.registry.paths))
-        })
-    }
+/// The value of an action's parameter of the type `path`.
+pub struct PathValue {
+    /// In full, so that it cannot be taken for an option.
+    pub in_sandbox: PathBuf,
+    pub on_host: PathBuf,
+}
 
-    /// A path parameter: in full, so that it cannot be taken for an option, and the host's file.
-    pub(super) fn path_value(&self, path: &Path, cwd: &Path) -> Result<(PathBuf, PathBuf)> {
-        let route = self.route_inside(cwd, &self.expand_home(path));
-        if self.is_secret(&route) {
-            return Err(refusal(path, &route.end, &self.registry.paths));
-        }
-        let outside = || {
-            Failure::refused(format_args!(
-                "{} is outside the workspace. Copy it in first",
-                path.display()
-            ))
-        };
-        self.visible_file(&route.end).map(|file| (route.end, file)).ok_or_else(outside)
+pub fn path_value(
+    registry: &Registry,
+    facts: &HostFacts,
+    spelling: &Path,
+    cwd: &Path,
+) -> Result<PathValue> {
+    let path = resolve(facts, spelling, cwd);
+    if is_secret(facts, &path) {
+        return Err(refusal(registry, spelling, &path));
     }
+    match sandbox_paths::visible_on_host(facts, &path.target) {
+        Some(on_host) => Ok(PathValue { in_sandbox: path.target, on_host }),
+        None => Err(Failure::refused(format_args!(
+            "{} is outside the workspace. Copy it in first",
+            spelling.display()
+        ))),
+    }
+}
 
-    /// The secret paths that a sandbox would otherwise see, in order.
-    pub fn hidden_paths(&self) -> Vec<PathBuf> {
-        self.survey().guards.hidden.keys().cloned().collect()
-    }
+/// Each way in which an argument could spell a path, and where that leads.
+fn paths_in(
+    facts: &HostFacts,
+    args: &[OsString],
+    cwd: &Path,
+) -> impl Iterator<Item = (PathBuf, ResolvedPath)> {
+    args.iter().flat_map(|arg| spellings(arg.as_bytes())).map(move |spelling| {
+        let spelling = PathBuf::from(OsString::from_vec(spelling));
+        let path = resolve(facts, &spelling, cwd);
+        (spelling, path)
+    })
+}
 
-    fn routes_in(&self, args: &[OsString], cwd: &Path) -> impl Iterator<Item = (PathBuf, Route)> {
-        let all = args
-            .iter()
-            .flat_map(|arg| spellings(arg.as_bytes()))
-            .map(|spelling| PathBuf::from(OsString::from_vec(spelling)));
-        all.map(move |spelling| {
-            let route = self.route_inside(cwd, &self.expand_home(&spelling));
-            (spelling, route)
-        })
+fn resolve(facts: &HostFacts, spelling: &Path, cwd: &Path) -> ResolvedPath {
+    match spelling.strip_prefix("~") {
+        Ok(rest) => sandbox_paths::resolve(facts, &facts.machine.home, rest),
+        Err(_) => sandbox_paths::resolve(facts, cwd, spelling),
     }
+}
 
-    fn expand_home(&self, path: &Path) -> PathBuf {
-        path.strip_prefix("~").map_or(path.to_owned(), |rest| self.workspace.home.join(rest))
+fn is_secret(facts: &HostFacts, path: &ResolvedPath) -> bool {
+    let target = &path.target;
+    if facts.scan.protections.covers(target) {
+        return true;
     }
-
-    pub(super) fn visible_file(&self, inside: &Path) -> Option<PathBuf> {
-        self.on_host(inside).filter(|on_host| on_host != inside || self.view.shows(inside))
-    }
-
-    pub(super) fn route_inside(&self, cwd: &Path, path: &Path) -> Route {
-        // Without namespaces, a sandbox also knows its /tmp by the host's names for it.
-        let path = cwd.join(path);
-        let in_tmp = path
-            .strip_prefix(self.workspace.tmp())
-            .or_else(|_| path.strip_prefix(self.workspace.short_tmp()))
-            .ok()
-            .filter(|rest| rest.iter().all(|part| part != ".."));
-        let path = in_tmp.map_or(path.clone(), |rest| Path::new(super::mounts::TMP).join(rest));
-        Route::through(Path::new("/"), &path, &|inside| self.on_host(inside))
-    }
-
-    fn is_secret(&self, route: &Route) -> bool {
-        let end = &route.end;
-        let survey = self.survey();
-        if survey.guards.hides(end) {
-            return true;
-        }
-        // Where the file is missing or the agent's own, a word like `.env.FOO` is more likely a jq
-        // filter than a path. A secret with a fixed place is refused whether it exists or not.
-        let by_name = route.exists()
-            && !self.workspace.is_writable(end)
-            && self.on_host(end).as_ref() == Some(end)
-            && !self.view.shows(end);
-        survey.secrets.covers(end, end.is_dir(), if by_name { Path::new("/") } else { end })
-    }
+    // Where the file is missing or the agent's own, a word like `.env.FOO` is more likely a jq
+    // filter than a path. A secret with a fixed place is refused whether it exists or not.
+    let counts_by_name = path.exists()
+        && sandbox_paths::on_host(facts, target).as_ref() == Some(target)
+        && !facts.installed.view.shows(target);
+    let top = if counts_by_name { Path::new("/") } else { target };
+    facts.scan.secret_paths.covers(target, facts.machine.disk.is_folder(target), top)
 }
 
 /// A process's folder in /proc has its environment, and links that only it can follow.
-fn leads_to_own_credential(route: &Route) -> bool {
-    let is_of_process = |path: &Path| {
-        path.strip_prefix("/proc").is_ok_and(|rest| {
-            rest.iter().next().is_some_and(|name| {
-                name == "self"
-                    || name == "thread-self"
-                    || name.as_bytes().iter().all(u8::is_ascii_digit)
-            })
-        })
+fn leads_to_own_credential(path: &ResolvedPath) -> bool {
+    let is_of_process = |path: &PathBuf| {
+        let Some(name) = path.strip_prefix("/proc").ok().and_then(|rest| rest.iter().next()) else {
+            return false;
+        };
+        name == "self" || name == "thread-self" || name.as_bytes().iter().all(u8::is_ascii_digit)
     };
-    route.end == Path::new(CREDENTIAL_FILE)
-        || route.turns.iter().any(|turn| is_of_process(turn))
-        || is_of_process(&route.end) && route.end.parent() != Some(Path::new("/proc/self/fd"))
+    let is_descriptor = path.target.parent() == Some(Path::new("/proc/self/fd"));
+    path.target == Path::new(CREDENTIAL_FILE)
+        || path.symlinks_crossed.iter().any(is_of_process)
+        || is_of_process(&path.target) && !is_descriptor
 }
 
-fn refusal(spelling: &Path, end: &Path, paths: &Paths) -> Failure {
-    let really = if spelling.file_name() == end.file_name() {
-        String::new()
-    } else {
-        format!(" ({})", end.display())
-    };
+fn refusal(registry: &Registry, spelling: &Path, path: &ResolvedPath) -> Failure {
+    let target = path.target.display();
+    let mut name = spelling.display().to_string();
+    if spelling.file_name() != path.target.file_name() {
+        name += &format!(" ({target})");
+    }
     Failure::refused(format_args!(
-        "{}{really} is a secret path. Work without its contents; a declared tool can use a credential for you",
-        spelling.display()
+        "{name} is a secret path. Work without its contents; a declared tool can use a credential for you"
     ))
-    .on(Ground::missing(&["paths", "not_secret"], &paths.not_secret, end.display()))
+    .on(RuleRef::missing(&["paths", "not_secret"], &registry.paths.not_secret, target))
 }
 
 /// The paths that an argument could stand for: itself, `--file=X`, `-fX`, `@X`, `a=@X`, `file://X`.

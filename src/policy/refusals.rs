@@ -7,8 +7,8 @@ use std::sync::LazyLock;
 use serde::Deserialize;
 
 use super::argv::{Arguments, Syntax};
-use crate::failure::{Failure, Ground, Result};
-use crate::gateway::metadata;
+use super::metadata;
+use crate::failure::{Failure, Result, RuleRef};
 use crate::registry::Shell;
 
 #[derive(Default, Deserialize)]
@@ -65,14 +65,14 @@ pub fn check(shell: &Shell, program: &str, args: &[OsString], is_tool: bool) -> 
             return Err(Failure::refused(format_args!(
                 "the registry denies `{rule}`. Ask the operator if you need it"
             ))
-            .on(Ground::listed(&["shell", "deny"], rule)));
+            .on(RuleRef::listed(&["shell", "deny"], rule)));
         }
     }
     if shell.not_denied.iter().any(|name| **name == *program) {
         return Ok(());
     }
     built_in(program, args, &parsed, is_tool).map_err(|refusal| {
-        refusal.on(Ground::missing(&["shell", "not_denied"], shell.not_denied.iter(), program))
+        refusal.on(RuleRef::missing(&["shell", "not_denied"], shell.not_denied.iter(), program))
     })
 }
 
@@ -98,9 +98,10 @@ fn built_in(program: &str, args: &[OsString], parsed: &Arguments, is_tool: bool)
     let listed = |names: &str| names.split_whitespace().any(|name| name == program);
     let bare_hosts = is_tool || listed(&table.clients);
     // For others an option's value is text too, such as a commit's message.
-    let address = match bare_hosts {
-        true => args.iter().find_map(|arg| metadata::named_in(arg.to_str()?, true)),
-        false => parsed.words(true).find_map(|word| metadata::named_in(word, false)),
+    let address = if bare_hosts {
+        args.iter().find_map(|arg| metadata::named_in(arg.to_str()?, true))
+    } else {
+        parsed.words(true).find_map(|word| metadata::named_in(word, false))
     };
     match address.filter(|_| !listed(&table.text_only)) {
         Some(host) => Err(Failure::refused(format_args!(

@@ -4,9 +4,10 @@ use std::path::{Path, PathBuf};
 
 use glob::{MatchOptions, Pattern};
 
-use super::route::{Found, Route, is_within};
-use super::workspace::Workspace;
-use crate::registry::Paths;
+use super::grant;
+use super::machine::Machine;
+use super::paths::{Found, ResolvedPath, is_within};
+use crate::registry::Registry;
 
 const OPTIONS: MatchOptions = MatchOptions {
     case_sensitive: true,
@@ -22,8 +23,8 @@ pub struct SecretPaths {
     built_in: usize,
     /// Credential sources and the state folder. No `not_secret` uncovers these.
     fixed: Vec<PathBuf>,
-    /// The ways to every path that is secret by its full name, and to each pattern's base.
-    pub routes: Vec<Route>,
+    /// Every path that is secret by its full name, and the base of each pattern.
+    pub named: Vec<ResolvedPath>,
 }
 
 struct Entry {
@@ -38,32 +39,41 @@ struct Entry {
 }
 
 impl SecretPaths {
-    pub fn new(paths: &Paths, fixed: Vec<Route>, workspace: &Workspace) -> Self {
+    /// `state` is wardsh's state folder.
+    pub fn new(registry: &Registry, machine: &Machine, state: &Path) -> Self {
+        let paths = &registry.paths;
+        let mut fixed = vec![machine.disk.resolve(state)];
+        for credential in registry.credentials.values() {
+            fixed.extend(grant::source_files(machine, credential.as_ref()));
+        }
         let built_in = include_str!("data/secret-paths.txt")
             .lines()
             .filter(|line| !line.is_empty() && !line.starts_with('#'));
         let mut all = Self {
             entries: Vec::new(),
             built_in: 0,
-            fixed: fixed.iter().map(|route| route.end.clone()).collect(),
-            routes: fixed,
+            fixed: fixed.iter().map(|path| path.target.clone()).collect(),
+            named: fixed,
         };
-        built_in.for_each(|line| all.add(line, true, workspace));
+        for line in built_in {
+            all.add(line, true, machine);
+        }
         all.built_in = all.entries.len();
         let declared = paths.secret.iter().map(|line| (line, true));
         for (line, secret) in declared.chain(paths.not_secret.iter().map(|line| (line, false))) {
-            all.add(line, secret, workspace);
+            all.add(line, secret, machine);
             // To gitignore a leading slash is the checkout's top; to everyone else it is the root.
             if line.starts_with('/') {
-                all.add(&format!(".{line}"), secret, workspace);
+                all.add(&format!(".{line}"), secret, machine);
             }
         }
         all
     }
 
-    fn add(&mut self, line: &str, secret: bool, workspace: &Workspace) {
+    fn add(&mut self, line: &str, secret: bool, machine: &Machine) {
         let (line, secret) = line.strip_prefix('!').map_or((line, secret), |line| (line, !secret));
-        let (only_folders, line) = (line.ends_with('/'), line.trim_end_matches('/'));
+        let only_folders = line.ends_with('/');
+        let line = line.trim_end_matches('/');
         let name = line.rsplit('/').next().unwrap_or(line).trim_start_matches('*');
         let literal = name.split(WILDCARDS).next().unwrap_or(name);
         let compile =
@@ -81,18 +91,23 @@ impl SecretPaths {
             Some(at) => line.split_at(line[..at].rfind('/').map_or(0, |slash| slash + 1)),
             None => (line, ""),
         };
-        // An exception must not follow a link that the agent made to a secret.
-        for route in workspace.routes(base).filter(|route| secret || workspace.is_steady(route)) {
-            let rest = if rest.is_empty() { None } else { compile(rest) };
-            let is_open = route.found != Found::Closed;
-            self.entries.extend(is_open.then(|| Entry {
-                secret,
-                only_folders,
-                base: Some(route.end.clone()),
-                rest,
-                literal: literal.to_owned(),
-            }));
-            self.routes.extend(secret.then_some(route));
+        for base in machine.resolve_in_each_workspace(base) {
+            // An exception must not follow a link that the agent made to a secret.
+            if !secret && !machine.workspace.agent_cannot_redirect(&base) {
+                continue;
+            }
+            if base.found != Found::Forbidden {
+                self.entries.push(Entry {
+                    secret,
+                    only_folders,
+                    base: Some(base.target.clone()),
+                    rest: if rest.is_empty() { None } else { compile(rest) },
+                    literal: literal.to_owned(),
+                });
+            }
+            if secret {
+                self.named.push(base);
+            }
         }
     }
 

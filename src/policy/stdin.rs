@@ -21,16 +21,19 @@ const OUTPUT_OPTIONS: [&str; 9] = [
     "--stderr",
 ];
 
-/// What a caller says of its stdin. It can earn a refusal, and nothing else rests on it.
+/// What a caller says of its stdin. No promise rests on it: it only decides between refusing
+/// a call and running or skipping it.
 #[derive(Clone, Copy, Default, PartialEq, Serialize, Deserialize)]
 pub enum Offered {
     /// It is empty, or a terminal.
     #[default]
     Nothing,
-    /// It may be a loop's, or a harness may have left it open.
-    Maybe,
+    /// It is also that of the process which made the call, as in a loop or a script on stdin.
+    Shared,
     /// Bytes are waiting in a pipe or a file that was attached to this very call.
     ForThisCall,
+    /// Neither is certain. A harness may have left it open.
+    Open,
 }
 
 /// How a write gets its stdin.
@@ -64,14 +67,13 @@ fn is_named(args: &[OsString]) -> bool {
     let args: Vec<_> = args.iter().map(|arg| arg.to_string_lossy()).collect();
     args.iter().enumerate().any(|(index, arg)| {
         let previous = index.checked_sub(1).map_or("", |previous| &args[previous]);
-        let (option, value) = match arg.rsplit_once(['=', '@', '<']) {
+        // curl's `-F f=@-;type=a/b` has parameters after the path.
+        let arg = arg.split(';').next().unwrap_or(arg);
+        let (option, path) = match arg.rsplit_once(['=', '@', '<']) {
             Some(joined) => joined,
-            None if matches!(arg.as_bytes(), [b'-', letter, b'-'] if letter.is_ascii_alphabetic()) => {
-                arg.split_at(2)
-            }
-            None => (previous, &**arg),
+            None if matches!(arg.as_bytes(), [b'-', letter, b'-'] if letter.is_ascii_alphabetic()) => arg.split_at(2),
+            None => (previous, arg),
         };
-        let path = value.split(';').next().unwrap_or(value);
         path == "-" && !OUTPUT_OPTIONS.contains(&option)
             || ["/dev/stdin", "/dev/fd/0"].iter().any(|own| path.ends_with(own))
             || arg.starts_with("--") && arg.ends_with("-stdin")

@@ -1,11 +1,17 @@
 //! Every secret here is drawn from a seeded generator, so the source holds none.
 
+use std::sync::Arc;
+
 use base64::Engine;
 use base64::engine::general_purpose::{STANDARD, URL_SAFE_NO_PAD};
 use proptest::prelude::*;
 use proptest::test_runner::{Config, RngAlgorithm, RngSeed, TestRng};
+use regex::bytes::Regex;
 
-use super::*;
+use super::heuristics::token_samples;
+use super::known::{Hint, KnownSecrets};
+use super::redactor::{LOOKAHEAD, Redactor, WINDOW};
+use super::rules::Rules;
 use crate::credential::Value;
 
 const ALNUM: &[u8] = b"abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ0123456789";
@@ -32,21 +38,23 @@ impl Dice {
     }
 }
 
-fn holding(values: &[&str]) -> Arc<Held> {
-    let mut held = Held::default();
+fn holding(values: &[&str]) -> Arc<KnownSecrets> {
+    let mut held = KnownSecrets::default();
     values
         .iter()
         .for_each(|value| assert!(held.add("held", &Value::new(value.as_bytes().to_vec()))));
     Arc::new(held)
 }
 
-fn redact(held: &Arc<Held>, text: &str) -> String {
-    String::from_utf8(Redactor::new(Rules::default(), held.clone()).finish(text.as_bytes()).0)
-        .unwrap()
+fn redact(held: &Arc<KnownSecrets>, text: &str) -> String {
+    String::from_utf8(
+        Redactor::new(Rules::default(), held.clone()).finish(text.as_bytes()).into_bytes(),
+    )
+    .unwrap()
 }
 
 #[track_caller]
-fn assert_masked(held: &Arc<Held>, form: &str) {
+fn assert_masked(held: &Arc<KnownSecrets>, form: &str) {
     let out = redact(held, &format!("before {form} after\n"));
     let left = out.replace("[REDACTED:held]", "");
     let longest = left["before ".len()..]
@@ -129,7 +137,8 @@ fn dumps(bytes: &[u8]) -> [String; 4] {
             part.chunks(size).map(hex::encode).collect::<Vec<_>>().join(separator)
         };
         let (left, right) = line.split_at(line.len().min(8));
-        let (left, right) = (groups(1, left, " "), groups(1, right, " "));
+        let left = groups(1, left, " ");
+        let right = groups(1, right, " ");
         let column = String::from_utf8_lossy(line);
         dumps[0] += &format!("{offset:08x}: {:39}  {column}\n", groups(2, line, " "));
         dumps[1] += &format!("{offset:08x}  {left:23}  {right:23}  |{column}|\n");
@@ -150,7 +159,7 @@ fn a_hex_dump_shows_less_than_one_block_of_a_held_value() {
             });
             for (real, other) in real.iter().zip(other) {
                 let out = redact(&held, real);
-                // A line's start and end, around its placeholders, must not depend on the value.
+                // A line's start and end, around its masks, must not depend on the value.
                 for (out, other) in
                     out.lines().zip(other.lines()).skip(usize::from(16 - before < block))
                 {
@@ -160,8 +169,9 @@ fn a_hex_dump_shows_less_than_one_block_of_a_held_value() {
                 }
                 assert!(after == 0 || out.lines().last() == real.lines().last(), "{out}");
                 let mut redactor = Redactor::new(Rules::default(), held.clone());
-                let by_line =
-                    real.split_inclusive('\n').flat_map(|line| redactor.push(line.as_bytes()).0);
+                let by_line = real
+                    .split_inclusive('\n')
+                    .flat_map(|line| redactor.push(line.as_bytes()).into_bytes());
                 assert!(by_line.eq(out.bytes()));
             }
         }
@@ -174,13 +184,15 @@ fn a_short_line_of_hex_does_not_make_a_dump_with_the_next() {
     let spaced = |part: &str| part.bytes().map(|byte| format!("{byte:02x} ")).collect::<String>();
     let text = format!("{}\n{}\n", spaced(&value[..5]).trim_end(), spaced(&value[5..12]));
     let mut redactor = Redactor::new(Rules::default(), holding(&[&value]));
-    let by_line = text.split_inclusive('\n').flat_map(|line| redactor.push(line.as_bytes()).0);
+    let by_line =
+        text.split_inclusive('\n').flat_map(|line| redactor.push(line.as_bytes()).into_bytes());
     assert!(by_line.eq(redact(&holding(&[&value]), &text).bytes()));
 }
 
 #[test]
 fn a_docker_login_is_masked_in_its_file_and_in_a_kubernetes_secret() {
-    let (login, none) = (STANDARD.encode("ci:mango"), holding(&[]));
+    let login = STANDARD.encode("ci:mango");
+    let none = holding(&[]);
     let file = serde_json::json!({ "auths": { "registry.example.com": { "auth": login } } });
     let pretty = format!("{file:#}");
     for text in [file.to_string(), pretty.replace("  ", "\t"), pretty.replace("  ", "    "), pretty]
@@ -194,7 +206,8 @@ fn a_docker_login_is_masked_in_its_file_and_in_a_kubernetes_secret() {
 #[test]
 fn only_the_secret_parts_of_a_held_value_are_masked() {
     let mut dice = Dice::new();
-    let (secret, key) = (dice.text(ALNUM, 24), dice.pem("EC PRIVATE KEY"));
+    let secret = dice.text(ALNUM, 24);
+    let key = dice.pem("EC PRIVATE KEY");
     let whole_and_open = [
         (
             format!(
@@ -241,7 +254,7 @@ fn only_the_secret_parts_of_a_held_value_are_masked() {
 #[test]
 fn a_value_that_is_too_short_or_common_is_reported_and_not_held() {
     for value in ["", "a1b2c3", "password", "Production", "aaaaaaaaaaaa"] {
-        let mut held = Held::default();
+        let mut held = KnownSecrets::default();
         assert!(!held.add("weak", &Value::new(value.into())));
         assert_eq!(redact(&Arc::new(held), value), value);
     }
@@ -270,7 +283,10 @@ fn guessing_gains_nothing() {
                 let guess = encode(&format!("{}{}", &value[skip..known], char::from(next)));
                 let mut redactor = Redactor::new(Rules::default(), held.clone());
                 // What is held back, and how much of the guess is left.
-                (redactor.push(guess.as_bytes()).0.len(), redactor.finish(b"\n").0.len())
+                (
+                    redactor.push(guess.as_bytes()).into_bytes().len(),
+                    redactor.finish(b"\n").into_bytes().len(),
+                )
             };
             let right = value.as_bytes()[known];
             if outcome(right) != outcome(if right < b'a' { b'z' } else { b'0' }) {
@@ -284,9 +300,10 @@ fn guessing_gains_nothing() {
 }
 
 #[test]
-fn every_shape_is_masked_under_its_name() {
-    let (mut dice, none) = (Dice::new(), holding(&[]));
-    let samples = shapes::samples(|alphabet| dice.pick(alphabet));
+fn every_token_pattern_is_masked_under_its_name() {
+    let mut dice = Dice::new();
+    let none = holding(&[]);
+    let samples = token_samples(|alphabet| dice.pick(alphabet));
     assert!(
         samples.iter().map(|(name, _)| name).collect::<std::collections::BTreeSet<_>>().len()
             >= 100
@@ -373,14 +390,15 @@ const SECRETS: &[&str] = &[
 
 #[test]
 fn an_unknown_secret_is_masked_and_nothing_around_it() {
-    let (mut dice, none) = (Dice::new(), holding(&[]));
-    let placeholder = Regex::new(r"\[REDACTED:[a-z]+\]").unwrap();
+    let mut dice = Dice::new();
+    let none = holding(&[]);
+    let mask = Regex::new(r"\[REDACTED:[a-z]+\]").unwrap();
     for template in SECRETS {
         let out = redact(
             &none,
             &template.replace('§', &dice.text(ALNUM, 32)).replace('¶', "Tangerine42"),
         );
-        let blanked = placeholder.replace_all(out.as_bytes(), b"X").into_owned();
+        let blanked = mask.replace_all(out.as_bytes(), b"X").into_owned();
         assert_eq!(String::from_utf8(blanked).unwrap(), template.replace(['§', '¶'], "X"));
     }
     let phrase = [5, 4, 6, 5].map(|length| dice.text(b"bdeiklmo", length)).join(" ");
@@ -391,7 +409,8 @@ fn an_unknown_secret_is_masked_and_nothing_around_it() {
 
 #[test]
 fn a_private_key_is_masked_whole_cut_off_or_escaped() {
-    let (key, none) = (Dice::new().pem("RSA PRIVATE KEY"), holding(&[]));
+    let key = Dice::new().pem("RSA PRIVATE KEY");
+    let none = holding(&[]);
     let encrypted = key.replacen(
         '\n',
         "\nProc-Type: 4,ENCRYPTED\nDEK-Info: AES-128-CBC,00112233445566778899AABBCCDDEEFF\n\n",
@@ -458,7 +477,7 @@ fn ordinary_text_and_binary_data_are_untouched() {
     }
     let mut binary = vec![0; 4 << 20];
     dice.0.fill_bytes(&mut binary);
-    assert!(Redactor::new(Rules::default(), held).finish(&binary).0 == binary);
+    assert!(Redactor::new(Rules::default(), held).finish(&binary).into_bytes() == binary);
 }
 
 #[test]
@@ -466,9 +485,10 @@ fn a_secret_is_masked_anywhere_in_an_endless_line_and_little_is_held_back() {
     let value = Dice::new().text(ALNUM, 40);
     let held = holding(&[&value]);
     for offset in
-        (WINDOW - AHEAD - 60..WINDOW - AHEAD + 5).chain(WINDOW - 45..WINDOW + 5).step_by(7)
+        (WINDOW - LOOKAHEAD - 60..WINDOW - LOOKAHEAD + 5).chain(WINDOW - 45..WINDOW + 5).step_by(7)
     {
-        let (before, after) = (".".repeat(offset), " é".repeat(WINDOW));
+        let before = ".".repeat(offset);
+        let after = " é".repeat(WINDOW);
         for (secret, masked) in [
             (value.clone(), "[REDACTED:held]"),
             (" PASSWORD=Tangerine42".into(), " PASSWORD=[REDACTED:password]"),
@@ -481,8 +501,8 @@ fn a_secret_is_masked_anywhere_in_an_endless_line_and_little_is_held_back() {
         }
     }
     let mut redactor = Redactor::new(Rules::default(), held);
-    assert!(redactor.push(&[b'a'; 10 * WINDOW]).0.len() >= 9 * WINDOW);
-    assert!(redactor.push(b"a line\nand a").0.ends_with(b"a line\n"));
+    assert!(redactor.push(&[b'a'; 10 * WINDOW]).into_bytes().len() >= 9 * WINDOW);
+    assert!(redactor.push(b"a line\nand a").into_bytes().ends_with(b"a line\n"));
 }
 
 proptest! {
@@ -494,7 +514,8 @@ proptest! {
         reads in prop::collection::vec(prop_oneof![1..20usize, 1..300usize, 1..100_000usize], 1..30),
     ) {
         let mut dice = Dice::new();
-        let (value, key) = (dice.text(ALNUM, 40), dice.pem("PRIVATE KEY"));
+        let value = dice.text(ALNUM, 40);
+        let key = dice.pem("PRIVATE KEY");
         let more = [value.clone(), format!("{}\n{}", &value[..35], &value[35..]), STANDARD.encode(&value), key, "x ".repeat(26_000), "a@example.com".into()];
         let pieces: Vec<String> = SECRETS.iter().chain(ORDINARY).map(|piece| piece.replace(['§', '¶'], &dice.text(ALNUM, 24))).chain(more).collect();
         // Pieces are also cut short, which leaves every finder facing half of what it expects.
@@ -505,14 +526,16 @@ proptest! {
             text.extend(["\n", "\n", " ", ""][ending].bytes());
         }
         let held = holding(&[&value]);
-        let whole = Redactor::new(Rules::default(), held.clone()).finish(&text).0;
-        let (mut redactor, mut out, mut rest) = (Redactor::new(Rules::default(), held), Vec::new(), &text[..]);
+        let whole = Redactor::new(Rules::default(), held.clone()).finish(&text).into_bytes();
+        let mut redactor = Redactor::new(Rules::default(), held);
+        let mut out = Vec::new();
+        let mut rest = &text[..];
         for size in reads.iter().cycle() {
             let Some((read, later)) = rest.split_at_checked(*size) else { break };
-            out.extend(redactor.push(read).0);
+            out.extend(redactor.push(read).into_bytes());
             rest = later;
         }
-        out.extend(redactor.finish(rest).0);
+        out.extend(redactor.finish(rest).into_bytes());
         prop_assert!(out == whole);
     }
 }
@@ -530,7 +553,7 @@ fn no_finder_stumbles_over_text_that_stops_short() {
             for part in [&piece[..cut], &piece[cut..]] {
                 let lines = |text: &[u8]| text.iter().filter(|&&byte| byte == b'\n').count();
                 assert_eq!(
-                    lines(&Redactor::new(Rules::default(), none.clone()).finish(part).0),
+                    lines(&Redactor::new(Rules::default(), none.clone()).finish(part).into_bytes()),
                     lines(part)
                 );
             }
@@ -556,14 +579,14 @@ fn a_cut_off_value_with_spaces_leaves_json_valid() {
     assert_eq!(out, "{\"a\":\"[REDACTED:held]\",\"b\":1}");
 }
 
-/// The sieve works on 64 bytes at a time, and a read may start anywhere.
+/// The prefilters read several bytes at a time, and a read may start anywhere.
 #[test]
 fn what_is_masked_does_not_depend_on_its_offset() {
     let mut dice = Dice::new();
     let values = [ALNUM, b"abcdefghijklmnopqrstuvwxyz", b"aB3-_cD4", b"aB3!*cD4"]
         .map(|alphabet| dice.text(alphabet, 12));
     let mut text = SECRETS.join("\n").replace(['§', '¶'], &dice.text(ALNUM, 24));
-    for (_, token) in shapes::samples(|alphabet| dice.pick(alphabet)) {
+    for (_, token) in token_samples(|alphabet| dice.pick(alphabet)) {
         text += &format!("\n{0} x{0} /bot{0}", String::from_utf8(token).unwrap());
     }
     let none = holding(&[]);
@@ -618,7 +641,7 @@ proptest! {
     ) {
         let magic: &[u8] = if is_openssh { b"openssh-key-v1\0" } else { b"" };
         let key = STANDARD.encode([magic, &der].concat());
-        let mut held = Held::default();
+        let mut held = KnownSecrets::default();
         for text in [format!("-----BEGIN PRIVATE KEY-----\n{key}\n"), line] {
             for file in ["password", "keys.csv"] {
                 let text = Value::new(text.clone().into());
@@ -629,4 +652,12 @@ proptest! {
         let out = Redactor::new(Rules::default(), held.into()).finish(plain);
         assert_eq!(out.bytes(), plain);
     }
+}
+
+#[test]
+fn every_string_of_a_json_value_is_redacted_and_nothing_else_changes() {
+    let value = Dice::new().text(ALNUM, 40);
+    let json = |text: &str| serde_json::json!({ "a": [format!("\"{text}\""), 1], text: null });
+    let redacted = Redactor::new(Rules::default(), holding(&[&value])).redact_json(json(&value));
+    assert_eq!(redacted.to_line().bytes(), format!("{}\n", json("[REDACTED:held]")).as_bytes());
 }

@@ -12,7 +12,7 @@ use super::values::{Name, Pattern, Repeat};
 /// The argument that confirms a write. It never reaches a program.
 pub const CONFIRM: &str = "--confirm";
 
-#[derive(Debug, Deserialize, JsonSchema)]
+#[derive(Clone, Debug, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 // A preset may bring the keys that are required.
 #[schemars(extend("required" = []))]
@@ -47,7 +47,7 @@ pub enum Effect {
     Write,
 }
 
-#[derive(Debug, Deserialize, JsonSchema)]
+#[derive(Clone, Debug, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub struct Param {
     /// By default a string.
@@ -88,146 +88,89 @@ pub enum Type {
 }
 
 impl Param {
-    /// The value in its one spelling, so that `007` and `7` are the same write. An error completes
-    /// "it must …".
+    /// Checks a value, and returns it in its one spelling, so that `007` and `7` are the same write.
+    /// An error completes "it must …".
     pub fn accept(&self, text: &str) -> Result<String, String> {
-        let ensure = |holds: bool, otherwise: String| if holds { Ok(()) } else { Err(otherwise) };
         match self.kind {
-            Type::Boolean => ensure(text == "true" || text == "false", "be true or false".into())?,
-            Type::Choice => ensure(
-                self.choices.iter().any(|choice| choice == text),
-                format!("be one of {}", self.choices.join(", ")),
-            )?,
-            Type::Integer => {
-                let number: i64 = text.parse().map_err(|_| "be a whole number")?;
-                self.min
-                    .map_or(Ok(()), |min| ensure(number >= min, format!("be at least {min}")))?;
-                self.max
-                    .map_or(Ok(()), |max| ensure(number <= max, format!("be at most {max}")))?;
-                return Ok(number.to_string());
+            Type::Boolean if text != "true" && text != "false" => Err("be true or false".into()),
+            Type::Choice if !self.choices.iter().any(|choice| choice == text) => {
+                Err(format!("be one of {}", self.choices.join(", ")))
             }
-            Type::String | Type::Path => {
-                let length = text.chars().count();
-                let least = self.min_length.unwrap_or(usize::from(self.kind == Type::Path));
-                ensure(length >= least, format!("have at least {least} characters"))?;
-                self.max_length.map_or(Ok(()), |most| {
-                    ensure(length <= most, format!("have at most {most} characters, not {length}"))
-                })?;
-                if let Some(whole) = self.whole_pattern() {
-                    ensure(
-                        Pattern::try_from(whole.clone())?.0.is_match(text.as_bytes()),
-                        format!("match {whole}"),
-                    )?;
-                }
-            }
+            Type::Boolean | Type::Choice => Ok(text.to_owned()),
+            Type::Integer => self.accept_integer(text),
+            Type::String | Type::Path => self.accept_text(text),
         }
-        Ok(text.to_owned())
     }
 
+    /// The `pattern`, anchored at both ends.
     pub fn whole_pattern(&self) -> Option<String> {
         self.pattern.as_ref().map(|pattern| format!("^(?:{pattern})$"))
     }
 
+    /// The `default`, as a call would write it.
     pub fn default_text(&self) -> Option<String> {
-        self.default
-            .as_ref()
-            .map(|value| value.as_str().map_or_else(|| value.to_string(), str::to_owned))
+        match self.default.as_ref()? {
+            Value::String(text) => Some(text.clone()),
+            other => Some(other.to_string()),
+        }
     }
 
-    pub(super) fn check(&self, name: &str) -> Result<(), String> {
-        let is_text = matches!(self.kind, Type::String | Type::Path);
-        let has_text_limits =
-            self.pattern.is_some() || self.min_length.is_some() || self.max_length.is_some();
-        let is_typed = |default: &Value| match self.kind {
-            Type::Integer => default.is_i64(),
-            Type::Boolean => default.is_boolean(),
-            _ => default.is_string(),
-        };
-        let faults = [
-            (
-                name == "confirm" || name == "help" || name == "stdin",
-                "that name is taken; choose another",
-            ),
-            (
-                has_text_limits && !is_text,
-                "`pattern` and the lengths go with type = \"string\" or \"path\"",
-            ),
-            (
-                self.min.or(self.max).is_some() && self.kind != Type::Integer,
-                "`min` and `max` go with type = \"integer\"",
-            ),
-            (
-                self.choices.is_empty() == (self.kind == Type::Choice),
-                "`choices` and type = \"choice\" go together",
-            ),
-            (self.required && self.default.is_some(), "it is either `required` or has a `default`"),
-            (!self.default.as_ref().is_none_or(is_typed), "give a `default` of its type"),
-        ];
-        if let Some((_, fix)) = faults.iter().find(|(is_fault, _)| *is_fault) {
-            return Err((*fix).into());
+    fn accept_integer(&self, text: &str) -> Result<String, String> {
+        let number: i64 = text.parse().map_err(|_| "be a whole number")?;
+        match (self.min, self.max) {
+            (Some(min), _) if number < min => Err(format!("be at least {min}")),
+            (_, Some(max)) if number > max => Err(format!("be at most {max}")),
+            _ => Ok(number.to_string()),
         }
-        if !self.pattern.as_deref().is_none_or(Pattern::is_well_formed) {
-            return Err("its `pattern` is no regular expression; mend it".into());
+    }
+
+    fn accept_text(&self, text: &str) -> Result<String, String> {
+        let length = text.chars().count();
+        let min = self.min_length.unwrap_or(if self.kind == Type::Path { 1 } else { 0 });
+        if length < min {
+            return Err(format!("have at least {min} characters"));
         }
-        self.default_text().map_or(Ok(()), |text| {
-            self.accept(&text).map(drop).map_err(|rule| format!("its `default` must {rule}"))
-        })
+        if let Some(max) = self.max_length
+            && length > max
+        {
+            return Err(format!("have at most {max} characters, not {length}"));
+        }
+        if let Some(pattern) = self.whole_pattern()
+            && !Pattern::try_from(pattern.clone())?.0.is_match(text.as_bytes())
+        {
+            return Err(format!("match {pattern}"));
+        }
+        Ok(text.to_owned())
+    }
+
+    /// How a call gives it, as in `--repo TEXT`.
+    fn usage(&self, name: &str) -> String {
+        match self.kind {
+            Type::Boolean => format!("--{name}"),
+            Type::Integer => format!("--{name} N"),
+            Type::String => format!("--{name} TEXT"),
+            Type::Path => format!("--{name} PATH"),
+            Type::Choice => format!("--{name} {}", self.choices.join("|")),
+        }
     }
 }
 
 impl Action {
-    pub(super) fn check(&self) -> Result<(), String> {
-        let gates = self.repeat.is_some() || self.approval == Some(true);
-        if self.effect == Effect::Read && (self.preview.is_some() || self.check.is_some() || gates)
-        {
-            return Err(
-                "`preview`, `check`, `repeat` and `approval` go with effect = \"write\"; remove them".into()
-            );
-        }
-        if [&self.preview, &self.check].iter().any(|other| other.is_some() && **other == self.args)
-        {
-            return Err(
-                "its `preview` or `check` would be the write itself; give other arguments".into()
-            );
-        }
-        // Without its value, the option would swallow the next argument.
-        for [option, value] in [&self.args, &self.preview, &self.check]
-            .into_iter()
-            .flatten()
-            .flat_map(|args| args.array_windows())
-        {
-            let param = value
-                .strip_prefix('{')
-                .and_then(|rest| self.params.get(rest.strip_suffix('}')?))
-                .map(Spanned::get_ref);
-            let may_be_absent = param.is_some_and(|param| {
-                !param.required && param.default.is_none() && param.kind != Type::Boolean
-            });
-            if may_be_absent && option.starts_with('-') && option != "--" && !option.contains('=') {
-                return Err(format!(
-                    "{value} is optional, so write it as one argument: \"{option}={value}\""
-                ));
+    /// Its options, the required ones first, as in `--repo TEXT [--all]`.
+    pub fn usage(&self) -> String {
+        let mut required = Vec::new();
+        let mut optional = Vec::new();
+        for (name, param) in &self.params {
+            let param = param.as_ref();
+            if param.required {
+                required.push(param.usage(name));
+            } else {
+                optional.push(format!("[{}]", param.usage(name)));
             }
         }
-        Ok(())
-    }
-
-    /// Its options, as in `--repo TEXT [--all]`.
-    pub fn usage(&self) -> String {
-        let one = |(name, param): (&Name, &Spanned<Param>)| {
-            let param = param.as_ref();
-            let option = match param.kind {
-                Type::Boolean => format!("--{name}"),
-                Type::Integer => format!("--{name} N"),
-                Type::String => format!("--{name} TEXT"),
-                Type::Path => format!("--{name} PATH"),
-                Type::Choice => format!("--{name} {}", param.choices.join("|")),
-            };
-            (!param.required, if param.required { option } else { format!("[{option}]") })
-        };
-        let mut options: Vec<_> = self.params.iter().map(one).collect();
-        options.sort_by_key(|(is_optional, _)| *is_optional);
-        let confirm = (self.effect == Effect::Write).then(|| format!("[{CONFIRM}]"));
-        options.into_iter().map(|(_, option)| option).chain(confirm).collect::<Vec<_>>().join(" ")
+        if self.effect == Effect::Write {
+            optional.push(format!("[{CONFIRM}]"));
+        }
+        [required, optional].concat().join(" ")
     }
 }

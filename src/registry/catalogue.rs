@@ -5,16 +5,16 @@ use std::sync::LazyLock;
 
 use serde::Deserialize;
 
-/// Every string in it is a list of words.
-#[derive(Deserialize)]
+/// Every string in it is a list of words. `catalogue.toml` explains each key.
+#[derive(Clone, Deserialize)]
 #[serde(deny_unknown_fields)]
 pub struct Catalogue {
     pub groups: BTreeMap<String, String>,
     pub needs: Vec<Needs>,
-    installation_marks: String,
+    pub installation_marks: String,
 }
 
-#[derive(Default, Deserialize)]
+#[derive(Clone, Default, Deserialize)]
 #[serde(deny_unknown_fields, default)]
 pub struct Needs {
     pub programs: String,
@@ -29,9 +29,5 @@ impl Catalogue {
             toml::from_str(include_str!("catalogue.toml")).expect("the built-in catalogue is valid")
         });
         &CATALOGUE
-    }
-
-    pub fn is_installation(&self, prefix: &std::path::Path) -> bool {
-        self.installation_marks.split_whitespace().any(|mark| prefix.join(mark).exists())
     }
 }

@@ -1,172 +1,244 @@
-//! What must hold between the registry's keys.
+//! Checks what must hold between the registry's keys. Each value has checked itself already.
 
 use toml::Spanned;
 
 use super::catalogue::Catalogue;
-use super::{Credential, Fault, Location, Name, Registry, Tool, Variable};
+use super::check_action::{check_action, check_param};
+use super::fault::{Conflict, Fault};
+use super::schema::{Credential, Inject, Registry, Tool};
+use super::values::{Location, Name, Pattern, Variable};
 
+/// Of one list of programs.
+const MAX_UNKNOWN_GROUPS: usize = 100;
+
+/// `registry` was parsed from `text`.
 pub fn check(registry: &Registry, text: &str) -> Vec<Fault> {
-    let Registry { shell, ledger, .. } = registry;
-    let mut faults = Vec::from_iter(version(registry));
-    faults.extend(groups(&shell.commands, text, 0));
-    faults.extend(passed(registry, &shell.pass_env));
+    let mut checker = Checker { registry, text, faults: Vec::new() };
+    checker.version();
+    checker.groups(&registry.shell.commands, 0);
+    checker.passed_variables(&registry.shell.pass_env);
     for harness in registry.harnesses.values() {
-        faults.extend(passed(registry, &harness.pass_env));
+        checker.passed_variables(&harness.pass_env);
     }
     for (name, credential) in &registry.credentials {
-        faults.extend(within("credential", name, credential, source(credential.as_ref())));
-        let section = section(registry, name, credential.as_ref());
-        faults.extend(within("credential", name, credential, section));
+        checker.table("credential", name, credential, check_source);
+        checker.table("credential", name, credential, |it| check_section(registry, name, it));
     }
-    faults.extend(ledger.credential.as_ref().and_then(|name| undeclared(registry, name)));
-    if let (Some(ca_file), None) = (&ledger.ca_file, &ledger.credential) {
-        let fix = "without a `credential` that holds a URL the ledger is local; add one, or remove `ca_file`";
-        faults.push(Fault::new(ca_file.span(), fix));
+    checker.ledger();
+    for (name, tool) in &registry.tools {
+        checker.tool(name, tool);
     }
-    for (name, declared) in &registry.tools {
-        let tool = declared.as_ref();
+    checker.faults
+}
+
+struct Checker<'a> {
+    registry: &'a Registry,
+    text: &'a str,
+    faults: Vec<Fault>,
+}
+
+impl Checker<'_> {
+    /// Runs `check` on the `table` that declares the `kind` of thing that is called `name`.
+    fn table<T>(
+        &mut self,
+        kind: &str,
+        name: &str,
+        table: &Spanned<T>,
+        check: impl FnOnce(&T) -> Result<(), Conflict>,
+    ) {
+        if let Err(conflict) = check(table.as_ref()) {
+            self.faults.push(conflict.in_table(kind, name, table.span()));
+        }
+    }
+
+    fn version(&mut self) {
+        match &self.registry.version {
+            None => {
+                let fault = Fault::new(0..0, "add `version = 1` as the first line");
+                self.faults.push(fault.for_lack_of(&["version"]));
+            }
+            Some(version) if *version.as_ref() != 1 => {
+                let fix = "this wardsh reads `version = 1`; write that, or upgrade wardsh";
+                self.faults.push(Fault::new(version.span(), fix));
+            }
+            Some(_) => {}
+        }
+    }
+
+    fn ledger(&mut self) {
+        let ledger = &self.registry.ledger;
+        if let Some(credential) = &ledger.credential {
+            self.credential_exists(credential);
+        } else if let Some(ca_file) = &ledger.ca_file {
+            let fix = "without a `credential` that holds a URL the ledger is local; add one, or \
+                       remove `ca_file`";
+            self.faults.push(Fault::new(ca_file.span(), fix));
+        }
+    }
+
+    fn tool(&mut self, name: &Name, table: &Spanned<Tool>) {
+        let tool = table.as_ref();
         if let Some(credential) = &tool.credential {
-            faults.extend(undeclared(registry, credential));
-            if ledger.credential.as_ref() == Some(credential) {
-                let fix = "with the ledger's credential the agent could approve its own writes; give the tool another";
-                faults.push(Fault::new(credential.span(), fix));
+            self.credential_exists(credential);
+            if self.registry.ledger.credential.as_ref() == Some(credential) {
+                let fix = "with the ledger's credential the agent could approve its own writes; \
+                           give the tool another";
+                self.faults.push(Fault::new(credential.span(), fix));
             }
         }
-        faults.extend(within("tool", name, declared, declaration(name, tool)));
-        faults.extend(groups(&tool.runs, text, declared.span().start));
-        faults.extend(passed(registry, &tool.pass_env).chain(passed(registry, &tool.inherit_env)));
+        self.table("tool", name, table, |tool| check_tool(name, tool));
+        self.groups(&tool.runs, table.span().start);
+        self.passed_variables(&tool.pass_env);
+        self.passed_variables(&tool.inherit_env);
         for (name, action) in &tool.actions {
-            faults.extend(within("action", name, action, action.as_ref().check()));
+            self.table("action", name, action, check_action);
             for (name, param) in &action.as_ref().params {
-                faults.extend(within("parameter", name, param, param.as_ref().check(name)));
+                self.table("parameter", name, param, |param| check_param(name, param));
             }
         }
     }
-    faults
+
+    fn credential_exists(&mut self, name: &Spanned<Name>) {
+        let credentials = &self.registry.credentials;
+        if !credentials.contains_key(name.as_ref()) {
+            let fix = format!("there is no such credential: add [credentials.{name}]");
+            self.faults
+                .push(Fault::new(name.span(), fix).suggest(name.as_ref(), credentials.keys()));
+        }
+    }
+
+    /// Each `@group` among `programs` must exist. They are written somewhere after the byte `from`.
+    fn groups(&mut self, programs: &[Location], from: usize) {
+        let groups = &Catalogue::get().groups;
+        let unknown = programs
+            .iter()
+            .filter(|entry| entry.strip_prefix('@').is_some_and(|name| !groups.contains_key(name)));
+        for entry in unknown.take(MAX_UNKNOWN_GROUPS) {
+            let known: Vec<_> = groups.keys().map(|name| format!("@{name}")).collect();
+            let fix = format!("there is no group {entry}: use one of {}", known.join(", "));
+            let span = find_quoted(self.text, from, entry).unwrap_or(from..from);
+            self.faults.push(Fault::new(span, fix).suggest(entry, known));
+        }
+    }
+
+    /// Passing a credential's variable would put its value in a sandbox that was not given it.
+    fn passed_variables(&mut self, variables: &[Spanned<Variable>]) {
+        for variable in variables {
+            let holder = self.registry.credentials.iter().find(|(_, credential)| {
+                credential.as_ref().env.as_ref().is_some_and(|env| env.contains(variable.as_ref()))
+            });
+            if let Some((name, _)) = holder {
+                let fix =
+                    format!("{variable} holds the credential `{name}`: take it out of this list");
+                self.faults.push(Fault::new(variable.span(), fix));
+            }
+        }
+    }
 }
 
-fn within<T>(
-    kind: &str,
-    name: &str,
-    table: &Spanned<T>,
-    checked: Result<(), impl std::fmt::Display>,
-) -> Option<Fault> {
-    checked.err().map(|fix| Fault::new(table.span(), format!("{kind} `{name}`: {fix}")))
+/// Where `string` stands in quotes in `text`, after the byte `from`.
+fn find_quoted(text: &str, from: usize, string: &str) -> Option<std::ops::Range<usize>> {
+    let rest = text.get(from..)?;
+    let offset =
+        rest.find(&format!("\"{string}\"")).or_else(|| rest.find(&format!("'{string}'")))?;
+    Some(from + offset..from + offset + string.len() + 2)
 }
 
-fn version(registry: &Registry) -> Option<Fault> {
-    let Some(version) = &registry.version else {
-        return Some(Fault::new(0..0, "add `version = 1` as the first line"));
-    };
-    let fix = "this wardsh reads `version = 1`; write that, or upgrade wardsh";
-    (*version.as_ref() != 1).then(|| Fault::new(version.span(), fix))
-}
-
-fn undeclared(registry: &Registry, name: &Spanned<Name>) -> Option<Fault> {
-    (!registry.credentials.contains_key(name.as_ref())).then(|| {
-        Fault::new(name.span(), format!("there is no such credential: add [credentials.{name}]"))
-            .suggest(name.as_ref(), registry.credentials.keys())
-    })
-}
-
-/// `programs` are written in `text`, somewhere after the byte `from`.
-fn groups(programs: &[Location], text: &str, from: usize) -> Vec<Fault> {
-    let groups = &Catalogue::get().groups;
-    let is_unknown =
-        |entry: &&Location| entry.strip_prefix('@').is_some_and(|name| !groups.contains_key(name));
-    let fault = |entry: &Location| {
-        let known: Vec<_> = groups.keys().map(|name| format!("@{name}")).collect();
-        let find = |quote| text.get(from..)?.find(&format!("{quote}{entry}{quote}"));
-        let at = ['"', '\''].into_iter().find_map(find);
-        let span = at.map_or(from..from, |at| from + at..from + at + entry.len() + 2);
-        Fault::new(span, format!("there is no group {entry}: use one of {}", known.join(", ")))
-            .suggest(entry, known)
-    };
-    programs.iter().filter(is_unknown).take(100).map(fault).collect()
-}
-
-/// Passing a credential's variable would put its value in a sandbox that was not given it.
-fn passed(registry: &Registry, variables: &[Spanned<Variable>]) -> impl Iterator<Item = Fault> {
-    variables.iter().filter_map(|variable| {
-        let holds = |credential: &Credential| {
-            credential.env.iter().any(|env| env.contains(variable.as_ref()))
-        };
-        let (name, _) = registry.credentials.iter().find(|(_, held)| holds(held.as_ref()))?;
-        let fix = format!("{variable} holds the credential `{name}`: take it out of this list");
-        Some(Fault::new(variable.span(), fix))
-    })
-}
-
-fn source(credential: &Credential) -> Result<(), &'static str> {
+fn check_source(credential: &Credential) -> Result<(), Conflict> {
     let Credential { env, file, command, cache, timeout, .. } = credential;
-    match (env, file, command) {
-        (Some(env), None, None) if env.is_empty() => Err("name a variable in `env`"),
-        (None, None, Some(command)) if command.is_empty() => Err("name a program in `command`"),
-        (None, None, Some(_)) => Ok(()),
-        (Some(_), None, None) | (None, Some(_), None) if cache.is_none() && timeout.is_none() => {
-            Ok(())
-        }
-        (Some(_), None, None) | (None, Some(_), None) => {
-            Err("`cache` and `timeout` go with `command`; remove them")
-        }
-        _ => Err("give exactly one of `env`, `file` and `command`"),
+    if !is_exactly_one([env.is_some(), file.is_some(), command.is_some()]) {
+        let fix = "give exactly one of `env`, `file` and `command`";
+        return Err(Conflict::for_lack_of(&["env", "file", "command"], fix));
     }
-}
-
-/// A `section` that nothing looks a key up in would hand a tool the whole file, with every section.
-fn section(registry: &Registry, name: &Name, credential: &Credential) -> Result<(), &'static str> {
-    let Some(section) = &credential.section else { return Ok(()) };
-    if section.is_empty() || section.starts_with('[') {
-        return Err("give `section` a name, without the brackets");
+    if env.as_ref().is_some_and(|names| names.is_empty()) {
+        return Err(Conflict::for_lack_of(&["env"], "name a variable in `env`"));
     }
-    if credential.env.as_ref().is_some_and(|names| names.len() > 1) {
-        return Err("a list of variables has no sections; remove `section`");
+    if command.as_ref().is_some_and(Vec::is_empty) {
+        return Err(Conflict::for_lack_of(&["command"], "name a program in `command`"));
     }
-    let is_this =
-        |used: &Option<Spanned<Name>>| used.as_ref().is_some_and(|it| it.as_ref() == name);
-    let takes_it_whole = |tool: &Tool| {
-        is_this(&tool.credential) && tool.inject.as_ref().is_some_and(|it| it.fields.is_empty())
-    };
-    let is_taken_whole = is_this(&registry.ledger.credential)
-        || registry.tools.values().any(|tool| takes_it_whole(tool.as_ref()));
-    if credential.key.is_none() && is_taken_whole {
-        return Err("`section` goes with `key`, or with a tool's `inject.fields`; add a `key`");
+    if command.is_none() && (cache.is_some() || timeout.is_some()) {
+        let fix = "`cache` and `timeout` go with `command`; remove them";
+        return Err(Conflict::for_lack_of(&["command"], fix));
     }
     Ok(())
 }
 
-fn declaration(name: &str, tool: &Tool) -> Result<(), &'static str> {
-    if name == "wardsh" {
-        return Err("that name is taken; choose another");
+fn check_section(
+    registry: &Registry,
+    name: &Name,
+    credential: &Credential,
+) -> Result<(), Conflict> {
+    let Some(section) = &credential.section else { return Ok(()) };
+    if section.is_empty() || section.starts_with('[') {
+        return Err(Conflict::new("give `section` a name, without the brackets"));
     }
-    let ways = |inject: &super::Inject| {
-        [!inject.env.is_empty(), inject.file.is_some(), !inject.fields.is_empty()]
-            .into_iter()
-            .filter(|&way| way)
-            .count()
+    if credential.env.as_ref().is_some_and(|names| names.len() > 1) {
+        return Err(Conflict::new("a list of variables has no sections; remove `section`"));
+    }
+    // With no key to look up in the section, a tool would get the whole file, with every section.
+    if credential.key.is_none() && is_used_whole(registry, name) {
+        let fix = "`section` goes with `key`, or with a tool's `inject.fields`; add a `key`";
+        return Err(Conflict::for_lack_of(&["key"], fix));
+    }
+    Ok(())
+}
+
+/// Whether the ledger or a tool takes the credential `name` as one value, and not as fields.
+fn is_used_whole(registry: &Registry, name: &Name) -> bool {
+    let names_it = |used: &Option<Spanned<Name>>| used.as_ref().map(Spanned::get_ref) == Some(name);
+    let takes_it_whole = |tool: &Tool| {
+        names_it(&tool.credential) && tool.inject.as_ref().is_some_and(|it| it.fields.is_empty())
     };
-    match (&tool.credential, &tool.inject) {
-        (Some(_), None) => {
-            Err("say how it takes its credential, as in inject = { env = \"NAME\" }")
-        }
-        (None, Some(_)) => Err("name its `credential`, or remove `inject`"),
-        (_, Some(inject)) if ways(inject) != 1 => {
-            Err("give `inject` exactly one of `env`, `file` and `fields`")
-        }
-        (_, Some(inject))
-            if !inject.fields.is_empty() && (inject.placeholder || inject.template.is_some()) =>
-        {
-            Err("`fields` takes neither `placeholder` nor `template`; remove one")
-        }
-        (_, Some(inject)) if inject.placeholder && tool.network.hosts().is_empty() => {
-            Err("a placeholder is swapped only towards declared hosts: add network = [\"HOST\"]")
-        }
-        (_, Some(inject)) if inject.header.is_some() && !inject.placeholder => {
-            Err("`header` goes with placeholder = true")
-        }
-        _ if !tool.read_arguments.as_deref().is_none_or(super::Pattern::is_well_formed) => {
-            Err("`read_arguments` is no regular expression; mend it")
-        }
-        _ => Ok(()),
+    names_it(&registry.ledger.credential)
+        || registry.tools.values().map(Spanned::get_ref).any(takes_it_whole)
+}
+
+fn check_tool(name: &str, tool: &Tool) -> Result<(), Conflict> {
+    if name == "wardsh" {
+        return Err(Conflict::new("that name is taken; choose another"));
     }
+    match (&tool.credential, &tool.inject) {
+        (Some(_), Some(inject)) => check_inject(inject, tool)?,
+        (Some(_), None) => {
+            let fix = "say how it takes its credential, as in inject = { env = \"NAME\" }";
+            return Err(Conflict::for_lack_of(&["inject"], fix));
+        }
+        (None, Some(_)) => {
+            let fix = "name its `credential`, or remove `inject`";
+            return Err(Conflict::for_lack_of(&["credential"], fix));
+        }
+        (None, None) => {}
+    }
+    if !tool.read_arguments.as_deref().is_none_or(Pattern::is_well_formed) {
+        return Err(Conflict::new("`read_arguments` is no regular expression; fix it"));
+    }
+    Ok(())
+}
+
+fn check_inject(inject: &Inject, tool: &Tool) -> Result<(), Conflict> {
+    let has_fields = !inject.fields.is_empty();
+    if !is_exactly_one([!inject.env.is_empty(), inject.file.is_some(), has_fields]) {
+        let fix = "give `inject` exactly one of `env`, `file` and `fields`";
+        return Err(Conflict::for_lack_of(&["env", "file", "fields"], fix));
+    }
+    if has_fields && (inject.placeholder || inject.template.is_some()) {
+        return Err(Conflict::new(
+            "`fields` takes neither `placeholder` nor `template`; remove one",
+        ));
+    }
+    if inject.placeholder && tool.network.hosts().is_empty() {
+        let fix = "a placeholder is swapped only towards declared hosts: add network = [\"HOST\"]";
+        return Err(Conflict::for_lack_of(&["network"], fix));
+    }
+    if inject.header.is_some() && !inject.placeholder {
+        return Err(Conflict::for_lack_of(
+            &["placeholder"],
+            "`header` goes with placeholder = true",
+        ));
+    }
+    Ok(())
+}
+
+fn is_exactly_one(conditions: [bool; 3]) -> bool {
+    conditions.into_iter().filter(|&holds| holds).count() == 1
 }

@@ -2,8 +2,10 @@
 
 use std::fmt;
 use std::net::IpAddr;
+use std::num::NonZeroU16;
+use std::str::FromStr;
 
-use super::OneOrList;
+use super::values::OneOrList;
 
 #[derive(Clone, Debug, Default, PartialEq, Eq, serde::Deserialize, schemars::JsonSchema)]
 #[serde(try_from = "OneOrList<String>")]
@@ -34,14 +36,8 @@ impl TryFrom<OneOrList<String>> for Network {
             }
             OneOrList::List(hosts) if hosts.is_empty() => Ok(Self::None),
             OneOrList::List(hosts) => {
-                let fix = "write it as api.example.com, *.example.com, db.internal:5432 or 127.0.0.1:8080, in ASCII";
-                hosts
-                    .iter()
-                    .map(|text| {
-                        Host::parse(text).ok_or_else(|| format!("{text:?} is no host: {fix}"))
-                    })
-                    .collect::<Result<_, _>>()
-                    .map(Self::Hosts)
+                let hosts: Result<_, _> = hosts.iter().map(|text| text.parse()).collect();
+                hosts.map(Self::Hosts)
             }
         }
     }
@@ -53,37 +49,52 @@ impl Network {
     }
 }
 
-impl Host {
-    fn parse(text: &str) -> Option<Self> {
-        let (name, port) = match text.rsplit_once(':').filter(|_| !text.ends_with(']')) {
-            Some((name, port)) => (name, port.parse().ok().filter(|&port| port != 0)?),
-            None => (text, 443),
+impl FromStr for Host {
+    type Err = String;
+
+    /// The port is 443 unless one is given.
+    fn from_str(text: &str) -> Result<Self, String> {
+        let invalid = || {
+            format!(
+                "{text:?} is no host: write it as api.example.com, *.example.com, \
+                 db.internal:5432 or 127.0.0.1:8080, in ASCII"
+            )
+        };
+        let (name, port) = match text.rsplit_once(':') {
+            Some((name, port)) if !text.ends_with(']') => {
+                (name, port.parse::<NonZeroU16>().map_err(|_| invalid())?.get())
+            }
+            _ => (text, 443),
         };
         let name = name.trim_end_matches('.').to_ascii_lowercase();
-        let is_label = |label: &str| {
-            (1..64).contains(&label.len())
-                && label.bytes().all(|byte| byte.is_ascii_alphanumeric() || b"-_".contains(&byte))
-        };
-        match &*name {
-            "[::1]" => Some(Self { name: "::1".into(), port }),
-            _ => name
-                .strip_prefix("*.")
-                .unwrap_or(&name)
-                .split('.')
-                .all(is_label)
-                .then_some(Self { name, port }),
+        if name == "[::1]" {
+            return Ok(Self { name: "::1".into(), port });
         }
+        let domain = name.strip_prefix("*.").unwrap_or(&name);
+        if !domain.split('.').all(is_label) {
+            return Err(invalid());
+        }
+        Ok(Self { name, port })
     }
+}
 
+fn is_label(label: &str) -> bool {
+    (1..64).contains(&label.len())
+        && label.bytes().all(|byte| byte.is_ascii_alphanumeric() || b"-_".contains(&byte))
+}
+
+impl Host {
+    /// `None` if it has a name, and not an address.
     pub fn address(&self) -> Option<IpAddr> {
         self.name.parse().ok()
     }
 
     /// Whether `name`, in lower case, is this host or one that its wildcard stands for.
     pub fn covers(&self, name: &str) -> bool {
-        self.name
-            .strip_prefix('*')
-            .map_or(self.name == name, |domain| name.ends_with(domain) && name.len() > domain.len())
+        match self.name.strip_prefix('*') {
+            Some(domain) => name.ends_with(domain) && name.len() > domain.len(),
+            None => self.name == name,
+        }
     }
 
     /// Fills in `{host}`, `{hostname}` and `{port}`.
@@ -99,10 +110,13 @@ impl Host {
 impl fmt::Display for Host {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         if self.name.contains(':') {
-            write!(f, "[{}]", self.name)
+            write!(f, "[{}]", self.name)?;
         } else {
-            f.write_str(&self.name)
-        }?;
-        if self.port == 443 { Ok(()) } else { write!(f, ":{}", self.port) }
+            f.write_str(&self.name)?;
+        }
+        if self.port != 443 {
+            write!(f, ":{}", self.port)?;
+        }
+        Ok(())
     }
 }

@@ -3,7 +3,11 @@
 use serde_json::{Value, json};
 use sha2::{Digest, Sha256};
 
-use super::{Action, CONFIRM, Effect, Param, Registry, Rule, Tool, Type};
+use super::action::{Action, CONFIRM, Effect, Param, Type};
+use super::schema::{Registry, Tool};
+
+/// Model APIs take no longer name for a tool.
+const MAX_NAME: usize = 64;
 
 #[derive(Clone, Copy, clap::ValueEnum, serde::Serialize, serde::Deserialize)]
 pub enum Form {
@@ -28,74 +32,90 @@ pub struct Definition<'a> {
     pub schema: Value,
 }
 
-/// Each with its name. The shell is the first.
+/// All that can be called, each with its name. The shell is the first.
 pub fn definitions(registry: &Registry) -> Vec<(String, Definition<'_>)> {
     let mut all = vec![shell(registry)];
     for (name, tool) in &registry.tools {
-        all.extend(pass_through(name, tool.as_ref()));
-        all.extend(
-            tool.as_ref()
-                .actions
-                .iter()
-                .map(|(action, declared)| typed(name, action, declared.as_ref())),
-        );
+        let tool = tool.as_ref();
+        if !tool.reads.is_empty() || !tool.writes.is_empty() {
+            all.push(with_free_arguments(name, tool));
+        }
+        for (action_name, action) in &tool.actions {
+            all.push(of_action(name, action_name, action.as_ref()));
+        }
     }
-    let mut names = Vec::new();
-    all.into_iter().map(|one| (unique_name(&one, &mut names), one)).collect()
+    let mut taken = Vec::new();
+    all.into_iter().map(|definition| (unique_name(&definition, &mut taken), definition)).collect()
 }
 
 pub fn render(registry: &Registry, form: Form) -> String {
-    let all = definitions(registry);
-    let entry = |(name, one): &(String, Definition)| {
-        let Definition { description, schema, .. } = one;
+    let mut text = String::new();
+    let mut entries = Vec::new();
+    for (name, definition) in definitions(registry) {
+        let Definition { tool, action, description, effect, usage, schema } = definition;
         match form {
-            Form::Anthropic => {
-                json!({ "name": name, "description": description, "input_schema": schema })
-            }
-            Form::Openai => {
-                json!({ "type": "function", "function": { "name": name, "description": description, "parameters": schema } })
-            }
-            _ => json!({
-                "name": name, "tool": one.tool, "action": one.action, "effect": one.effect, "description": description, "inputSchema": schema,
-            }),
+            Form::Text => text += &format!("{usage}\n    {description}\n"),
+            Form::Json => entries.push(json!({
+                "name": name,
+                "tool": tool,
+                "action": action,
+                "effect": effect,
+                "description": description,
+                "inputSchema": schema,
+            })),
+            Form::Anthropic => entries.push(json!({
+                "name": name,
+                "description": description,
+                "input_schema": schema,
+            })),
+            Form::Openai => entries.push(json!({
+                "type": "function",
+                "function": { "name": name, "description": description, "parameters": schema },
+            })),
         }
-    };
+    }
     match form {
-        Form::Text => {
-            all.iter().map(|(_, one)| format!("{}\n    {}\n", one.usage, one.description)).collect()
-        }
-        _ => format!("{:#}\n", Value::from_iter(all.iter().map(entry))),
+        Form::Text => text,
+        Form::Json | Form::Anthropic | Form::Openai => format!("{:#}\n", Value::Array(entries)),
     }
 }
 
-/// Model APIs take up to 64 letters, digits, `_` and `-`. A name that had to change gets a hash.
-fn unique_name(one: &Definition, taken: &mut Vec<String>) -> String {
-    let parts: Vec<_> = [one.tool.unwrap_or("shell")].into_iter().chain(one.action).collect();
-    let wanted = parts.join("_");
-    let mut name: String = wanted
-        .chars()
-        .map(|c| if c.is_ascii_alphanumeric() || c == '-' { c } else { '_' })
-        .take(64)
-        .collect();
+/// Model APIs take only letters, digits, `_` and `-`. A name that had to change, or that is `taken`,
+/// ends in a hash.
+fn unique_name(definition: &Definition, taken: &mut Vec<String>) -> String {
+    let mut words = vec![definition.tool.unwrap_or("shell")];
+    words.extend(definition.action);
+    let wanted = words.join("_");
+    let allowed = |c: char| if c.is_ascii_alphanumeric() || c == '-' { c } else { '_' };
+    let mut name: String = wanted.chars().map(allowed).take(MAX_NAME).collect();
     if name != wanted || taken.contains(&name) {
-        name.truncate(55);
-        name += &format!("_{}", hex::encode(&Sha256::digest(parts.join(" "))[..4]));
+        let suffix = format!("_{}", hex::encode(&Sha256::digest(words.join(" "))[..4]));
+        name.truncate(MAX_NAME - suffix.len());
+        name += &suffix;
     }
     taken.push(name.clone());
     name
 }
 
-fn object(mut properties: Value, required: &[&str], effect: Effect) -> Value {
+/// The JSON schema of a call's input. That of a write also has `confirm`.
+fn input_schema(mut properties: Value, required: &[&str], effect: Effect) -> Value {
     if effect == Effect::Write {
-        let description = "Without this, a write only shows what it would do. With it, the write runs, at most once.";
+        let description = "Without this, a write only shows what it would do. With it, the write \
+                           runs, at most once.";
         properties["confirm"] =
             json!({ "type": "boolean", "default": false, "description": description });
     }
-    json!({ "type": "object", "properties": properties, "required": required, "additionalProperties": false })
+    json!({
+        "type": "object",
+        "properties": properties,
+        "required": required,
+        "additionalProperties": false,
+    })
 }
 
 fn shell(registry: &Registry) -> Definition<'static> {
     let commands: Vec<&str> = registry.shell.commands.iter().map(|entry| &**entry).collect();
+    let command = json!({ "type": "string", "description": "The command, as bash takes it" });
     Definition {
         tool: None,
         action: None,
@@ -105,44 +125,45 @@ fn shell(registry: &Registry) -> Definition<'static> {
         ),
         effect: Effect::Write,
         usage: "wardsh -c STRING".into(),
-        schema: object(
-            json!({ "command": { "type": "string", "description": "The command, as bash takes it" } }),
-            &["command"],
-            Effect::Read,
-        ),
+        // The shell can change things, but only its calls of tools take `--confirm`.
+        schema: input_schema(json!({ "command": command }), &["command"], Effect::Read),
     }
 }
 
-fn pass_through<'a>(name: &'a str, tool: &Tool) -> Option<Definition<'a>> {
-    let list = |title: &str, rules: &[Rule]| {
-        (!rules.is_empty()).then(|| format!("{title}: {}.", rules.join(", ")))
-    };
-    let calls = [list("Reads", &tool.reads), list("Writes", &tool.writes)];
-    calls.iter().flatten().next()?;
-    let about = (!tool.description.is_empty())
-        .then(|| format!("{}.", tool.description.trim_end_matches('.')));
+/// For a tool's `reads` and `writes`, which take the program's own arguments.
+fn with_free_arguments<'a>(name: &'a str, tool: &Tool) -> Definition<'a> {
+    let mut sentences = Vec::new();
+    if !tool.description.is_empty() {
+        sentences.push(format!("{}.", tool.description.trim_end_matches('.')));
+    }
+    for (title, rules) in
+        [("Reads", &tool.reads), ("Writes", &tool.writes), ("Refused", &tool.deny)]
+    {
+        if !rules.is_empty() {
+            sentences.push(format!("{title}: {}.", rules.join(", ")));
+        }
+    }
     let effect = if tool.writes.is_empty() { Effect::Read } else { Effect::Write };
-    let args = json!({ "type": "array", "items": { "type": "string" }, "description": "The arguments, one to an item" });
-    Some(Definition {
+    let usage = match effect {
+        Effect::Read => format!("{name} ARG..."),
+        Effect::Write => format!("{name} ARG... [{CONFIRM}]"),
+    };
+    let args = json!({
+        "type": "array",
+        "items": { "type": "string" },
+        "description": "The arguments, one to an item",
+    });
+    Definition {
         tool: Some(name),
         action: None,
-        description: about
-            .into_iter()
-            .chain(calls.into_iter().flatten())
-            .chain(list("Refused", &tool.deny))
-            .collect::<Vec<_>>()
-            .join(" "),
+        description: sentences.join(" "),
         effect,
-        usage: if effect == Effect::Write {
-            format!("{name} ARG... [{CONFIRM}]")
-        } else {
-            format!("{name} ARG...")
-        },
-        schema: object(json!({ "args": args }), &["args"], effect),
-    })
+        usage,
+        schema: input_schema(json!({ "args": args }), &["args"], effect),
+    }
 }
 
-fn typed<'a>(tool: &'a str, name: &'a str, action: &Action) -> Definition<'a> {
+fn of_action<'a>(tool: &'a str, name: &'a str, action: &Action) -> Definition<'a> {
     let required: Vec<&str> = action
         .params
         .iter()
@@ -157,8 +178,17 @@ fn typed<'a>(tool: &'a str, name: &'a str, action: &Action) -> Definition<'a> {
         description: action.description.clone(),
         effect: action.effect,
         usage: format!("{tool} {name} {}", action.usage()).trim_end().to_owned(),
-        schema: object(Value::Object(properties.collect()), &required, action.effect),
+        schema: input_schema(Value::Object(properties.collect()), &required, action.effect),
     }
+}
+
+/// A schema's patterns are JavaScript's, and a client may reject the whole tool for one that is not.
+/// wardsh checks the value in any case.
+fn is_javascript(pattern: &str) -> bool {
+    const ONLY_RUSTS: [&str; 12] =
+        ["(?", "[:", "[[", "&&", "--", "~~", r"\A", r"\z", r"\p", r"\P", r"\x{", r"\b{"];
+    let pattern = pattern.replace("(?:", "(");
+    !ONLY_RUSTS.iter().any(|syntax| pattern.contains(syntax))
 }
 
 fn property(param: &Param) -> Value {
@@ -172,12 +202,29 @@ fn property(param: &Param) -> Value {
         "description": Some(&param.description).filter(|text| !text.is_empty()),
         "enum": Some(&param.choices).filter(|choices| !choices.is_empty()),
         "default": param.default,
-        "pattern": param.whole_pattern(),
+        "pattern": param.whole_pattern().filter(|pattern| is_javascript(pattern)),
         "minLength": param.min_length,
         "maxLength": param.max_length,
         "minimum": param.min,
         "maximum": param.max,
     });
-    property.as_object_mut().into_iter().for_each(|keys| keys.retain(|_, value| !value.is_null()));
+    if let Value::Object(keys) = &mut property {
+        keys.retain(|_, value| !value.is_null());
+    }
     property
+}
+
+#[cfg(test)]
+mod tests {
+    #[test]
+    fn only_a_pattern_that_javascript_takes_is_exported() {
+        for (pattern, expected) in [
+            (r"^(?:[a-z]+-\d{2})$", true),
+            ("^(?:(?s:.*))$", false),
+            ("(?i)abc", false),
+            ("[[:alpha:]]", false),
+        ] {
+            assert_eq!(super::is_javascript(pattern), expected, "{pattern}");
+        }
+    }
 }

@@ -1,11 +1,14 @@
-//! Fills a tool's table in from the built-in declaration that it names.
+//! The declarations that are built in, and how a tool's table is filled in from the one it names.
 
 use std::ops::Range;
 
 use toml::Spanned;
 use toml::de::{DeTable, DeValue};
 
-use super::Fault;
+use super::fault::Fault;
+
+/// The registry that is used when the operator has written none.
+pub const BUILT_IN_REGISTRY: &str = include_str!("../../tools.toml");
 
 pub const PRESETS: [(&str, &str); 9] = [
     ("calendar", include_str!("presets/calendar.toml")),
@@ -19,15 +22,18 @@ pub const PRESETS: [(&str, &str); 9] = [
     ("psql", include_str!("presets/psql.toml")),
 ];
 
+/// Fills in each tool that names a preset. A tool for which that fails is taken out, since without
+/// its preset it would seem to have further faults.
 pub fn apply(registry: &mut DeTable) -> Vec<Fault> {
     let mut faults = Vec::new();
     let Some(DeValue::Table(tools)) = registry.get_mut("tools").map(Spanned::get_mut) else {
         return faults;
     };
     for (name, mut tool) in std::mem::take(tools) {
-        // Without its preset, a tool would seem to have further faults.
         match fill(tool.get_mut()) {
-            Ok(()) => drop(tools.insert(name, tool)),
+            Ok(()) => {
+                tools.insert(name, tool);
+            }
             Err(fault) => faults.push(fault),
         }
     }
@@ -37,7 +43,8 @@ pub fn apply(registry: &mut DeTable) -> Vec<Fault> {
 fn fill(tool: &mut DeValue) -> Result<(), Fault> {
     let DeValue::Table(tool) = tool else { return Ok(()) };
     let Some(named) = tool.get("preset") else { return Ok(()) };
-    let (place, named) = (named.span(), named.get_ref().as_str().unwrap_or_default());
+    let place = named.span();
+    let named = named.get_ref().as_str().unwrap_or_default();
     let Some((_, text)) = PRESETS.iter().find(|(name, _)| *name == named) else {
         let names = PRESETS.map(|(name, _)| name);
         let fix = format!("there is no such preset: use one of \"{}\"", names.join("\", \""));
@@ -63,22 +70,25 @@ fn merge<'a>(own: &mut DeTable<'a>, preset: DeTable<'a>, place: &Range<usize>) {
                 merge(own, preset, place)
             }
             (Some(_), _) => {}
-            (None, value) => drop(own.insert(key, moved(value, place))),
+            (None, value) => {
+                own.insert(key, with_span(value, place));
+            }
         }
     }
 }
 
-/// A fault in what the preset brings is reported at `place`, the line that names it.
-fn moved<'a>(value: DeValue<'a>, place: &Range<usize>) -> Spanned<DeValue<'a>> {
+/// `value` with every span set to `place`, where the preset is named. A fault in what the preset
+/// brings is then reported on that line.
+fn with_span<'a>(value: DeValue<'a>, place: &Range<usize>) -> Spanned<DeValue<'a>> {
     let value = match value {
         DeValue::Table(preset) => {
             let mut table = DeTable::new();
             merge(&mut table, preset, place);
             DeValue::Table(table)
         }
-        DeValue::Array(items) => {
-            DeValue::Array(items.into_iter().map(|item| moved(item.into_inner(), place)).collect())
-        }
+        DeValue::Array(items) => DeValue::Array(
+            items.into_iter().map(|item| with_span(item.into_inner(), place)).collect(),
+        ),
         value => value,
     };
     Spanned::new(place.clone(), value)

@@ -10,17 +10,18 @@ use toml::Spanned;
 
 use super::action::Action;
 use super::hosts::Network;
+use super::preset::PRESETS;
 use super::values::{
     Location, Name, OneOrList, PathPattern, Pattern, Period, Repeat, Rule, Variable,
 };
 
 const DEFAULT_MAX_OUTPUT: NonZeroU32 = NonZeroU32::new(4000).unwrap();
 
-#[derive(Debug, Deserialize, JsonSchema)]
+#[derive(Clone, Debug, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 #[schemars(title = "wardsh's registry", extend("required" = ["version"]))]
 pub struct Registry {
-    /// Of this format.
+    /// The version of this format.
     #[schemars(extend("const" = 1))]
     #[schemars(with = "Option<i64>")]
     pub version: Option<Spanned<i64>>,
@@ -59,19 +60,21 @@ impl Registry {
     /// The settings for what one program prints. wardsh's own text, in a message or a record, may
     /// quote any tool's call, so it gets the patterns of them all.
     pub fn redaction(&self, program: Option<&Redact>) -> Vec<Redact> {
-        let patterns =
-            |tool: &Spanned<Tool>| Redact { off: Vec::new(), ..tool.as_ref().redact.clone() };
         let mut settings = vec![self.redact.clone()];
-        match program {
-            Some(own) => settings.push(own.clone()),
-            None => settings.extend(self.tools.values().map(patterns)),
+        if let Some(own) = program {
+            settings.push(own.clone());
+        } else {
+            for tool in self.tools.values() {
+                let patterns = tool.as_ref().redact.patterns.clone();
+                settings.push(Redact { off: Vec::new(), patterns });
+            }
         }
         settings
     }
 }
 
 /// What `wardsh launch` gives the program of this name, beside what is built in for it.
-#[derive(Debug, Default, Deserialize, JsonSchema)]
+#[derive(Clone, Debug, Default, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields, default)]
 pub struct Harness {
     /// Variables with fixed values.
@@ -79,15 +82,15 @@ pub struct Harness {
     /// Variables copied from the caller.
     #[schemars(with = "Vec<Variable>")]
     pub pass_env: Vec<Spanned<Variable>>,
-    /// More to see.
+    /// More paths that can be read.
     pub readable: Vec<Location>,
-    /// More to write to.
+    /// More paths that can be written to.
     pub writable: Vec<Location>,
     /// By default "any".
     pub network: Option<Network>,
 }
 
-#[derive(Debug, Default, Deserialize, JsonSchema)]
+#[derive(Clone, Debug, Default, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields, default)]
 pub struct Sandbox {
     /// What a machine without user namespaces may give up.
@@ -101,7 +104,7 @@ pub enum Weakening {
     SharedLoopback,
 }
 
-#[derive(Debug, Default, Deserialize, JsonSchema)]
+#[derive(Clone, Debug, Default, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields, default)]
 pub struct Ledger {
     /// The credential that holds a PostgreSQL URL. Without it the ledger is a local SQLite file.
@@ -112,7 +115,7 @@ pub struct Ledger {
     pub ca_file: Option<Spanned<Location>>,
 }
 
-#[derive(Debug, Default, Deserialize, JsonSchema)]
+#[derive(Clone, Debug, Default, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields, default)]
 pub struct Approval {
     /// A command that tells a person of each new request.
@@ -121,7 +124,7 @@ pub struct Approval {
     pub expires: Option<Period>,
 }
 
-#[derive(Debug, Deserialize, JsonSchema)]
+#[derive(Clone, Debug, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields, default)]
 pub struct Shell {
     /// What may start: names, @groups, paths, folders ("./" is the workspace), or "*".
@@ -139,11 +142,11 @@ pub struct Shell {
     pub network: Network,
     /// Characters that a stream may show.
     pub max_output: NonZeroU32,
-    /// For one call.
+    /// The time limit for one call.
     pub timeout: Period,
     /// Processes and threads, in each sandbox.
     pub max_processes: NonZeroU32,
-    /// For each process.
+    /// Open files, for each process.
     pub max_open_files: NonZeroU32,
 }
 
@@ -164,16 +167,16 @@ impl Default for Shell {
     }
 }
 
-#[derive(Debug, Default, Deserialize, JsonSchema)]
+#[derive(Clone, Debug, Default, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields, default)]
 pub struct Paths {
-    /// More to see.
+    /// More paths that can be read.
     pub readable: Vec<Location>,
-    /// More to write to.
+    /// More paths that can be written to.
     pub writable: Vec<Location>,
     /// Added to the built-in list of secret paths.
     pub secret: Vec<PathPattern>,
-    /// Exceptions to both.
+    /// Exceptions to `secret` and to the built-in list.
     pub not_secret: Vec<PathPattern>,
 }
 
@@ -182,11 +185,11 @@ pub struct Paths {
 pub struct Redact {
     /// Classes that are not masked.
     pub off: Vec<Class>,
-    /// Each under the name for its placeholder.
+    /// Regular expressions to mask, each under the name for its mask.
     pub patterns: BTreeMap<Name, Pattern>,
 }
 
-/// The kinds of secret that are recognised by their look. Held values cannot be switched off.
+/// The kinds of secret that are recognised by their look. Known values cannot be switched off.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Deserialize, JsonSchema)]
 #[serde(rename_all = "kebab-case")]
 pub enum Class {
@@ -199,7 +202,7 @@ pub enum Class {
     Email,
 }
 
-#[derive(Debug, Deserialize, JsonSchema)]
+#[derive(Clone, Debug, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub struct Credential {
     /// A variable of wardsh's environment. Several make one credential with a field for each.
@@ -218,11 +221,11 @@ pub struct Credential {
     pub timeout: Option<Period>,
 }
 
-#[derive(Debug, Deserialize, JsonSchema)]
+#[derive(Clone, Debug, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub struct Tool {
     /// A built-in declaration, which the other keys override.
-    #[schemars(extend("enum" = super::preset::PRESETS.map(|(name, _)| name)))]
+    #[schemars(extend("enum" = PRESETS.map(|(name, _)| name)))]
     pub preset: Option<String>,
     /// A name or a path outside the workspace. By default the tool's name.
     pub program: Option<Location>,
@@ -311,10 +314,10 @@ pub struct Tool {
     /// Options that take the next argument.
     #[serde(default)]
     pub value_flags: Vec<String>,
-    /// Options that do not.
+    /// Options that take no argument.
     #[serde(default)]
     pub plain_flags: Vec<String>,
-    /// Beside the settings in `[redact]`.
+    /// Settings for its output, in addition to those in `[redact]`.
     #[serde(default)]
     pub redact: Redact,
     /// Characters that a stream may show, for `wardsh run`.
@@ -345,10 +348,10 @@ pub struct Inject {
     pub fields: BTreeMap<Variable, String>,
     /// Text around the value, such as a whole configuration file.
     pub template: Option<String>,
-    /// Give the tool a stand-in, and put the value in on the wire.
+    /// Give the tool a fake value, which the gateway swaps for the real one.
     #[serde(default)]
     pub placeholder: bool,
-    /// Where it goes then, if not into `Authorization`.
+    /// The header in which the placeholder is swapped. By default `Authorization`.
     pub header: Option<Name>,
 }
 

@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 use serde::Deserialize;
 use toml_edit::{DocumentMut, Item};
 
-use super::BUILT_IN;
+use super::preset::BUILT_IN_REGISTRY;
 
 /// `starter.toml`, parsed.
 #[derive(Deserialize)]
@@ -28,22 +28,20 @@ pub struct Starter {
 }
 
 impl Starter {
+    /// `has_program` and `is_set` say which programs and variables the machine has.
     pub fn new(has_program: &dyn Fn(&str) -> bool, is_set: &dyn Fn(&str) -> bool) -> Self {
-        let parts: Parts = toml::from_str(include_str!("starter.toml")).expect("it is valid");
-        let (shell, commands) = shell(&|entry| match parts.toolchains.get(entry) {
+        let parts: Parts =
+            toml::from_str(include_str!("starter.toml")).expect("the built-in starter is valid");
+        let (shell, commands) = built_in_with(&|entry| match parts.toolchains.get(entry) {
             Some(programs) => programs.iter().any(|program| has_program(program)),
             None => entry.contains(['@', '/']) || has_program(entry),
         });
         let mut text = parts.head + &shell;
-
-        let variable = ["GH_TOKEN", "GITHUB_TOKEN"].into_iter().find(|name| is_set(name));
-        let source = match variable {
-            Some(name) => Some(format!("env = \"{name}\"")),
-            None => has_program("gh").then(|| r#"command = ["gh", "auth", "token"]"#.into()),
-        };
-        let (mut tools, mut first_call) = (Vec::new(), "-c 'ls'");
+        let mut tools = Vec::new();
         let mut examples = parts.examples;
-        if let Some(source) = source {
+        let mut first_call = "-c 'ls'";
+
+        if let Some(source) = github_token_source(has_program, is_set) {
             text += &format!("\n{}", parts.github.replace("SOURCE", &source));
             tools.push("github".into());
             first_call = "run github status --repo OWNER/NAME";
@@ -64,14 +62,27 @@ impl Starter {
     }
 }
 
-/// The built-in registry without its opening and closing comments, and its `commands`.
-fn shell(is_here: &dyn Fn(&str) -> bool) -> (String, Vec<String>) {
-    let start = BUILT_IN.find("\nversion").map_or(0, |at| at + 1);
-    let mut registry: DocumentMut = BUILT_IN[start..].parse().expect("it is valid");
+/// The line of a credential that says where this machine has a token for GitHub.
+fn github_token_source(
+    has_program: &dyn Fn(&str) -> bool,
+    is_set: &dyn Fn(&str) -> bool,
+) -> Option<String> {
+    if let Some(name) = ["GH_TOKEN", "GITHUB_TOKEN"].into_iter().find(|name| is_set(name)) {
+        return Some(format!("env = \"{name}\""));
+    }
+    has_program("gh").then(|| r#"command = ["gh", "auth", "token"]"#.into())
+}
+
+/// The built-in registry with only the `commands` that are `wanted`, and without its opening and
+/// closing comments. Returns its text, and those commands.
+fn built_in_with(wanted: &dyn Fn(&str) -> bool) -> (String, Vec<String>) {
+    let start = BUILT_IN_REGISTRY.find("\nversion").map_or(0, |at| at + 1);
+    let mut registry: DocumentMut =
+        BUILT_IN_REGISTRY[start..].parse().expect("the built-in registry is valid");
     registry.set_trailing("");
     let mut kept = Vec::new();
     if let Some(commands) = Item::as_array_mut(&mut registry["shell"]["commands"]) {
-        commands.retain(|entry| entry.as_str().is_some_and(is_here));
+        commands.retain(|entry| entry.as_str().is_some_and(wanted));
         kept.extend(commands.iter().filter_map(|entry| entry.as_str().map(str::to_owned)));
     }
     (registry.to_string(), kept)

@@ -53,22 +53,13 @@ fn ensure(holds: bool, fix: &str) -> Result<(), String> {
 checked_string!(
     /// A tool's or a credential's name. A tool's becomes a file name on the shell's PATH.
     Name,
-    |text| ensure(
-        text.starts_with(char::is_alphanumeric)
-            && text.len() <= 64
-            && text.chars().all(|c| c.is_alphanumeric() || unicode_ident::is_xid_continue(c) || "-_.+".contains(c)),
-        "a name starts with a letter or digit, goes on with those or - _ . +, and has at most 64 bytes"
-    )
+    name
 );
 
 checked_string!(
     /// The name of an environment variable.
     Variable,
-    |text| ensure(
-        text.starts_with(|c: char| !c.is_ascii_digit())
-            && text.chars().all(|c| c.is_ascii_alphanumeric() || c == '_'),
-        "a variable's name has only the letters A to Z, digits and _"
-    )
+    variable
 );
 
 checked_string!(
@@ -91,6 +82,23 @@ checked_string!(
         text.split_whitespace().try_for_each(glob)
     }
 );
+
+fn name(text: &str) -> Result<(), String> {
+    let is_allowed =
+        |c: char| c.is_alphanumeric() || unicode_ident::is_xid_continue(c) || "-_.+".contains(c);
+    ensure(
+        text.starts_with(char::is_alphanumeric) && text.len() <= 64 && text.chars().all(is_allowed),
+        "a name starts with a letter or digit, goes on with those or - _ . +, and has at most 64 bytes",
+    )
+}
+
+fn variable(text: &str) -> Result<(), String> {
+    let is_allowed = |c: char| c.is_ascii_alphanumeric() || c == '_';
+    ensure(
+        text.starts_with(|c: char| !c.is_ascii_digit()) && text.chars().all(is_allowed),
+        "a variable's name has only the letters A to Z, digits and _",
+    )
+}
 
 fn location(text: &str) -> Result<(), String> {
     ensure(
@@ -158,7 +166,7 @@ impl TryFrom<String> for Repeat {
 pub struct Pattern(pub regex::bytes::Regex);
 
 impl Pattern {
-    /// Parses without compiling, which every call would pay for.
+    /// This only parses `text`. Compiling it would slow every call down.
     pub fn is_well_formed(text: &str) -> bool {
         regex_syntax::ast::parse::Parser::new().parse(text).is_ok()
     }
@@ -168,15 +176,13 @@ impl TryFrom<String> for Pattern {
     type Error = String;
     fn try_from(text: String) -> Result<Self, String> {
         // With Unicode, `\w{36}` alone would take longer to compile than a whole call.
-        regex::bytes::RegexBuilder::new(&text).unicode(!text.is_ascii()).build().map(Self).map_err(
-            |error| {
-                let error = error.to_string();
-                format!(
-                    "mend this regular expression: {}",
-                    error.lines().last().unwrap_or("").trim_start_matches("error: ")
-                )
-            },
-        )
+        let compiled = regex::bytes::RegexBuilder::new(&text).unicode(!text.is_ascii()).build();
+        compiled.map(Self).map_err(|error| {
+            // The lines before the last one quote the pattern.
+            let error = error.to_string();
+            let reason = error.lines().last().unwrap_or_default().trim_start_matches("error: ");
+            format!("mend this regular expression: {reason}")
+        })
     }
 }
 

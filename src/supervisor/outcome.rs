@@ -2,15 +2,14 @@
 
 use std::os::unix::process::ExitStatusExt;
 use std::process::ExitStatus;
-use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
-use super::line;
+use super::redaction::early_message;
 use crate::failure::{Failure, Kind};
 use crate::output::Cut;
-use crate::redact::{Counts, Redactor, Rules};
+use crate::redact::Counts;
 
 #[derive(Clone, Copy, PartialEq, Serialize, Deserialize)]
 pub enum End {
@@ -18,7 +17,7 @@ pub enum End {
     Signalled(i32),
     Failed(Kind),
     /// Nothing ran: the shim is to run the shell command of that name.
-    InShell,
+    InCallersShell,
 }
 
 impl End {
@@ -27,7 +26,7 @@ impl End {
             Self::Exited(code) => code,
             Self::Signalled(signal) => 128 + signal as u8,
             Self::Failed(kind) => kind as u8,
-            Self::InShell => Kind::Error as u8,
+            Self::InCallersShell => Kind::Error as u8,
         }
     }
 }
@@ -76,9 +75,8 @@ impl Outcome {
 
     /// For a failure that comes before there is a supervisor.
     pub fn failed(failure: &Failure) -> Self {
-        let message = line(&failure.message, Redactor::new(Rules::default(), Arc::default()));
         Self {
-            messages: vec![format!("wardsh: {message}\n")],
+            messages: vec![early_message(&failure.message)],
             ..Self::new(End::Failed(failure.kind))
         }
     }
@@ -88,7 +86,7 @@ impl Outcome {
         let [stdout, mut stderr] =
             streams.each_ref().map(|bytes| String::from_utf8_lossy(bytes).into_owned());
         if !self.messages.is_empty() {
-            stderr = ended(&stderr) + &self.messages.concat();
+            stderr = with_final_newline(&stderr) + &self.messages.concat();
         }
         [stdout, stderr]
     }
@@ -99,9 +97,10 @@ impl Outcome {
             End::Exited(0) => json!("ok"),
             End::Exited(_) | End::Signalled(_) => json!("failed"),
             End::Failed(kind) => json!(kind),
-            End::InShell => json!(Kind::Error),
+            End::InCallersShell => json!(Kind::Error),
         };
-        let ([stdout, stderr], [out, err]) = (self.texts(streams), &self.cuts);
+        let [stdout, stderr] = self.texts(streams);
+        let [out, err] = &self.cuts;
         let truncated =
             (out.is_some() || err.is_some()).then(|| json!({ "stdout": out, "stderr": err }));
         json!({
@@ -115,7 +114,6 @@ impl Outcome {
     }
 }
 
-/// With a newline after its last line.
-pub fn ended(text: &str) -> String {
+pub fn with_final_newline(text: &str) -> String {
     if text.is_empty() || text.ends_with('\n') { text.to_owned() } else { format!("{text}\n") }
 }

@@ -4,10 +4,11 @@ use std::io::{self, BufRead, Read};
 
 use serde_json::{Value, json};
 
-use super::{Format, filters, show};
+use super::show::{self, Format};
+use crate::cli::filters;
 use crate::failure::{Cannot, Failure, Result};
-use crate::ledger::{Approval, Decision, Ledger};
-use crate::redact::PLACEHOLDER;
+use crate::ledger::{Approval, ApprovalState, Ledger};
+use crate::redact::MASK_PREFIX;
 
 pub const EXAMPLES: &str = "Examples:
   wardsh approve                       list the requests
@@ -40,7 +41,7 @@ pub async fn run(
     let Some(id) = id else { return Ok(list(&ledger.pending().await?, format)) };
     let (mut approval, preview) = ledger.approval(&id).await?;
     let preview: Value = serde_json::from_str(&preview).cannot("read the request's preview")?;
-    let given = yes.then_some(Decision::Approved).or(deny.then_some(Decision::Denied));
+    let given = yes.then_some(ApprovalState::Approved).or(deny.then_some(ApprovalState::Denied));
     if format == Format::Json {
         if let Some(decision) = given {
             approval = ledger.decide(&id, decision).await?;
@@ -52,24 +53,24 @@ pub async fn run(
     // The request comes last, where no preview is long enough to push it off the screen.
     let text = [preview, describe(&approval)].map(|part| show::fields("", &part)).join("\n");
     // The agent can dress any text up as a secret.
-    filters::print(&if text.contains(PLACEHOLDER) { text + MASKED } else { text })?;
+    filters::print(&if text.contains(MASK_PREFIX) { text + MASKED } else { text })?;
     let approval = ledger.decide(&id, given.map_or_else(ask, Ok)?).await?;
     let until = show::time(approval.expires);
-    Ok(match approval.decision {
-        Decision::Approved => {
+    Ok(match approval.state {
+        ApprovalState::Approved => {
             format!("Approved. It runs once, if the agent repeats the call by {until}.\n")
         }
         _ => format!("Denied. The same write is refused until {until}.\n"),
     })
 }
 
-fn ask() -> Result<Decision> {
+fn ask() -> Result<ApprovalState> {
     filters::print("Approve this write? [yes/no] ")?;
     let mut answer = String::new();
     io::stdin().lock().take(100).read_line(&mut answer).cannot("read the answer")?;
     match &*answer.trim().to_lowercase() {
-        "y" | "yes" => Ok(Decision::Approved),
-        "n" | "no" => Ok(Decision::Denied),
+        "y" | "yes" => Ok(ApprovalState::Approved),
+        "n" | "no" => Ok(ApprovalState::Denied),
         _ => {
             filters::print(if answer.ends_with('\n') { "" } else { "\n" })?;
             Err(Failure::error("nothing was decided. Answer yes or no, or add --yes or --deny"))
@@ -91,7 +92,7 @@ fn list(pending: &[Approval], format: Format) -> String {
 fn describe(approval: &Approval) -> Value {
     json!({
         "id": approval.id,
-        "state": approval.decision.name(),
+        "state": approval.state.name(),
         "requested": show::time(approval.requested),
         "expires": show::time(approval.expires),
         "command": approval.command,

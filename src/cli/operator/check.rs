@@ -7,10 +7,13 @@ use std::sync::Arc;
 use annotate_snippets::{AnnotationKind, Level, Renderer, Snippet};
 use serde_json::{Value, json};
 
-use super::{Format, Options, filters, show, warnings};
+use super::show::{self, Format};
+use super::warnings;
+use crate::cli::filters;
+use crate::cli::options::Options;
+use crate::dirs::Dirs;
 use crate::failure::{Failure, Result};
-use crate::places::Places;
-use crate::policy::Machine;
+use crate::host;
 use crate::redact::{Redactor, Rules};
 use crate::registry::{self, Fault, Parsed};
 
@@ -21,26 +24,29 @@ pub const EXAMPLES: &str = "Examples:
 Exit status: 0 if it is valid, even with warnings; 125 if not.";
 
 /// Of errors, and of warnings.
-const MOST: usize = 100;
+const MAX_FINDINGS: usize = 100;
 
 pub fn run(file: Option<PathBuf>, format: Format, options: &Options) -> Result<u8> {
-    let places = Places::find()?;
-    let in_use = registry::find(options.registry(), &places.config);
+    let dirs = Dirs::find()?;
+    let in_use = registry::find(options.registry(), &dirs.config);
     let file = file.or(in_use.clone());
-    let (origin, text) = (registry::origin(file.as_deref()), registry::read(file.as_deref())?);
-    let Parsed { registry, faults } = registry::parse(&text, MOST);
+    let origin = registry::origin(file.as_deref());
+    let text = registry::read(file.as_deref())?;
+    let Parsed { registry, faults } = registry::parse(&text, MAX_FINDINGS);
     let mut risks = Vec::new();
     if let Some(registry) = &registry {
-        let machine = Machine::new(options.workspace(), &registry.paths, &places)?;
-        risks = warnings::all(registry, &machine, &places);
+        let machine = host::for_operator(Some(registry), &dirs, options.workspace())?;
+        risks = warnings::all(registry, &machine, &dirs);
     }
     let text = registry::without_pasted_values(&text);
     let find = |faults: &[Fault]| {
-        Vec::from_iter(faults.iter().take(MOST).map(|fault| Finding::new(fault, &text)))
+        Vec::from_iter(faults.iter().take(MAX_FINDINGS).map(|fault| Finding::new(fault, &text)))
     };
-    let (errors, mut warnings) = (find(&faults), find(&risks));
-    let stray = warnings::stray_registry(in_use.as_deref());
-    warnings.extend(stray.map(|message| Finding { message, suggestion: None, place: None }));
+    let errors = find(&faults);
+    let mut warnings = find(&risks);
+    if let Some(message) = warnings::stray_registry(in_use.as_deref()) {
+        warnings.push(Finding { message, suggestion: None, place: None });
+    }
 
     let counts = format!("{}, {}", count(faults.len(), "error"), count(warnings.len(), "warning"));
     let origin = show::line(&origin);
@@ -88,7 +94,7 @@ struct Place {
 }
 
 impl Finding {
-    fn new(Fault { span, message, suggestion }: &Fault, text: &str) -> Self {
+    fn new(Fault { span, message, suggestion, .. }: &Fault, text: &str) -> Self {
         let at = text.floor_char_boundary(span.start);
         let start = text[..at].rfind('\n').map_or(0, |at| at + 1);
         let line = text[start..].split('\n').next().unwrap_or_default();

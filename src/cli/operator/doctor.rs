@@ -3,13 +3,16 @@
 use clap::ValueEnum;
 use serde::Serialize;
 
-use super::routing::Harness;
-use super::{Format, proofs, setup};
+use super::proofs;
+use super::show::Format;
 use crate::cli::call::block_on;
-use crate::cli::setting::Setting;
-use crate::cli::{Options, filters};
-use crate::credential::ASK_THE_OPERATOR;
+use crate::cli::filters;
+use crate::cli::options::Options;
+use crate::cli::startup::Startup;
 use crate::failure::{Cannot, Result};
+use crate::harness::{self, Harness};
+use crate::policy::Grant;
+use crate::registry::Tool;
 use crate::supervisor::{Supervisor, printable};
 
 #[derive(Clone, Copy, PartialEq, Serialize)]
@@ -28,10 +31,11 @@ struct Finding {
     detail: Option<String>,
 }
 
-const NO_NAMESPACES: &str = "they are not, so a warden stands in: files are slower, and the shell has no loopback of its own. \
-    On Ubuntu load wardsh's AppArmor profile; elsewhere see user.max_user_namespaces, or the container's seccomp profile";
+const NO_NAMESPACES: &str = "they are not, so wardsh carries out each call on a file itself: files are slower, and the shell has \
+    no loopback of its own. On Ubuntu load wardsh's AppArmor profile; elsewhere see user.max_user_namespaces, or the \
+    container's seccomp profile";
 
-const MEND: &str = "Supply it, or change its entry in the registry. If it comes from a command, run that yourself to see why it fails";
+const CREDENTIAL_ADVICE: &str = "Supply it, or change its entry in the registry. If it comes from a command, run that yourself to see why it fails";
 
 /// `status` is for when there is a `fault`.
 fn finding(check: impl Into<String>, fault: Option<String>, status: Status) -> Finding {
@@ -44,26 +48,26 @@ fn finding(check: impl Into<String>, fault: Option<String>, status: Status) -> F
 
 /// Ends with 1 if anything failed.
 pub fn run(format: Format, options: &Options) -> Result<u8> {
-    let setting = Setting::read(options)?;
-    let (proofs, has_namespaces) =
-        proofs::run(&setting.places.wardsh).cannot("make a workspace for the canary")?;
+    let startup = Startup::read(options)?;
+    let dirs = &startup.invocation.dirs;
+    let (proofs, backend) = proofs::run(&dirs.wardsh).cannot("make a workspace for the canary")?;
     let mut findings: Vec<_> = proofs
         .into_iter()
         .map(|(promise, fault)| finding(promise, fault, Status::Failed))
         .collect();
 
-    let (fault, version) =
-        ((!has_namespaces).then(|| NO_NAMESPACES.into()), crate::sandbox::landlock_abi());
-    findings.push(finding(
-        format!("user namespaces are allowed (Landlock is at version {version})"),
-        fault,
-        Status::Warning,
-    ));
+    let check = format!(
+        "user namespaces are allowed (Landlock is at version {})",
+        crate::sandbox::landlock_abi()
+    );
+    let fault = (backend.as_deref() != Some("namespaces")).then(|| NO_NAMESPACES.into());
+    findings.push(finding(check, fault, Status::Warning));
 
-    let supervisor = setting.supervisor();
-    let fault = supervisor.as_ref().err().map(|failure| failure.message.clone());
+    let host = startup.host().and_then(|host| host.scan().map(|_| host));
+    let fault = host.as_ref().err().map(|failure| failure.message.clone());
     findings.push(finding("the registry and the workspace are usable", fault, Status::Failed));
-    if let Ok(supervisor) = supervisor {
+    if let Ok(host) = host {
+        let supervisor = Supervisor::new(host, None);
         findings.extend(block_on(async { Ok(declarations(&supervisor).await) })?);
     }
 
@@ -73,7 +77,7 @@ pub fn run(format: Format, options: &Options) -> Result<u8> {
     };
     for harness in Harness::value_variants().iter().filter(is_installed) {
         let name = harness.name();
-        let fault = setup::fault(*harness, &setting.places.home)
+        let fault = harness::fault(*harness, &dirs.home)
             .map(|fault| format!("{fault}. Run: wardsh setup {name} --write"));
         let is = if fault.is_some() { "is not" } else { "is" };
         findings.push(finding(
@@ -97,17 +101,45 @@ pub fn run(format: Format, options: &Options) -> Result<u8> {
 }
 
 async fn declarations(supervisor: &Supervisor) -> Vec<Finding> {
-    let (policy, mut findings) = (&supervisor.policy, Vec::new());
-    for name in policy.registry.tools.keys() {
-        let fault = policy.tool_fault(name).map(|failure| failure.message.clone());
+    let inventory = &supervisor.host.inventory;
+    let mut findings = Vec::new();
+    for (name, tool) in &inventory.installed.tools {
+        let fault = tool.as_ref().err().map(|failure| failure.message.clone());
         findings.push(finding(format!("the tool {name} is installed"), fault, Status::Failed));
     }
-    for name in policy.registry.credentials.keys() {
-        let (fault, status) = match supervisor.try_credential(name).await {
-            Ok(warning) => (warning, Status::Warning),
-            Err(failure) => (Some(failure.message.replace(ASK_THE_OPERATOR, MEND)), Status::Failed),
-        };
-        findings.push(finding(format!("the credential {name} resolves"), fault, status));
+    for name in inventory.registry.credentials.keys() {
+        let check = format!("the credential {name} resolves");
+        findings.push(match try_credential(supervisor, name).await {
+            Ok(warning) => finding(check, warning, Status::Warning),
+            Err(fault) => finding(check, Some(fault), Status::Failed),
+        });
     }
     findings
+}
+
+/// Reads the credential `name` as each of its tools would, and gives it to none. Returns a warning.
+async fn try_credential(
+    supervisor: &Supervisor,
+    name: &str,
+) -> std::result::Result<Option<String>, String> {
+    let inventory = &supervisor.host.inventory;
+    let uses_it =
+        |tool: &&Tool| tool.credential.as_ref().is_some_and(|its| **its.as_ref() == *name);
+    let tools = inventory.registry.tools.values().map(|tool| tool.as_ref());
+    let mut users: Vec<_> = tools.filter(uses_it).map(Some).collect();
+    if users.is_empty() {
+        users.push(None);
+    }
+    let mut warning = None;
+    for tool in users {
+        let grant = Grant::new(&inventory.registry, &inventory.machine, name, tool)
+            .map_err(|failure| failure.message)?;
+        let loaded = supervisor
+            .credentials
+            .load(&grant)
+            .await
+            .map_err(|cause| format!("{cause}. {CREDENTIAL_ADVICE}"))?;
+        warning = warning.or(loaded.warning);
+    }
+    Ok(warning)
 }

@@ -1,18 +1,19 @@
-//! `wardsh explain`: the policy's verdict on a call, shown instead of carried out.
+//! `wardsh explain`: shows the policy's decision on a call instead of carrying it out. It changes
+//! nothing on the disk.
 
-use std::ffi::OsString;
+use std::ffi::{OsStr, OsString};
 use std::path::Path;
 
 use serde_json::{Map, Value, json};
 
-use super::{Format, show};
-use crate::cli::setting::Setting;
-use crate::cli::{Options, filters};
-use crate::failure::{Ground, Result};
-use crate::policy::{Call, Launch, Request, Verdict};
+use super::show::{self, Format};
+use crate::cli::filters;
+use crate::cli::options::Options;
+use crate::cli::startup::Startup;
+use crate::failure::{Result, RuleRef};
+use crate::policy::{self, Call, Decision, Launch, Origin, Protection, Spec};
 use crate::redact::{Redactor, Rules};
-use crate::registry;
-use crate::sandbox::{Guard, Network, What};
+use crate::registry::{self, Network};
 
 #[derive(clap::Args)]
 pub struct Args {
@@ -25,29 +26,69 @@ pub struct Args {
 
 /// Ends with the status of the refusal, if it is one.
 pub fn run(Args { format, mut argv }: Args, options: &Options) -> Result<u8> {
-    let setting = Setting::read(options)?;
-    let policy = setting.policy()?;
+    let startup = Startup::read(options)?;
+    let inventory = startup.inventory()?;
+    let facts = inventory.scan()?.facts;
     let call = if argv[0] == "-c" {
         Call::Shell(argv)
     } else {
         Call::Program { name: argv.remove(0), args: argv }
     };
-    let is_string = matches!(call, Call::Shell(_));
-    let verdict = policy.judge(&Request::new(call, &setting.start));
-    let (name, reason, launch) = match &verdict {
-        Ok(Verdict::Launch(launch)) if launch.tool.is_some() => {
-            ("read", "it runs at once", Some(&**launch))
+    let request = startup.request(call, Origin::CommandLine);
+    let decided = policy::decide(&inventory.registry, &facts, &request);
+
+    let (verdict, reason, launch) = match &decided {
+        Ok(decision) => describe(decision, &request.call),
+        Err(failure) => ("refused", failure.reason(), None),
+    };
+    let mut report = Map::new();
+    report.insert("verdict".into(), verdict.into());
+    report.insert("reason".into(), reason.into());
+    let rule = match &decided {
+        Ok(_) => launch.and_then(|launch| launch.rule.as_ref()),
+        Err(failure) => failure.rule.as_deref(),
+    };
+    if let Some(rule) = rule {
+        if rule.present.is_some() {
+            report.insert("remedy".into(), rule.remedy().into());
+        } else {
+            report.insert("rule".into(), rule.to_string().into());
+            report.insert(
+                "at".into(),
+                place(rule, startup.invocation.registry_file.as_deref())?.into(),
+            );
         }
-        Ok(Verdict::Launch(launch)) if is_string => (
-            "shell",
-            "bash runs the string, and each program is judged as it starts",
-            Some(&**launch),
-        ),
-        Ok(Verdict::Launch(launch)) => {
-            ("shell", "it runs in the shell's sandbox, with no credential", Some(&**launch))
+    }
+    if let Some(launch) = launch {
+        report.extend(fields(launch).into_iter().map(|(name, value)| (name.to_owned(), value)));
+    }
+
+    let text = match format {
+        Format::Json => show::json(&report.into()),
+        Format::Text => report.iter().map(|(name, value)| row(name, value)).collect(),
+    };
+    let rules = Rules::new(&inventory.registry.redaction(None));
+    let text = Redactor::new(rules, Default::default()).finish(text.as_bytes());
+    filters::print(&String::from_utf8_lossy(text.bytes()))?;
+    Ok(decided.map_or_else(|failure| failure.kind as u8, |_| 0))
+}
+
+/// The verdict, its reason, and what would be launched.
+fn describe<'a>(
+    decision: &'a Decision,
+    call: &Call,
+) -> (&'static str, &'static str, Option<&'a Launch>) {
+    match decision {
+        Decision::Run(launch) if launch.tool.is_some() => ("read", "it runs at once", Some(launch)),
+        Decision::Run(launch) | Decision::OnTerminal(launch) => {
+            let reason = match call {
+                Call::Shell(_) => "bash runs the string, and each program is judged as it starts",
+                Call::Program { .. } => "it runs in the shell's sandbox, with no credential",
+            };
+            ("shell", reason, Some(launch))
         }
-        Ok(Verdict::Write(write)) => {
-            let reason = match (write.confirmed, write.needs_approval) {
+        Decision::Write(write) => {
+            let reason = match (write.is_confirmed, write.needs_approval) {
                 (false, false) => "it is a dry run until it has --confirm",
                 (false, true) => "it is a dry run until it has --confirm and a person's approval",
                 (true, false) => "it runs, unless the ledger has it already",
@@ -57,32 +98,10 @@ pub fn run(Args { format, mut argv }: Args, options: &Options) -> Result<u8> {
             };
             ("write", reason, Some(&write.launch))
         }
-        Ok(Verdict::InShell) => ("shell", "it runs where it is called", None),
-        Err(failure) => ("refused", failure.message.trim_start_matches("refused: "), None),
-    };
-    let mut report =
-        Map::from_iter([("verdict".into(), name.into()), ("reason".into(), reason.into())]);
-    match launch
-        .and_then(|launch| launch.ground.as_ref())
-        .or(verdict.as_ref().err().and_then(|failure| failure.ground.as_deref()))
-    {
-        Some(ground) if ground.beside.is_none() => {
-            report.insert("rule".into(), ground.to_string().into());
-            report.insert("at".into(), place(ground, setting.file.as_deref())?.into());
+        Decision::InSession { .. } | Decision::InCallersShell => {
+            ("shell", "it runs where it is called", None)
         }
-        Some(ground) => drop(report.insert("remedy".into(), ground.remedy().into())),
-        None => {}
     }
-    report.extend(launch.map(plan).into_iter().flatten());
-
-    let text = match format {
-        Format::Json => show::json(&report.into()),
-        Format::Text => report.iter().map(|(name, value)| row(name, value)).collect(),
-    };
-    let text = Redactor::new(Rules::new(&policy.registry.redaction(None)), Default::default())
-        .finish(text.as_bytes());
-    filters::print(&String::from_utf8_lossy(text.bytes()))?;
-    Ok(verdict.map_or_else(|failure| failure.kind as u8, |_| 0))
 }
 
 fn row(name: &str, value: &Value) -> String {
@@ -96,72 +115,68 @@ fn row(name: &str, value: &Value) -> String {
 }
 
 /// Names only: no value of a variable.
-fn plan(launch: &Launch) -> Map<String, Value> {
-    fn list<T: AsRef<std::ffi::OsStr>>(items: impl Iterator<Item = T>) -> Value {
-        items.map(|item| item.as_ref().to_string_lossy().into_owned()).collect()
-    }
-    let plan = &launch.plan;
-    let mounted = |write: bool| {
-        let mut paths: Vec<&Path> = Vec::new();
-        for mount in &plan.mounts {
-            if matches!(mount.what, What::Host { access, .. } | What::Scratch(access) if access.write == write)
-                && !paths.iter().any(|outer| mount.at.starts_with(outer))
-            {
-                paths.push(&mount.at);
-            }
-        }
-        paths.sort();
-        list(paths.into_iter())
-    };
-    let guarded = |kinds: &[Guard]| {
-        list(plan.guards.iter().filter(|(_, guard)| kinds.contains(guard)).map(|(path, _)| path))
-    };
+fn fields(launch: &Launch) -> Vec<(&'static str, Value)> {
+    let spec = &launch.spec;
     let grant = launch.credential.as_ref();
-    let injected = grant.into_iter().flat_map(|grant| {
-        grant.inject.env.iter().chain(&grant.inject.file).chain(grant.inject.fields.keys())
-    });
-    let hosts = match plan.network {
+    let has_placeholder = grant.is_some_and(|grant| grant.inject.placeholder);
+    let injected = grant.into_iter().map(|grant| &grant.inject);
+    let injected = injected
+        .flat_map(|inject| inject.env.iter().chain(&inject.file).chain(inject.fields.keys()));
+    let hosts = match spec.network() {
         Network::Any => json!(["any"]),
-        _ => list(launch.hosts.iter().map(ToString::to_string)),
+        network => list(network.hosts().iter().map(ToString::to_string)),
     };
-    let fields = [
-        ("program", plan.program.to_string_lossy().into()),
-        ("arguments", list(plan.argv.iter().skip(1))),
-        ("directory", plan.cwd.to_string_lossy().into()),
+    vec![
+        ("program", spec.program().to_string_lossy().into()),
+        ("arguments", list(spec.argv().iter().skip(1))),
+        ("directory", spec.cwd().to_string_lossy().into()),
         ("credential", json!(grant.map(|grant| &grant.name))),
         (
-            if grant.is_some_and(|grant| grant.inject.placeholder) {
-                "placeholder"
-            } else {
-                "injected"
-            },
+            if has_placeholder { "placeholder" } else { "injected" },
             list(injected.map(|name| &**name)),
         ),
-        ("variables", list(plan.env.keys())),
+        ("variables", list(spec.env().keys())),
         ("hosts", hosts),
-        ("writable", mounted(true)),
-        ("readable", mounted(false)),
-        ("frozen", guarded(&[Guard::Frozen])),
-        ("hidden", guarded(&[Guard::HiddenFile, Guard::HiddenFolder])),
+        ("writable", outermost_paths(spec, true)),
+        ("readable", outermost_paths(spec, false)),
+        ("frozen", protected(spec, &[Protection::ReadOnly])),
+        ("hidden", protected(spec, &[Protection::CoveredFile, Protection::CoveredFolder])),
         ("timeout", humantime::format_duration(launch.timeout).to_string().into()),
-    ];
-    fields.into_iter().map(|(name, value)| (name.to_owned(), value)).collect()
+    ]
 }
 
-/// The file and the line that have `ground`, or that name the preset which has it.
-fn place(ground: &Ground, file: Option<&Path>) -> Result<String> {
-    let (origin, text) = (registry::origin(file), registry::read(file)?);
+fn list(items: impl IntoIterator<Item: AsRef<OsStr>>) -> Value {
+    items.into_iter().map(|item| item.as_ref().to_string_lossy().into_owned()).collect()
+}
+
+fn outermost_paths(spec: &Spec, is_writable: bool) -> Value {
+    let rules = spec
+        .paths()
+        .iter()
+        .filter(|rule| rule.access().is_some_and(|access| access.write == is_writable));
+    let mut paths = rules.map(|rule| rule.path.clone()).collect();
+    policy::outermost(&mut paths);
+    list(paths)
+}
+
+fn protected(spec: &Spec, kinds: &[Protection]) -> Value {
+    list(spec.protections().iter().filter(|(_, kind)| kinds.contains(kind)).map(|(path, _)| path))
+}
+
+/// The file and the line that have `rule`, or that name the preset which has it.
+fn place(rule: &RuleRef, file: Option<&Path>) -> Result<String> {
+    let origin = registry::origin(file);
+    let text = registry::read(file)?;
     let Ok(document) = toml_edit::Document::parse(&*text) else { return Ok(origin) };
-    let line =
-        |span: Option<std::ops::Range<usize>>| Some(text[..span?.start].matches('\n').count() + 1);
+    let line = |span: Option<std::ops::Range<usize>>| Some(registry::line_at(&text, span?.start));
     let at = |key: &[String]| key.iter().try_fold(document.as_item(), |item, key| item.get(key));
-    let own = at(&ground.key).and_then(|item| {
+    let own = at(&rule.key).and_then(|item| {
         let entry = item
             .as_array()
-            .and_then(|list| list.iter().find(|entry| entry.as_str() == Some(&ground.entry)));
+            .and_then(|list| list.iter().find(|entry| entry.as_str() == Some(&rule.entry)));
         line(entry.map_or(item.span(), |entry| entry.span()))
     });
-    let preset = ground
+    let preset = rule
         .key
         .get(..2)
         .and_then(|tool| at(tool)?.get("preset"))

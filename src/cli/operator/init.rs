@@ -4,12 +4,13 @@ use std::io::Write;
 
 use serde_json::json;
 
-use super::{Format, Options, show};
+use super::show::{self, Format};
+use crate::cli::options::Options;
+use crate::dirs::{Dirs, private_folder};
 use crate::failure::{Cannot, Failure, Result};
-use crate::places::{Places, private_folder};
-use crate::policy::Machine;
+use crate::host;
+use crate::registry;
 use crate::registry::starter::Starter;
-use crate::registry::{self, Paths};
 
 pub const EXAMPLES: &str = "Examples:
   wardsh init                          writes ~/.config/wardsh/tools.toml
@@ -18,8 +19,8 @@ pub const EXAMPLES: &str = "Examples:
 
 /// Returns the text to print.
 pub fn run(print: bool, format: Format, options: &Options) -> Result<String> {
-    let places = Places::find()?;
-    let machine = Machine::new(options.workspace(), &Paths::default(), &places)?;
+    let dirs = Dirs::find()?;
+    let machine = host::for_operator(None, &dirs, options.workspace())?;
     let is_set = |name: &str| std::env::var_os(name).is_some_and(|value| !value.is_empty());
     let Starter { text, commands, tools, examples, first_call } =
         Starter::new(&|name| machine.has_program(name), &is_set);
@@ -30,8 +31,8 @@ pub fn run(print: bool, format: Format, options: &Options) -> Result<String> {
     }
 
     // A new one in the user's folder would take the place of the system's.
-    let file = registry::find(options.registry(), &places.config);
-    let file = file.unwrap_or_else(|| places.config[0].join("tools.toml"));
+    let file = registry::find(options.registry(), &dirs.config);
+    let file = file.unwrap_or_else(|| dirs.config[0].join("tools.toml"));
     let name = show::line(&file.display().to_string());
     if file.symlink_metadata().is_ok() {
         return Err(Failure::error(format!(

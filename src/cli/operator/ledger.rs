@@ -3,7 +3,7 @@
 use clap::Subcommand;
 use serde_json::{Value, json};
 
-use super::{Format, show};
+use super::show::{self, Format};
 use crate::failure::{Failure, Result};
 use crate::ledger::{Ledger, Record, State};
 
@@ -59,7 +59,7 @@ pub async fn run(command: Command, format: Format, mut ledger: Ledger) -> Result
         Command::Forget { key } => (key, None),
     };
     let Record { key, call, words, result, .. } = ledger.get(&key).await?;
-    if !ledger.take_turn(&words, false).await? {
+    if !ledger.lock(&words, false).await? {
         return Err(Failure::refused("that write is running now. Wait for it to end"));
     }
     match state {
@@ -78,9 +78,10 @@ pub async fn run(command: Command, format: Format, mut ledger: Ledger) -> Result
 async fn describe(ledger: &mut Ledger, record: Record) -> Result<Value> {
     let mut state = record.state.name();
     if record.state == State::Unknown {
-        match ledger.take_turn(&record.words, false).await? {
-            true => ledger.end_turn().await?,
-            false => state = "running",
+        if ledger.lock(&record.words, false).await? {
+            ledger.unlock().await?;
+        } else {
+            state = "running";
         }
     }
     Ok(json!({

@@ -1,18 +1,20 @@
-//! `wardsh log`: filters, follows and summarises the audit log.
+//! `wardsh log`: filters and follows the audit log.
 
-use std::collections::{BTreeMap, VecDeque};
+use std::collections::VecDeque;
 use std::io::{self, BufWriter, Write};
 use std::time::{Duration, SystemTime};
 
 use rustix::fs::inotify::{self, CreateFlags, WatchFlags};
-use serde_json::{Value, json};
+use serde_json::json;
 
-use super::{Format, show};
+use super::log_summary::Summary;
+use super::show::{self, Format};
 use crate::audit::{Entry, Event, Reader, VERDICTS};
+use crate::cli::filters;
+use crate::cli::options::Options;
 use crate::cli::streams::Standard;
-use crate::cli::{Options, filters};
+use crate::dirs::{Dirs, private_folder};
 use crate::failure::{Cannot, Result};
-use crate::places::{Places, private_folder};
 use crate::supervisor::printable;
 
 #[derive(clap::Args)]
@@ -46,7 +48,7 @@ fn period(text: &str) -> std::result::Result<Duration, &'static str> {
 }
 
 pub fn run(args: &Args, options: &Options) -> Result<u8> {
-    let state = Places::find()?.state;
+    let state = Dirs::find()?.state;
     let workspace =
         options.workspace.as_ref().map(|folder| folder.canonicalize().unwrap_or(folder.clone()));
     let start = args.since.and_then(|period| SystemTime::now().checked_sub(period));
@@ -69,9 +71,11 @@ pub fn run(args: &Args, options: &Options) -> Result<u8> {
     };
     let changes = args.follow.then(watch).transpose()?;
 
-    let (mut reader, mut out) =
-        (Reader::new(&state), BufWriter::new(Standard(rustix::stdio::stdout())));
-    let (mut summary, mut last, mut limit) = (Summary::default(), VecDeque::new(), args.limit);
+    let mut reader = Reader::new(&state);
+    let mut out = BufWriter::new(Standard(rustix::stdio::stdout()));
+    let mut summary = Summary::default();
+    let mut last = VecDeque::new();
+    let mut limit = args.limit;
     let mut show = || loop {
         while let Some(entry) = reader.next()? {
             match limit {
@@ -100,10 +104,6 @@ pub fn run(args: &Args, options: &Options) -> Result<u8> {
     status
 }
 
-fn command(entry: &Entry) -> String {
-    shlex::try_join(entry.argv.iter().map(|word| &**word)).unwrap_or_else(|_| entry.argv.join(" "))
-}
-
 fn line(entry: &Entry, format: Format) -> String {
     if let Format::Json = format {
         return show::escaped(&json!(entry).to_string());
@@ -124,65 +124,12 @@ fn line(entry: &Entry, format: Format) -> String {
     };
     // The agent's text comes last, so that it cannot pass for ours.
     printable(
-        &format!("{:.19}Z  {verdict:12}  [{}]  {}", entry.time, details.join(", "), command(entry)),
+        &format!(
+            "{:.19}Z  {verdict:12}  [{}]  {}",
+            entry.time,
+            details.join(", "),
+            entry.command()
+        ),
         400,
     )
-}
-
-#[derive(Default)]
-struct Summary {
-    verdicts: BTreeMap<String, u64>,
-    credentials: BTreeMap<String, u64>,
-    /// By remedy, or by reason where there is none: how many, and the latest.
-    refusals: BTreeMap<String, (u64, Entry)>,
-}
-
-impl Summary {
-    fn add(&mut self, entry: Entry) {
-        if let Some(name) = entry.credential.clone().filter(|_| entry.event == Event::Launch) {
-            *self.credentials.entry(name).or_default() += 1;
-        }
-        if entry.duration_ms.is_some() {
-            *self.verdicts.entry(entry.verdict.clone()).or_default() += 1;
-        }
-        if matches!(entry.event, Event::Refusal | Event::RefusedHost) {
-            let cause = entry.remedy.clone().or(entry.reason.clone()).unwrap_or_default();
-            let same = self.refusals.entry(cause).or_default();
-            *same = (same.0 + 1, entry);
-        }
-    }
-
-    fn write(&self, out: &mut impl Write, format: Format) -> io::Result<()> {
-        let mut refusals: Vec<_> = self.refusals.values().collect();
-        refusals.sort_by_key(|(count, _)| std::cmp::Reverse(*count));
-        if let Format::Json = format {
-            let refusals = refusals.iter().map(|(count, latest)| json!({ "count": count, "remedy": latest.remedy, "latest": latest }));
-            let all = json!({ "calls": self.verdicts, "launchesByCredential": self.credentials, "refusals": Value::from_iter(refusals) });
-            return write!(out, "{}", show::json(&all));
-        }
-        let list = |counts: &BTreeMap<String, u64>| {
-            let items: Vec<_> =
-                counts.iter().map(|(name, count)| format!("{count} {name}")).collect();
-            printable(&if items.is_empty() { "none".into() } else { items.join(", ") }, usize::MAX)
-        };
-        writeln!(
-            out,
-            "calls: {}\nlaunches by credential: {}",
-            list(&self.verdicts),
-            list(&self.credentials)
-        )?;
-        for (count, latest) in refusals {
-            let (label, text) = match &latest.remedy {
-                Some(remedy) => ("to allow it,", remedy.as_str()),
-                None => ("no line would allow it:", latest.reason.as_deref().unwrap_or_default()),
-            };
-            writeln!(
-                out,
-                "\n{count:6} refused, last: {}\n       {label} {}",
-                printable(&command(latest), 200),
-                printable(text, 8000)
-            )?;
-        }
-        Ok(())
-    }
 }

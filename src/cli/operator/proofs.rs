@@ -4,6 +4,8 @@ use std::path::Path;
 use std::process::{Command, Stdio};
 use std::{fs, io};
 
+use crate::audit::Reader;
+
 const REGISTRY: &str = r#"version = 1
 shell.commands = ["cat", "tr", "sleep", "mv"]
 credentials.canary.env = "CANARY"
@@ -52,18 +54,17 @@ const PROOFS: [(&str, &str); 8] = [
     ("no process is left behind", "( exec -a \"$PWD/left\" sleep 30 ) & echo yes"),
 ];
 
-/// Only a sandbox with namespaces counts its own processes.
-const NAMESPACES: &str = "[ $$ = 2 ] && echo yes";
-
 /// A promise, and what went wrong if anything did.
 type Proof = (&'static str, Option<String>);
 
-/// Each promise, and whether the sandboxes had namespaces.
-pub fn run(wardsh: &Path) -> io::Result<(Vec<Proof>, bool)> {
+/// Each promise, and the back end of the sandboxes, if any was started.
+pub fn run(wardsh: &Path) -> io::Result<(Vec<Proof>, Option<String>)> {
     let folder = tempfile::Builder::new().prefix("wardsh-doctor-").tempdir()?;
-    let (base, mut random) = (folder.path().canonicalize()?, [0; 32]);
+    let base = folder.path().canonicalize()?;
+    let mut random = [0; 32];
     rustix::rand::getrandom(&mut random, rustix::rand::GetRandomFlags::empty())?;
-    let (canary, other) = (hex::encode(&random[..16]), hex::encode(&random[16..]));
+    let canary = hex::encode(&random[..16]);
+    let other = hex::encode(&random[16..]);
     let files = [
         ("tools.toml", REGISTRY),
         ("work/deep/.env", &format!("KEY={other}\n")),
@@ -114,7 +115,14 @@ pub fn run(wardsh: &Path) -> io::Result<(Vec<Proof>, bool)> {
     };
     let proofs =
         PROOFS.iter().map(|(promise, string)| prove(string).map(|fault| (*promise, fault)));
-    Ok((proofs.collect::<io::Result<_>>()?, prove(NAMESPACES)?.is_none()))
+    let proofs = proofs.collect::<io::Result<_>>()?;
+
+    let mut log = Reader::new(&base.join("state"));
+    let mut backend = None;
+    while let Some(entry) = log.next()? {
+        backend = backend.or(entry.backend);
+    }
+    Ok((proofs, backend))
 }
 
 fn is_running(name: &Path) -> bool {

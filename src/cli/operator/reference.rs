@@ -2,10 +2,8 @@
 
 use std::path::PathBuf;
 
-use clap::CommandFactory;
 use schemars::generate::SchemaSettings;
 
-use crate::cli::Cli;
 use crate::failure::{Cannot, Result};
 use crate::registry::Registry;
 
@@ -23,14 +21,15 @@ pub fn schema() -> String {
     format!("{:#}\n", schema.to_value())
 }
 
-pub fn completions(shell: clap_complete::Shell) -> String {
+pub fn completions(mut grammar: clap::Command, shell: clap_complete::Shell) -> String {
     let mut script = Vec::new();
-    clap_complete::generate(shell, &mut Cli::command(), "wardsh", &mut script);
+    clap_complete::generate(shell, &mut grammar, "wardsh", &mut script);
     String::from_utf8_lossy(&script).into_owned()
 }
 
-pub fn manual(folder: Option<PathBuf>) -> Result<String> {
-    let (command, mut page) = (Cli::command().disable_help_subcommand(true), Vec::new());
+pub fn manual(grammar: clap::Command, folder: Option<PathBuf>) -> Result<String> {
+    let command = grammar.disable_help_subcommand(true);
+    let mut page = Vec::new();
     match folder {
         None => clap_mangen::Man::new(command).render(&mut page).cannot("make the manual page")?,
         Some(folder) => std::fs::create_dir_all(&folder)

@@ -5,7 +5,13 @@ use std::time::SystemTime;
 
 use serde_json::Value;
 
-use crate::supervisor::{is_unseen, printable};
+use crate::supervisor::{is_invisible, printable};
+
+#[derive(Clone, Copy, PartialEq, clap::ValueEnum)]
+pub enum Format {
+    Text,
+    Json,
+}
 
 /// On one line.
 pub fn line(text: &str) -> String {
@@ -20,7 +26,7 @@ pub fn json(value: &Value) -> String {
 pub fn escaped(json: &str) -> String {
     let mut text = String::new();
     for c in json.chars() {
-        if c == '\n' || !is_unseen(c) {
+        if c == '\n' || !is_invisible(c) {
             text.push(c);
             continue;
         }

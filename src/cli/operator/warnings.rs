@@ -4,7 +4,7 @@ use std::os::unix::fs::MetadataExt;
 use std::path::Path;
 
 use super::show;
-use crate::places::Places;
+use crate::dirs::Dirs;
 use crate::policy::Machine;
 use crate::registry::{self, Credential, Effect, Fault, Network, Registry, Tool};
 
@@ -13,18 +13,17 @@ const INTERPRETERS: &str = "ash awk bash bun busybox csh dash deno env find fish
     node nodejs npx perl php pwsh pypy python Rscript ruby sed sh tclsh tcsh uv uvx xargs zsh";
 
 /// In the order of the text.
-pub fn all(registry: &Registry, machine: &Machine, places: &Places) -> Vec<Fault> {
+pub fn all(registry: &Registry, machine: &Machine, dirs: &Dirs) -> Vec<Fault> {
     let mut warnings = Vec::new();
     for (name, credential) in &registry.credentials {
-        let risk = of_credential(credential.as_ref(), machine);
-        warnings.extend(
-            risk.map(|risk| Fault::new(credential.span(), format!("credential `{name}`: {risk}"))),
-        );
+        if let Some(risk) = of_credential(credential.as_ref(), machine) {
+            warnings.push(Fault::new(credential.span(), format!("credential `{name}`: {risk}")));
+        }
     }
     for (name, tool) in &registry.tools {
-        let risks = of_tool(name, tool.as_ref(), machine, places).into_iter();
-        warnings
-            .extend(risks.map(|risk| Fault::new(tool.span(), format!("tool `{name}`: {risk}"))));
+        for risk in of_tool(name, tool.as_ref(), machine, dirs) {
+            warnings.push(Fault::new(tool.span(), format!("tool `{name}`: {risk}")));
+        }
     }
     warnings.sort_by_key(|warning| warning.span.start);
     warnings
@@ -42,7 +41,11 @@ fn of_credential(credential: &Credential, machine: &Machine) -> Option<String> {
         return (!machine.has_program(program)).then(|| format!("{program} is not installed"));
     }
     let file = credential.file.as_ref()?;
-    match machine.path(file).and_then(|path| path.metadata().ok()) {
+    match machine
+        .resolve(file)
+        .filter(|path| path.exists())
+        .and_then(|path| path.target.metadata().ok())
+    {
         None => Some(format!("there is no file {file}")),
         Some(found) if found.mode() & 0o044 != 0 => {
             Some(format!("others can read its file. Run: chmod 600 {file}"))
@@ -51,10 +54,9 @@ fn of_credential(credential: &Credential, machine: &Machine) -> Option<String> {
     }
 }
 
-fn of_tool(name: &str, tool: &Tool, machine: &Machine, places: &Places) -> Vec<String> {
+fn of_tool(name: &str, tool: &Tool, machine: &Machine, dirs: &Dirs) -> Vec<String> {
     let program = tool.program.as_deref().unwrap_or(name);
-    let is_helper =
-        program.starts_with("wardsh-") && places.wardsh.with_file_name(program).exists();
+    let is_helper = program.starts_with("wardsh-") && dirs.wardsh.with_file_name(program).exists();
     let has_credential = tool.credential.is_some();
     let has_value =
         has_credential && !tool.inject.as_ref().is_some_and(|inject| inject.placeholder);

@@ -4,16 +4,21 @@ use std::collections::HashMap;
 
 use memchr::memmem;
 
+use super::entry::Entry;
+use super::ini;
 use super::text::{self, Line};
-use super::{Entry, Value};
+use crate::credential::value::Value;
 
-/// For all that references bring in. Without it, a few lines could double a value without end.
+/// The most that all references together may expand to. Each line could double a value.
 const MAX_EXPANDED: usize = 1 << 20;
+const UNCLOSED_QUOTE: &str = "has a quote that is not closed";
 
 struct Assignment {
     entry: Entry,
     line: usize,
-    /// In single quotes or backticks, where `${` is only text.
+    /// How many more lines a quoted value takes up.
+    further_lines: usize,
+    /// Whether it is in single quotes or backticks, where `${` is only text.
     is_literal: bool,
 }
 
@@ -23,7 +28,7 @@ struct File {
     has_sections: bool,
 }
 
-/// With each `${NAME}` expanded. `None` if the text has a section's header, and so is INI.
+/// The entries, with each `${NAME}` expanded. `None` if the text has a section's header, and so is INI.
 pub fn parse(text: &[u8]) -> Option<Vec<Entry>> {
     let file = read(text);
     if file.has_sections {
@@ -32,7 +37,7 @@ pub fn parse(text: &[u8]) -> Option<Vec<Entry>> {
     let mut entries: Vec<Entry> = Vec::new();
     let mut latest: HashMap<String, usize> = HashMap::new();
     let mut room = MAX_EXPANDED;
-    for Assignment { mut entry, line, is_literal } in file.assignments {
+    for Assignment { mut entry, line, is_literal, .. } in file.assignments {
         if !is_literal && entry.fault.is_none() {
             let earlier = |name: &str| latest.get(name).map(|&index| &entries[index]);
             match expand(entry.value.expose(), earlier, &mut room) {
@@ -46,7 +51,7 @@ pub fn parse(text: &[u8]) -> Option<Vec<Entry>> {
     Some(entries)
 }
 
-/// With no reference expanded, and no regard for sections.
+/// The entries, with no reference expanded. Any section headers are ignored.
 pub fn as_written(text: &[u8]) -> Vec<Entry> {
     read(text).assignments.into_iter().map(|assignment| assignment.entry).collect()
 }
@@ -61,18 +66,20 @@ fn read(text: &[u8]) -> File {
     let mut file = File::default();
     let mut lines = text::lines(text.expose());
     while let Some(line) = lines.next() {
-        if super::ini::header(line.text).is_some() {
+        if ini::header(line.text).is_some() {
             file.has_sections = true;
-        } else if let Some((assignment, newlines)) = assignment(&line) {
+        } else if let Some(assignment) = assignment(&line) {
+            for _ in 0..assignment.further_lines {
+                lines.next();
+            }
             file.assignments.push(assignment);
-            lines.by_ref().take(newlines).for_each(drop);
         }
     }
     file
 }
 
-/// With the number of further lines that it takes up.
-fn assignment(line: &Line) -> Option<(Assignment, usize)> {
+/// The assignment that begins on `line`.
+fn assignment(line: &Line) -> Option<Assignment> {
     if line.text.starts_with(b"#") {
         return None;
     }
@@ -85,13 +92,13 @@ fn assignment(line: &Line) -> Option<(Assignment, usize)> {
     let name = String::from_utf8_lossy(name).trim_matches('\'').to_owned();
 
     let written = line.value_text(delimiter);
-    let mut is_literal = written.starts_with(b"'");
-    let mut newlines = 0;
+    let mut is_literal = false;
+    let mut further_lines = 0;
     let mut fault = None;
     let value = match (written.first(), line.quoted(delimiter)) {
         (Some(&quote), Some(quoted)) if matches!(quoted.after, [] | [b'#', ..]) => {
             is_literal = quote != b'"';
-            newlines = quoted.newlines;
+            further_lines = quoted.newlines;
             quoted.value
         }
         (Some(b'"' | b'\''), Some(quoted)) if quoted.newlines == 0 => {
@@ -99,22 +106,25 @@ fn assignment(line: &Line) -> Option<(Assignment, usize)> {
             quoted.value
         }
         // Most likely the quote that seems to close it opens a later line's value.
-        (Some(&quote @ (b'"' | b'\'')), quoted) => {
-            fault = Some("has a quote that is not closed");
-            let own_line = written[1..].split(|&byte| byte == quote).next().unwrap_or_default();
-            quoted.map_or_else(|| Value::new(own_line.to_vec()), |quoted| quoted.value)
+        (Some(b'"' | b'\''), Some(quoted)) => {
+            fault = Some(UNCLOSED_QUOTE);
+            quoted.value
+        }
+        (Some(&quote @ (b'"' | b'\'')), None) => {
+            fault = Some(UNCLOSED_QUOTE);
+            let rest_of_line = written[1..].split(|&byte| byte == quote).next().unwrap_or_default();
+            Value::new(rest_of_line.to_vec())
         }
         _ => Value::new(text::unquoted(&line.text[delimiter + 1..]).to_vec()),
     };
-    // Such a name means nothing without those above it, and may be there once for each host.
-    if colon.is_some()
-        && (line.indent > 0 || matches!(written, [b'|' | b'>'] | [b'|' | b'>', b'-']))
-    {
+    // A nested name means nothing without those above it, and may be there once for each host.
+    let is_block_scalar = matches!(written, [b'|' | b'>'] | [b'|' | b'>', b'-']);
+    if colon.is_some() && (line.indent > 0 || is_block_scalar) {
         fault = Some("is YAML, which wardsh does not read");
     }
     let fault = fault.map(|cause| format!("on line {} {cause}", line.number));
     let entry = Entry { name, value, fault };
-    Some((Assignment { entry, line: line.number, is_literal }, newlines))
+    Some(Assignment { entry, line: line.number, further_lines, is_literal })
 }
 
 fn without_export(name: &[u8]) -> &[u8] {
@@ -124,8 +134,8 @@ fn without_export(name: &[u8]) -> &[u8] {
     }
 }
 
-/// Only from earlier lines. python-dotenv goes on to the environment, where wardsh has other
-/// tools' credentials.
+/// Expands each `${NAME}`, from earlier lines only. python-dotenv goes on to the environment, but
+/// wardsh has other tools' credentials there. `room` is how much may still be expanded.
 fn expand<'a>(
     text: &'a [u8],
     earlier: impl Fn(&str) -> Option<&'a Entry>,

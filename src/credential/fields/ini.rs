@@ -1,8 +1,9 @@
 //! INI text. Sections, delimiters and continued lines are those of Python's configparser, which
 //! aws uses. Quotes and comments after a value are dotenv's, as MySQL's and cargo's files need.
 
+use super::entry::Entry;
 use super::text::{self, Line};
-use super::{Entry, Value};
+use crate::credential::value::Value;
 
 pub struct Section {
     /// `None` for the keys before the first header.
@@ -14,9 +15,13 @@ pub struct Section {
 /// The name in a line that is a section's header and nothing else.
 pub fn header(line: &[u8]) -> Option<&[u8]> {
     let inside = line.strip_prefix(b"[")?;
-    let end =
-        (0..inside.len()).find(|&at| inside[at] == b']' && inside.get(at + 1) != Some(&b']'))?;
-    is_blank_or_comment(text::trim(&inside[end + 1..])).then(|| text::trim(&inside[..end]))
+    // The last bracket of a run closes it, as in TOML's `[[name]]`.
+    let is_closing = |&at: &usize| inside[at] == b']' && inside.get(at + 1) != Some(&b']');
+    let end = (0..inside.len()).find(is_closing)?;
+    if !is_blank_or_comment(text::trim(&inside[end + 1..])) {
+        return None;
+    }
+    Some(text::trim(&inside[..end]))
 }
 
 pub fn parse(text: &[u8]) -> Result<Vec<Section>, String> {
@@ -31,7 +36,7 @@ pub fn parse(text: &[u8]) -> Result<Vec<Section>, String> {
             continue;
         }
         if line.text.starts_with(b"[") {
-            // To skip it would put its keys into the section before.
+            // Skipping a malformed header would put its keys into the section before.
             let name = header(line.text).ok_or_else(|| {
                 format!("the section header on line {} is malformed", line.number)
             })?;
@@ -54,9 +59,10 @@ fn is_blank_or_comment(text: &[u8]) -> bool {
     matches!(text, [] | [b'#' | b';', ..])
 }
 
-/// With the number of `following` lines that it takes up.
+/// The value after `delimiter`, and how many of the `following` lines it takes up.
 fn value(line: &Line, delimiter: usize, following: &[Line]) -> (Value, usize) {
-    if let Some(quoted) = line.quoted(delimiter).filter(|quoted| is_blank_or_comment(quoted.after))
+    if let Some(quoted) = line.quoted(delimiter)
+        && is_blank_or_comment(quoted.after)
     {
         return (quoted.value, quoted.newlines);
     }

@@ -3,9 +3,10 @@
 use jsonc_parser::tokens::Token;
 use jsonc_parser::{JsonValue, ParseOptions, Scanner, ScannerOptions};
 
-use super::{Entry, Value};
+use super::entry::Entry;
+use crate::credential::value::Value;
 
-/// Each value's name repeats the names above it, so a long one would multiply.
+/// A value's name repeats all the names above it, so long names could take quadratic memory.
 const MAX_NAME: usize = 1024;
 
 const OPTIONS: ParseOptions = ParseOptions {
@@ -30,22 +31,21 @@ pub fn parse(text: &[u8]) -> Option<Result<Vec<Entry>, String>> {
     if start.len() < text.len() {
         return Some(Err("it is JSON that is not saved as UTF-8".into()));
     }
-    Some(match jsonc_parser::parse_to_value(start, &OPTIONS) {
-        Ok(json) => {
-            let mut entries = Vec::new();
-            flatten(String::new(), json?, &mut entries);
-            Ok(entries)
+    // The parser's own message is not used, since it may quote part of a value.
+    let json = match jsonc_parser::parse_to_value(start, &OPTIONS) {
+        Ok(json) => json?,
+        Err(error) => {
+            let place = format!("line {} column {}", error.line_display(), error.column_display());
+            return Some(Err(format!("it is not valid JSON, at {place}")));
         }
-        // Not the parser's own message, which may quote an escape.
-        Err(error) => Err(format!(
-            "it is not valid JSON, at line {} column {}",
-            error.line_display(),
-            error.column_display()
-        )),
-    })
+    };
+    let mut entries = Vec::new();
+    flatten(String::new(), json, &mut entries);
+    Some(Ok(entries))
 }
 
-/// After any comments, with an object or a list of objects. Any other `[` opens an INI section.
+/// Whether `text` opens an object or a list of objects, after any comments. Any other `[` opens an
+/// INI section.
 fn begins_as_json(text: &str) -> bool {
     let mut scanner = Scanner::new(text, &ScannerOptions::default());
     loop {
@@ -57,6 +57,7 @@ fn begins_as_json(text: &str) -> bool {
     }
 }
 
+/// Adds an entry for `json`, and one with a dotted name for each value inside it.
 fn flatten(name: String, json: JsonValue, into: &mut Vec<Entry>) {
     if name.len() > MAX_NAME {
         return;

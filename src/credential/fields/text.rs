@@ -1,8 +1,13 @@
 //! What dotenv and INI text share: lines, quotes and comments.
 
-use super::Value;
+use crate::credential::value::Value;
 
-/// With `\n` for each line ending, inside quotes too.
+/// Editors on Windows begin a UTF-8 file with a byte order mark.
+pub fn without_bom(text: &[u8]) -> &[u8] {
+    text.strip_prefix("\u{feff}".as_bytes()).unwrap_or(text)
+}
+
+/// `text` with `\n` for each line ending, inside quotes too.
 pub fn with_unix_newlines(text: &[u8]) -> Value {
     let mut unix = Vec::with_capacity(text.len());
     for (at, &byte) in text.iter().enumerate() {
@@ -18,9 +23,9 @@ pub fn with_unix_newlines(text: &[u8]) -> Value {
 pub struct Line<'a> {
     pub number: usize,
     pub indent: usize,
-    /// Without the indentation.
+    /// The line without its indentation.
     pub text: &'a [u8],
-    /// The same, up to the end of the file, since a quoted value may go on.
+    /// From the same start up to the end of the file, since a quoted value may have several lines.
     pub onward: &'a [u8],
 }
 
@@ -34,7 +39,7 @@ pub fn lines(text: &[u8]) -> impl Iterator<Item = Line<'_>> {
     })
 }
 
-/// Of Unicode's white space too, such as the no-break space that comes with a pasted value.
+/// This trims Unicode's white space too, such as the no-break space that comes with a pasted value.
 fn trim_start(text: &[u8]) -> &[u8] {
     str::from_utf8(text).map_or(text.trim_ascii_start(), |text| text.trim_start().as_bytes())
 }
@@ -43,7 +48,8 @@ pub fn trim(text: &[u8]) -> &[u8] {
     str::from_utf8(text).map_or(text.trim_ascii(), |text| text.trim().as_bytes())
 }
 
-/// A `#` begins a comment only after white space, so that a password may have one.
+/// A value that has no quotes, without its comment. A `#` begins a comment only after white space,
+/// so that a password may have one.
 pub fn unquoted(text: &[u8]) -> &[u8] {
     let comment = text.windows(2).position(|pair| pair == b" #" || pair == b"\t#");
     trim(&text[..comment.unwrap_or(text.len())])

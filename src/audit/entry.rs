@@ -1,0 +1,71 @@
+//! One line of the log.
+
+use serde::{Deserialize, Serialize};
+
+use crate::redact::Counts;
+
+pub const VERSION: u32 = 1;
+
+#[derive(Clone, Copy, Default, PartialEq, Serialize, Deserialize, clap::ValueEnum)]
+#[serde(rename_all = "kebab-case")]
+pub enum Event {
+    /// A call has ended
+    #[default]
+    Call,
+    /// A tool is about to start
+    Launch,
+    /// A call, or a program that it started, was refused
+    Refusal,
+    /// A connection was refused
+    RefusedHost,
+}
+
+/// Of a launch, of any call, and of a write that the gate did not launch.
+pub const VERDICTS: [&str; 13] = [
+    "read",
+    "write",
+    "allowed",
+    "refused",
+    "not-found",
+    "timed-out",
+    "error",
+    "abandoned",
+    "dry-run",
+    "skipped-duplicate",
+    "unknown-outcome",
+    "pending-approval",
+    "denied",
+];
+
+/// All its text is redacted.
+#[derive(Clone, Default, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase", default)]
+pub struct Entry {
+    pub version: u32,
+    pub time: String,
+    pub event: Event,
+    /// The same in all the lines about one call.
+    pub call: String,
+    pub workspace: String,
+    pub argv: Vec<String>,
+    pub verdict: String,
+    pub tool: Option<String>,
+    pub credential: Option<String>,
+    /// The kind of sandbox in which the call ran.
+    pub backend: Option<String>,
+    pub exit_status: Option<u8>,
+    pub duration_ms: Option<u64>,
+    pub redactions: Counts,
+    pub host: Option<String>,
+    pub reason: Option<String>,
+    /// The change to the registry that would have allowed it.
+    pub remedy: Option<String>,
+}
+
+impl Entry {
+    /// As a shell would take it.
+    pub fn command(&self) -> String {
+        shlex::try_join(self.argv.iter().map(|word| &**word))
+            .unwrap_or_else(|_| self.argv.join(" "))
+    }
+}

@@ -1,0 +1,112 @@
+//! The list of the operator's commands, and what each one runs.
+
+use std::path::PathBuf;
+
+use clap::Subcommand;
+
+use super::show::Format;
+use super::{approve, check, doctor, explain, init, ledger, log, reference, setup};
+use crate::cli::options::Options;
+use crate::cli::{call, filters, startup};
+use crate::credential::{Unavailable, Vault};
+use crate::dirs::Dirs;
+use crate::failure::Result;
+use crate::host;
+use crate::ledger::{Ledger, Server};
+
+#[derive(Subcommand)]
+pub enum Command {
+    /// Write a registry for the toolchains and command lines on this machine
+    #[command(after_help = init::EXAMPLES)]
+    Init {
+        /// Print it, and write nothing
+        #[arg(long)]
+        print: bool,
+        #[arg(long, default_value = "text")]
+        format: Format,
+    },
+    /// Report every error in a registry, and what is risky in it
+    #[command(after_help = check::EXAMPLES)]
+    Check {
+        /// The registry [default: the one in use]
+        file: Option<PathBuf>,
+        #[arg(long, default_value = "text")]
+        format: Format,
+    },
+    /// List the writes that wait for a person, or approve or deny one
+    #[command(after_help = approve::EXAMPLES)]
+    Approve(approve::Arguments),
+    /// See and settle past writes
+    #[command(after_help = ledger::EXAMPLES)]
+    Ledger {
+        #[command(subcommand)]
+        command: ledger::Command,
+        #[arg(long, global = true, default_value = "text")]
+        format: Format,
+    },
+    /// Say what a call would do and why, without running it
+    #[command(after_help = "Example: wardsh explain -- gh pr merge 12")]
+    Explain(explain::Args),
+    /// Prove the promises on this machine, and check the credentials and the harnesses
+    Doctor {
+        #[arg(long, default_value = "text")]
+        format: Format,
+    },
+    /// Read the audit log
+    #[command(after_help = "Examples:\n  wardsh log --follow\n  wardsh log --since 7d --summary")]
+    Log(log::Args),
+    /// Route a harness through wardsh, and turn its own shell off
+    #[command(after_help = "Example: wardsh setup claude --write")]
+    Setup(setup::Args),
+    /// Print the registry's JSON Schema, for editors
+    Schema,
+    /// Print a completion script for your shell
+    #[command(after_help = reference::COMPLETION_EXAMPLES)]
+    Completions { shell: clap_complete::Shell },
+    /// Print the manual page
+    #[command(after_help = reference::MANUAL_EXAMPLES)]
+    Man {
+        /// Write it there instead, with a page for each command
+        folder: Option<PathBuf>,
+    },
+}
+
+/// Returns the exit status. `grammar` is that of the whole command line.
+pub fn run(command: Command, options: &Options, grammar: clap::Command) -> Result<u8> {
+    filters::print(&match command {
+        Command::Check { file, format } => return check::run(file, format, options),
+        Command::Explain(args) => return explain::run(args, options),
+        Command::Doctor { format } => return doctor::run(format, options),
+        Command::Log(args) => return log::run(&args, options),
+        Command::Setup(args) => return setup::run(&args, options),
+        Command::Init { print, format } => init::run(print, format, options)?,
+        Command::Approve(arguments) => {
+            with_ledger(options, async |ledger| approve::run(arguments, &ledger).await)?
+        }
+        Command::Ledger { command, format } => {
+            with_ledger(options, async |ledger| ledger::run(command, format, ledger).await)?
+        }
+        Command::Schema => reference::schema(),
+        Command::Completions { shell } => reference::completions(grammar, shell),
+        Command::Man { folder } => reference::manual(grammar, folder)?,
+    })
+}
+
+/// Opens the ledger that the registry names.
+fn with_ledger<T>(options: &Options, work: impl AsyncFnOnce(Ledger) -> Result<T>) -> Result<T> {
+    // A server's URL passes through this process.
+    startup::protect_memory()?;
+    let dirs = Dirs::find()?;
+    let registry = options.load_registry()?;
+    let machine = host::for_operator(Some(&registry), &dirs, options.workspace())?;
+    let server = Server::of(&registry, &machine)?;
+    call::block_on(async {
+        let url = match &server {
+            Some(server) => {
+                Some(Vault::default().value(&server.url).await.map_err(Unavailable::for_agent)?)
+            }
+            None => None,
+        };
+        work(Ledger::open(&dirs.state, server.zip(url)).await?).await
+    })
+}

@@ -1,0 +1,74 @@
+//! What a call from outside is judged by: the registry, the workspace and the working directory.
+
+use std::path::{Path, PathBuf};
+
+use rustix::process::{
+    DumpableBehavior, Resource, Rlimit, getrlimit, set_dumpable_behavior, setrlimit,
+};
+
+use super::options::Options;
+use crate::dirs::Dirs;
+use crate::failure::{Cannot, Result};
+use crate::host::{Host, Inventory, Invocation};
+use crate::policy::{Call, Origin, Request, WorkingDirectory};
+use crate::registry::{self, Registry};
+
+pub struct Startup {
+    pub invocation: Invocation,
+    /// Where the call starts.
+    start: PathBuf,
+}
+
+impl Startup {
+    pub fn read(options: &Options) -> Result<Self> {
+        let dirs = Dirs::find()?;
+        let cwd = working_directory()?;
+        let registry_file = registry::find(options.registry(), &dirs.config);
+        // As `git -C` does. WARDSH_WORKSPACE may have been set long ago, so it moves no call.
+        let named = options.workspace.as_ref().and_then(|folder| folder.canonicalize().ok());
+        let start = named.filter(|folder| !cwd.starts_with(folder)).unwrap_or_else(|| cwd.clone());
+        let invocation =
+            Invocation { dirs, cwd, registry_file, workspace: options.workspace(), script: None };
+        Ok(Self { invocation, start })
+    }
+
+    /// A path from the command line, as the call must spell it to mean the same file.
+    pub fn given_path(&self, path: &Path) -> PathBuf {
+        let cwd = &self.invocation.cwd;
+        if self.start == *cwd { path.to_owned() } else { cwd.join(path) }
+    }
+
+    pub fn working_directory(&self) -> WorkingDirectory {
+        WorkingDirectory::OnHost(self.start.clone())
+    }
+
+    pub fn request(&self, call: Call, origin: Origin) -> Request {
+        Request::new(call, origin, self.working_directory())
+    }
+
+    /// For a command that runs nothing.
+    pub fn inventory(&self) -> Result<Inventory> {
+        Inventory::look(self.registry()?, &self.invocation)
+    }
+
+    /// Makes this process fit to be a supervisor, and prepares the host for its sandboxes.
+    pub fn host(&self) -> Result<Host> {
+        let files = getrlimit(Resource::Nofile).maximum;
+        let _ = setrlimit(Resource::Nofile, Rlimit { current: files, maximum: files });
+        protect_memory()?;
+        Host::prepare(self.registry()?, self.invocation.clone())
+    }
+
+    fn registry(&self) -> Result<Registry> {
+        registry::load(self.invocation.registry_file.as_deref())
+    }
+}
+
+pub fn working_directory() -> Result<PathBuf> {
+    std::env::current_dir().cannot("find the working directory")
+}
+
+/// For a process that reads credentials: it leaves no core dump, and the same user cannot debug it.
+pub fn protect_memory() -> Result<()> {
+    set_dumpable_behavior(DumpableBehavior::NotDumpable).cannot("protect wardsh's memory")
+}

@@ -1,0 +1,126 @@
+//! The hosts that one sandbox may reach, and the made-up addresses that stand for their names.
+
+use std::net::{IpAddr, Ipv4Addr, SocketAddr};
+use std::sync::{Mutex, MutexGuard, PoisonError};
+
+use crate::registry::Host;
+
+/// The made-up addresses count up from this one. It is also given to the sandbox's loopback, so
+/// that resolvers see that IPv4 is configured.
+pub const FIRST_ADDRESS: Ipv4Addr = Ipv4Addr::new(127, 128, 0, 1);
+/// A wildcard covers endless names, and each takes memory.
+const MAX_NAMES: usize = 10_000;
+
+pub struct Hosts {
+    declared: Vec<Host>,
+    /// The names that have been looked up, in the order of their made-up addresses.
+    names: Mutex<Vec<String>>,
+}
+
+/// A host that may be reached. Only `Hosts` can make one.
+#[derive(Clone)]
+pub struct Target {
+    host: Host,
+    is_by_wildcard: bool,
+}
+
+impl Target {
+    pub fn host(&self) -> &Host {
+        &self.host
+    }
+
+    /// Whether only a wildcard covers it, so that the operator has never seen its name.
+    pub fn is_by_wildcard(&self) -> bool {
+        self.is_by_wildcard
+    }
+}
+
+impl Hosts {
+    pub fn new(declared: Vec<Host>) -> Self {
+        Self { declared, names: Mutex::default() }
+    }
+
+    pub fn declared(&self) -> &[Host] {
+        &self.declared
+    }
+
+    /// Whether `name` is declared, with any port.
+    pub fn covers(&self, name: &str) -> bool {
+        self.declared.iter().any(|host| host.covers(name))
+    }
+
+    /// The made-up address for `name`. `None` if there are none left.
+    pub fn address_for(&self, name: &str) -> Option<Ipv4Addr> {
+        let mut names = self.names();
+        let index = match names.iter().position(|known| known == name) {
+            Some(index) => index,
+            None if names.len() < MAX_NAMES => {
+                names.push(name.to_owned());
+                names.len() - 1
+            }
+            None => return None,
+        };
+        Some(Ipv4Addr::from_bits(FIRST_ADDRESS.to_bits() + index as u32))
+    }
+
+    /// The host that a program means when it connects to `address`, declared or not.
+    pub fn host_at(&self, address: SocketAddr) -> Host {
+        let ip = address.ip().to_canonical();
+        Host { name: self.name_for(ip).unwrap_or_else(|| ip.to_string()), port: address.port() }
+    }
+
+    /// Where a connection to `address` may go. `None` if that host is not declared.
+    pub fn target(&self, address: SocketAddr) -> Option<Target> {
+        let mut host = self.host_at(address);
+        // A sandbox resolves `localhost` by itself, so that name has no made-up address.
+        if !self.declared.contains(&host) && matches!(&*host.name, "127.0.0.1" | "::1") {
+            host.name = "localhost".to_owned();
+        }
+        if self.declared.contains(&host) {
+            return Some(Target { host, is_by_wildcard: false });
+        }
+        // A wildcard covers names, and never an address that happens to end like its domain.
+        let covers = |declared: &Host| declared.port == host.port && declared.covers(&host.name);
+        if host.address().is_none() && self.declared.iter().any(covers) {
+            return Some(Target { host, is_by_wildcard: true });
+        }
+        None
+    }
+
+    fn name_for(&self, ip: IpAddr) -> Option<String> {
+        let IpAddr::V4(ip) = ip else { return None };
+        let index = ip.to_bits().checked_sub(FIRST_ADDRESS.to_bits())?;
+        self.names().get(index as usize).cloned()
+    }
+
+    fn names(&self) -> MutexGuard<'_, Vec<String>> {
+        self.names.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn an_address_leads_only_to_a_declared_name_and_port() {
+        let declared = [("api.test", 443), ("*.cdn.test", 443), ("localhost", 8080), ("*.7", 443)];
+        let hosts =
+            Hosts::new(declared.map(|(name, port)| Host { name: name.into(), port }).into());
+        let made_up = |name| hosts.address_for(name).unwrap();
+        for (ip, port, expected) in [
+            (made_up("api.test"), 443, Some(("api.test", false))),
+            (made_up("api.test"), 8080, None),
+            (made_up("a.cdn.test"), 443, Some(("a.cdn.test", true))),
+            (made_up("cdn.test"), 443, None),
+            (Ipv4Addr::LOCALHOST, 8080, Some(("localhost", false))),
+            (Ipv4Addr::LOCALHOST, 443, None),
+            (Ipv4Addr::new(192, 0, 2, 7), 443, None),
+            (Ipv4Addr::new(127, 128, 9, 9), 443, None),
+        ] {
+            let target = hosts.target((ip, port).into());
+            let found = target.as_ref().map(|target| (&*target.host.name, target.is_by_wildcard));
+            assert_eq!(found, expected, "{ip}:{port}");
+        }
+    }
+}

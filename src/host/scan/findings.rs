@@ -1,0 +1,76 @@
+//! What a scan has found so far.
+
+use std::path::{Path, PathBuf};
+
+use crate::policy::{Protections, ResolvedPath, Workspace, outermost};
+use crate::redact::Hint;
+
+pub struct Findings<'a> {
+    pub workspace: &'a Workspace,
+    pub protections: Protections,
+    /// The covered files that a symlink with a dotenv file's name stands for.
+    pub dotenv_behind_symlinks: Vec<PathBuf>,
+    /// Readable, but their secrets are masked.
+    pub sensitive: Vec<(PathBuf, Hint)>,
+}
+
+impl<'a> Findings<'a> {
+    pub fn new(workspace: &'a Workspace) -> Self {
+        Self {
+            workspace,
+            protections: Protections::default(),
+            dotenv_behind_symlinks: Vec::new(),
+            sensitive: Vec::new(),
+        }
+    }
+
+    pub fn cover(&mut self, path: &Path, is_folder: bool) {
+        self.protections.covered.insert(path.to_owned(), is_folder);
+        // If it were moved, a secret might match no pattern, or slip past another call's scan.
+        if let Some(folder) = path.parent() {
+            self.forbid_rename(folder, None);
+        }
+    }
+
+    /// `movable` is a checkout around the path that may still be moved as a whole.
+    pub fn make_read_only(&mut self, path: &ResolvedPath, movable: Option<&Path>) {
+        for symlink in &path.symlinks_crossed {
+            self.forbid_rename(symlink, movable);
+        }
+        // A symlink of the agent's must not make the checkout that it is in read-only.
+        let holds_checkout = movable.is_some_and(|checkout| checkout.starts_with(&path.target));
+        if path.exists() && self.workspace.is_writable(&path.target) && !holds_checkout {
+            self.add_read_only(&path.target, movable);
+        }
+    }
+
+    /// For a path with no symlink in it, which exists by the time a sandbox starts.
+    pub fn add_read_only(&mut self, path: &Path, movable: Option<&Path>) {
+        self.protections.read_only.push(path.to_owned());
+        if let Some(folder) = path.parent() {
+            self.forbid_rename(folder, movable);
+        }
+    }
+
+    /// For `path` and the folders above it, up to but not including `movable`.
+    pub fn forbid_rename(&mut self, path: &Path, movable: Option<&Path>) {
+        let levels = path
+            .ancestors()
+            .take_while(|level| self.workspace.is_movable(level) && Some(*level) != movable);
+        self.protections.no_rename.extend(levels.map(Path::to_owned));
+    }
+
+    /// Drops whatever another protection implies.
+    pub fn simplify(&mut self) {
+        let Protections { covered, read_only, no_rename } = &mut self.protections;
+        let mut tops: Vec<_> = covered.keys().cloned().collect();
+        outermost(&mut tops);
+        covered.retain(|path, _| tops.binary_search(path).is_ok());
+        let is_uncovered =
+            |path: &PathBuf| !path.ancestors().any(|level| covered.contains_key(level));
+        read_only.retain(is_uncovered);
+        no_rename.retain(is_uncovered);
+        self.sensitive.retain(|(path, _)| is_uncovered(path));
+        outermost(read_only);
+    }
+}

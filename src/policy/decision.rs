@@ -1,0 +1,104 @@
+//! What the policy answers.
+
+use std::ffi::OsString;
+use std::ops::Deref;
+use std::path::PathBuf;
+use std::time::Duration;
+
+use super::exec::ExecRules;
+use super::grant::Grant;
+use super::network::{Authorities, HttpRules};
+use super::spec::Spec;
+use super::stdin::Stdin;
+use crate::failure::{Result, RuleRef};
+use crate::registry::{Redact, Repeat};
+
+#[must_use]
+pub enum Decision {
+    /// A shell string, a shell command or a tool's read. It runs in a new sandbox.
+    Run(Decided<Launch>),
+    /// A tool's write, which only the write gate can launch.
+    Write(Decided<Write>),
+    /// A shell string for the persistent shell of an MCP connection.
+    InSession {
+        command: OsString,
+        /// What to start if the connection has no shell yet.
+        new_shell: Result<Decided<Launch>>,
+    },
+    /// An interactive bash or a harness. It lasts for as long as its user keeps it.
+    OnTerminal(Decided<Launch>),
+    /// A shell command. The shim that asked runs it where it is, with no credential.
+    InCallersShell,
+}
+
+/// Something that the policy has decided. It can be read, but only the policy can make or change it.
+pub struct Decided<T>(Box<T>);
+
+impl<T> Decided<T> {
+    pub(super) fn new(decided: T) -> Self {
+        Self(Box::new(decided))
+    }
+}
+
+impl<T> Deref for Decided<T> {
+    type Target = T;
+
+    fn deref(&self) -> &T {
+        &self.0
+    }
+}
+
+/// One program in one sandbox, and how the supervisor is to serve it.
+pub struct Launch {
+    pub spec: Spec,
+    /// The tool's name; `None` for the shell and for a harness.
+    pub tool: Option<String>,
+    pub credential: Option<Grant>,
+    /// `None` for a harness, which may start anything.
+    pub exec_rules: Option<ExecRules>,
+    pub takes_input: bool,
+    pub timeout: Duration,
+    pub max_output: usize,
+    /// The tool's own settings, beside the registry's.
+    pub redact: Redact,
+    /// The authorities by which its hosts are verified, if not the system's.
+    pub ca_file: Option<PathBuf>,
+    /// What its programs find in `AUTHORITIES_FILE`.
+    pub authorities: Option<Authorities>,
+    /// With a placeholder, what the gateway lets it send.
+    pub http_rules: HttpRules,
+    /// The entry of the registry that allows it.
+    pub rule: Option<RuleRef>,
+}
+
+pub struct Write {
+    pub launch: Launch,
+    /// An action's own preview and check. Neither can write.
+    pub preview: Option<Decided<Launch>>,
+    pub check: Option<Decided<Launch>>,
+    pub tool: String,
+    pub action: Option<String>,
+    /// The call as the ledger shows it.
+    pub command: String,
+    pub is_confirmed: bool,
+    pub needs_approval: bool,
+    /// The variables that the tool takes from its caller, which a person must see.
+    pub passed_variables: Vec<(String, OsString)>,
+    pub repeat: Repeat,
+    pub unknown_exits: Option<Vec<u8>>,
+
+    /// This and the fields below say what makes two writes the same.
+    pub identity: Vec<OsString>,
+    pub stdin: Stdin,
+    pub is_stdin_shared: bool,
+    /// The host's files behind the paths that the call names.
+    pub files: Vec<PathBuf>,
+    /// The folders that it names as such, if the agent can write to them.
+    pub folders: Vec<PathBuf>,
+    /// The covered paths in those folders, in order.
+    pub covered: Vec<PathBuf>,
+    /// The host's folder of the checkout that it runs in.
+    pub checkout: Option<PathBuf>,
+    /// Whether the write itself may change the files or the branch.
+    pub changes_files: bool,
+}

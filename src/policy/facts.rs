@@ -1,0 +1,108 @@
+//! What the policy knows about the host. The module `host` gathers it.
+
+use std::collections::{BTreeMap, BTreeSet, HashSet};
+use std::ffi::OsStr;
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+
+use super::machine::Machine;
+use super::secret_paths::SecretPaths;
+use super::spec::ExecAllowlist;
+use super::view::View;
+use crate::failure::Result;
+use crate::registry::Name;
+
+#[derive(Clone)]
+pub struct HostFacts {
+    pub machine: Arc<Machine>,
+    pub installed: Arc<Installed>,
+    pub scan: Arc<SecretScan>,
+}
+
+/// The files behind the programs that the registry declares, and what they need to see.
+pub struct Installed {
+    pub view: View,
+    pub wardsh: PathBuf,
+    pub bash: PathBuf,
+    pub shell: Arc<Programs>,
+    /// A tool that cannot be found fails only the calls that need it.
+    pub tools: BTreeMap<Name, Result<ToolFacts>>,
+    /// A script that wardsh was asked to run.
+    pub script: Option<PathBuf>,
+    /// Only in the facts for `wardsh launch`.
+    pub harness: Option<HarnessFacts>,
+}
+
+/// The programs that may start in one sandbox.
+#[derive(Default)]
+pub struct Programs {
+    pub allowlist: Arc<ExecAllowlist>,
+    /// The names by which the registry declares them.
+    pub names: Names,
+    /// The installations that came with them.
+    pub toolchains: Vec<PathBuf>,
+}
+
+#[derive(Default)]
+pub struct Names {
+    whole: HashSet<Vec<u8>>,
+    prefixes: Vec<Vec<u8>>,
+}
+
+impl Names {
+    /// A name that ends in `*` stands for every name that starts so.
+    pub fn add(&mut self, name: &str) {
+        if let Some(prefix) = name.strip_suffix('*') {
+            self.prefixes.push(prefix.into());
+        } else {
+            self.whole.insert(name.into());
+        }
+    }
+
+    pub fn contains(&self, name: &OsStr) -> bool {
+        let name = name.as_encoded_bytes();
+        self.whole.contains(name) || self.prefixes.iter().any(|prefix| name.starts_with(prefix))
+    }
+}
+
+pub struct ToolFacts {
+    pub program: PathBuf,
+    pub programs: Arc<Programs>,
+    /// The interpreters of its script that `runs` does not name. The kernel must let them start, but
+    /// they are for that script only: a shell would run the workspace's hooks.
+    pub interpreters: Vec<PathBuf>,
+}
+
+pub struct HarnessFacts {
+    pub name: String,
+    pub program: PathBuf,
+    /// Files that the harness must rewrite but that also declare programs, with their contents.
+    /// It gets a throwaway copy of each.
+    pub copied_files: Vec<(PathBuf, Vec<u8>)>,
+}
+
+/// What is secret or protected at one moment. Each call from the agent gets a new scan.
+pub struct SecretScan {
+    pub secret_paths: SecretPaths,
+    pub protections: Protections,
+    /// The user's git configuration, without what holds tokens or needs keys.
+    pub git_config: Vec<u8>,
+    /// The files that it refers to, by their path in the sandbox. One makes git ignore the covers.
+    pub git_files: Vec<(PathBuf, Vec<u8>)>,
+}
+
+/// The paths that promises 4 and 7 protect inside the visible folders.
+#[derive(Default)]
+pub struct Protections {
+    /// Unreadable, each with whether it is a folder.
+    pub covered: BTreeMap<PathBuf, bool>,
+    pub read_only: Vec<PathBuf>,
+    /// The folders and symlinks that lead to one of those, which may not be moved or replaced.
+    pub no_rename: BTreeSet<PathBuf>,
+}
+
+impl Protections {
+    pub fn covers(&self, path: &Path) -> bool {
+        path.ancestors().any(|level| self.covered.contains_key(level))
+    }
+}

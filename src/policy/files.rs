@@ -1,0 +1,181 @@
+//! The files of one sandbox: what it may read, write and load as code, and what is protected.
+
+use std::collections::BTreeSet;
+use std::ffi::OsStr;
+use std::path::{Path, PathBuf};
+
+use super::facts::{HostFacts, Programs};
+use super::machine::STANDARD_FOLDERS;
+use super::paths::is_within;
+use super::sandbox_paths;
+use super::spec::{Access, Content, OUTPUTS, PathRule, Protection, SCRATCH, SHIMS, TMP};
+use crate::registry::{Registry, WorkspaceAccess};
+
+/// git's configuration, for a shell that sees the real home folder.
+const GIT_CONFIG: &str = "/.wardsh/git/config";
+const HELPER_FOLDERS: [&str; 2] = ["/usr/libexec", "/usr/local/libexec"];
+
+/// What a persistent shell needs after a new scan.
+pub struct CoverUpdate {
+    pub protections: Vec<(PathBuf, Protection)>,
+    /// Files of wardsh's own, with their new contents.
+    pub files: Vec<(PathBuf, Vec<u8>)>,
+}
+
+pub fn cover_update(facts: &HostFacts) -> CoverUpdate {
+    CoverUpdate {
+        protections: protections(facts, WorkspaceAccess::Write),
+        files: facts.scan.git_files.clone(),
+    }
+}
+
+/// `path` is the shell's PATH.
+pub fn for_shell(registry: &Registry, facts: &HostFacts, path: &OsStr) -> Vec<PathRule> {
+    let view = &facts.installed.view;
+    let home = &facts.machine.home;
+    let wardsh = Content::Host { source: facts.installed.wardsh.clone(), access: Access::CODE };
+    let outputs = Content::Host { source: facts.machine.workspace.outputs(), access: Access::DATA };
+    let mut rules =
+        vec![PathRule::new(format!("{SHIMS}/wardsh"), wardsh), PathRule::new(OUTPUTS, outputs)];
+    // A harness gets no shims. It reaches a tool through `wardsh`, whose output is bounded.
+    if facts.installed.harness.is_none() {
+        for name in registry.tools.keys() {
+            rules.push(PathRule::new(format!("{SHIMS}/{name}"), Content::Symlink("wardsh".into())));
+        }
+    }
+    if !view.shows("/var/tmp".as_ref()) {
+        rules.push(PathRule::new("/var/tmp", Content::Scratch(Access::WRITABLE_DATA)));
+    }
+    if view.replaces_home(home) {
+        rules.push(PathRule::new(home, Content::Scratch(Access::WRITABLE_DATA)));
+    }
+    add_view(&mut rules, facts, Some(Access::ALL), Access::ALL);
+
+    // The system's profile replaces the PATH in a nested `bash -l`.
+    if let Some(profile) = in_shells_home(facts, ".bash_profile") {
+        let path = path.to_string_lossy();
+        let text = format!("export PATH={}\n", shlex::try_quote(&path).unwrap_or_default());
+        rules.push(PathRule::new(profile, Content::File(text.into())));
+    }
+    add_git_files(
+        &mut rules,
+        facts,
+        in_shells_home(facts, ".gitconfig").unwrap_or(GIT_CONFIG.into()),
+    );
+    rules
+}
+
+/// Where the shell's git configuration is, if it cannot be `~/.gitconfig`.
+pub fn unusual_git_config(facts: &HostFacts) -> Option<&'static str> {
+    in_shells_home(facts, ".gitconfig").is_none().then_some(GIT_CONFIG)
+}
+
+pub fn for_tool(facts: &HostFacts, programs: &Programs, access: WorkspaceAccess) -> Vec<PathRule> {
+    let workspace = &facts.machine.workspace;
+    let code_folders = &programs.allowlist.folders;
+    let may_start_anything = code_folders.iter().any(|folder| folder.parent().is_none());
+    let mut rules = vec![PathRule::new(SCRATCH, Content::Scratch(Access::WRITABLE_DATA))];
+    if !may_start_anything {
+        withhold_other_programs(&mut rules, facts, programs);
+    }
+    let write = access == WorkspaceAccess::Write;
+    let runs_agents_code = is_within(&workspace.root, code_folders)
+        || code_folders.iter().any(|folder| workspace.is_writable(folder));
+    let in_workspace =
+        Some(Access { write, code: runs_agents_code }).filter(|_| access != WorkspaceAccess::None);
+    add_view(&mut rules, facts, in_workspace, Access { write, code: may_start_anything });
+    add_git_files(&mut rules, facts, Path::new(SCRATCH).join(".gitconfig"));
+    rules
+}
+
+/// The dynamic loader runs any file that it can map. So for a tool the folders of programs are
+/// data, and only what it may start is code.
+fn withhold_other_programs(rules: &mut Vec<PathRule>, facts: &HostFacts, programs: &Programs) {
+    let allowlist = &programs.allowlist;
+    let existing = |path: PathBuf| {
+        let resolved = facts.machine.disk.resolve(&path);
+        resolved.exists().then_some(resolved.target)
+    };
+    let toolchains = facts.installed.shell.toolchains.iter().chain(&programs.toolchains);
+    let system = STANDARD_FOLDERS.iter().chain(&HELPER_FOLDERS).map(PathBuf::from);
+    let folders: BTreeSet<_> =
+        system.chain(toolchains.map(|prefix| prefix.join("bin"))).filter_map(existing).collect();
+    let mut withheld = Vec::from_iter(folders);
+    withheld.retain(|folder| {
+        is_within(folder, &facts.installed.view.readable)
+            && !is_within(folder, &allowlist.folders)
+            && !facts.machine.workspace.is_writable(folder)
+    });
+    let allowed = allowlist.files.iter().chain(&allowlist.folders).cloned().filter_map(existing);
+    let allowed: BTreeSet<_> = allowed.filter(|path| is_within(path, &withheld)).collect();
+    rules.extend(withheld.iter().map(|folder| PathRule::host(folder, Access::DATA)));
+    rules.extend(allowed.iter().map(|path| PathRule::host(path, Access::CODE)));
+}
+
+/// Adds what is visible of the host, and sorts. `in_workspace` is the access to the folders that
+/// the shell can write to, or `None` to leave them out.
+fn add_view(
+    rules: &mut Vec<PathRule>,
+    facts: &HostFacts,
+    in_workspace: Option<Access>,
+    in_tmp: Access,
+) {
+    let view = &facts.installed.view;
+    rules.push(PathRule::new(
+        TMP,
+        Content::Host { source: facts.machine.workspace.tmp(), access: in_tmp },
+    ));
+    for (path, target) in &view.symlinks {
+        rules.push(PathRule::new(path, Content::Symlink(target.clone())));
+    }
+    rules.extend(view.readable.iter().map(|path| PathRule::host(path, Access::CODE)));
+    if let Some(access) = in_workspace {
+        rules.extend(view.writable.iter().map(|folder| PathRule::host(folder, access)));
+    }
+    // The agent writes to /tmp, so a path of the host below it needs a parent that cannot be swapped.
+    for parent in sandbox_paths::host_folders_in_tmp(facts) {
+        if rules.iter().all(|rule| rule.path != parent) {
+            rules.push(PathRule::new(parent, Content::Scratch(in_tmp)));
+        }
+    }
+    rules.sort_by(|one, other| one.path.cmp(&other.path));
+}
+
+fn add_git_files(rules: &mut Vec<PathRule>, facts: &HostFacts, config: PathBuf) {
+    rules.push(PathRule::new(config, Content::File(facts.scan.git_config.clone())));
+    for (path, text) in &facts.scan.git_files {
+        rules.push(PathRule::new(path, Content::File(text.clone())));
+    }
+}
+
+/// The path of `name` in the shell's home folder, if a file of wardsh's own can go there.
+fn in_shells_home(facts: &HostFacts, name: &str) -> Option<PathBuf> {
+    let view = &facts.installed.view;
+    let file = facts.machine.home.join(name);
+    let is_free = view.replaces_home(&facts.machine.home) && view.tops().all(|top| *top != file);
+    is_free.then_some(file)
+}
+
+/// For a sandbox that has `access` to the folders that the shell can write to.
+pub fn protections(facts: &HostFacts, access: WorkspaceAccess) -> Vec<(PathBuf, Protection)> {
+    let found = &facts.scan.protections;
+    let view = &facts.installed.view;
+    let mut protections = Vec::new();
+    if access == WorkspaceAccess::Write {
+        protections.extend(found.no_rename.iter().map(|path| (path.clone(), Protection::NoRename)));
+        protections.extend(found.read_only.iter().map(|path| (path.clone(), Protection::ReadOnly)));
+    }
+    for (path, &is_folder) in &found.covered {
+        if access != WorkspaceAccess::None || !facts.machine.workspace.is_writable(path) {
+            protections.push((path.clone(), Protection::covered(is_folder)));
+        }
+    }
+    if access == WorkspaceAccess::None {
+        // A workspace in a folder such as /usr/src would be visible through that.
+        for path in view.writable.iter().filter(|path| is_within(path, &view.readable)) {
+            protections
+                .push((path.clone(), Protection::covered(facts.machine.disk.is_folder(path))));
+        }
+    }
+    protections
+}

@@ -1,0 +1,252 @@
+//! The launches of a tool's sandbox, which holds one credential.
+
+use std::ffi::{OsStr, OsString};
+use std::path::{Path, PathBuf};
+
+use super::decision::{Launch, Write};
+use super::exec::ExecRules;
+use super::facts::HostFacts;
+use super::grant::{Grant, with_first_host};
+use super::machine::{Environment, join_path};
+use super::network::{self, Authorities, HttpRules};
+use super::paths::{Entry, file_name, is_within};
+use super::request::{Call, Origin, Request};
+use super::spec::{SCRATCH, Spec};
+use super::stdin::{Offered, Stdin};
+use super::{environment, files, named_paths, sandbox_paths, trusted};
+use crate::failure::{Result, RuleRef};
+use crate::registry::{Network, Registry, Repeat, Tool, WorkspaceAccess};
+
+#[derive(Clone, Copy, PartialEq)]
+pub enum Role {
+    Read,
+    Write,
+    /// Shows what an action would write, with no credential and no network.
+    Preview,
+    /// Finds out whether an action's write happened.
+    Check,
+}
+
+/// One call of one tool.
+pub struct ToolCall<'a> {
+    pub registry: &'a Registry,
+    pub facts: &'a HostFacts,
+    pub request: &'a Request,
+    pub name: &'a str,
+    pub tool: &'a Tool,
+    /// Where the paths in its arguments begin.
+    pub cwd: PathBuf,
+    /// What the registry adds to its environment.
+    variables: Environment,
+}
+
+impl<'a> ToolCall<'a> {
+    pub fn new(
+        registry: &'a Registry,
+        facts: &'a HostFacts,
+        request: &'a Request,
+        name: &'a str,
+        tool: &'a Tool,
+    ) -> Self {
+        let mut variables = Environment::new();
+        environment::copy(&mut variables, &tool.inherit_env, &facts.machine.variables);
+        environment::copy(&mut variables, &tool.pass_env, &facts.machine.variables);
+        if let Origin::Shim(shells) = &request.origin {
+            environment::copy(&mut variables, &tool.pass_env, shells);
+        }
+        for (name, value) in &tool.env {
+            variables.insert(name.to_string().into(), with_first_host(tool, value).into());
+        }
+        let cwd = sandbox_paths::resolve(facts, "/".as_ref(), request.cwd.path()).target;
+        Self { registry, facts, request, name, tool, cwd, variables }
+    }
+
+    pub fn program_name(&self) -> String {
+        file_name(self.tool.program.as_deref().unwrap_or(self.name).as_ref())
+    }
+
+    pub fn with_fixed_args(&self, args: &[OsString]) -> Vec<OsString> {
+        self.tool.args.iter().map(Into::into).chain(args.iter().cloned()).collect()
+    }
+
+    /// Where its program starts.
+    pub fn working_directory(&self) -> Result<PathBuf> {
+        if self.tool.workspace == WorkspaceAccess::None {
+            return Ok(SCRATCH.into());
+        }
+        sandbox_paths::working_directory(self.facts, &self.request.cwd)
+    }
+
+    pub fn launch(&self, args: &[OsString], role: Role, rule: RuleRef) -> Result<Launch> {
+        let Self { registry, facts, name, tool, .. } = *self;
+        let installed = facts.installed.tools[name].as_ref().map_err(Clone::clone)?;
+        let access = match role {
+            Role::Read | Role::Write => tool.workspace,
+            Role::Preview | Role::Check => tool.workspace.min(WorkspaceAccess::Read),
+        };
+        let mut argv = vec![installed.program.clone().into()];
+        argv.extend(self.with_fixed_args(args));
+        if role == Role::Read {
+            argv.extend(tool.read_args.iter().map(Into::into));
+        }
+        let cwd = self.working_directory()?;
+
+        let mut credential = None;
+        let mut network = Network::None;
+        if role != Role::Preview {
+            network = tool.network.clone();
+            if let Some(name) = tool.credential.as_ref().filter(|_| tool.inject.is_some()) {
+                credential = Some(Grant::new(registry, &facts.machine, name.as_ref(), Some(tool))?);
+            }
+        }
+
+        let mut env = self.environment(role);
+        let ca_file = network::ca_file(&facts.machine, &network, tool.ca_file.as_deref())?;
+        let mut authorities = ca_file.clone().map(Authorities::File);
+        if credential.as_ref().is_some_and(|grant| grant.inject.placeholder) {
+            authorities = Some(Authorities::Gateway);
+        }
+        // A server on this machine need have no TLS, unless the registry names its authority.
+        if self.program_name() == "psql"
+            && network != Network::None
+            && (tool.ca_file.is_some() || !network::is_postgres_local(&network, &env))
+        {
+            network::verify_postgres(&mut env);
+            authorities.get_or_insert(Authorities::System);
+        }
+        network::trust(&mut env, authorities.as_ref());
+
+        Ok(Launch {
+            spec: Spec {
+                program: installed.program.clone(),
+                argv,
+                env,
+                cwd,
+                paths: files::for_tool(facts, &installed.programs, access),
+                protections: files::protections(facts, access),
+                exec: installed.programs.allowlist.clone(),
+                network,
+                has_shims: false,
+                is_persistent: false,
+                may_share_loopback: false,
+                short_tmp: facts.machine.workspace.short_tmp(),
+                max_processes: registry.shell.max_processes.get(),
+                max_open_files: registry.shell.max_open_files.get(),
+            },
+            tool: Some(name.to_owned()),
+            credential,
+            exec_rules: Some(ExecRules::for_tool(name, installed)),
+            takes_input: tool.stdin,
+            timeout: tool.timeout.unwrap_or(registry.shell.timeout).0,
+            max_output: tool.max_output.get() as usize,
+            redact: tool.redact.clone(),
+            ca_file,
+            authorities,
+            http_rules: self.http_rules(role),
+            rule: Some(rule),
+        })
+    }
+
+    fn environment(&self, role: Role) -> Environment {
+        let machine = &self.facts.machine;
+        let mut folders: Vec<&Path> = machine.trusted_folders().collect();
+        folders.retain(|folder| sandbox_paths::has_programs_of(self.facts, folder));
+        folders.sort_by_key(|folder| trusted::is_version_managers(folder));
+        let mut env = environment::base(machine, join_path(folders), SCRATCH.as_ref(), SCRATCH);
+        if role == Role::Write {
+            environment::set(&mut env, &self.tool.write_env);
+        }
+        env.extend(self.variables.clone());
+        if role != Role::Write {
+            environment::set(&mut env, &self.tool.read_env);
+        }
+        env
+    }
+
+    fn http_rules(&self, role: Role) -> HttpRules {
+        let is_read_only = role != Role::Write;
+        let may_show_secrets =
+            self.registry.shell.not_denied.iter().any(|name| **name == *"kubectl");
+        HttpRules {
+            is_read_only,
+            read_posts: self.tool.read_posts.clone(),
+            graphql: self.tool.graphql.clone(),
+            masks_secrets: is_read_only && self.program_name() == "kubectl" && !may_show_secrets,
+        }
+    }
+
+    /// An unconfirmed write with the tool's settings. `words` follow the tool's name in the ledger.
+    pub fn write(
+        &self,
+        launch: Launch,
+        words: &[OsString],
+        own_identity: Vec<OsString>,
+        files: Vec<PathBuf>,
+    ) -> Write {
+        let tool = self.tool;
+        let mut identity = vec![self.name.into(), self.variables.len().to_string().into()];
+        for (name, value) in &self.variables {
+            identity.extend([name.clone(), value.clone()]);
+        }
+        identity.extend(own_identity);
+
+        let mut passed_variables = Vec::new();
+        for name in
+            tool.pass_env.iter().chain(&tool.inherit_env).map(|name| name.as_ref().to_string())
+        {
+            if let Some(value) = launch.spec.env.get(OsStr::new(&name)) {
+                passed_variables.push((name, value.clone()));
+            }
+        }
+        let mut folders = Vec::new();
+        if tool.repeat != Repeat::Always || tool.approval {
+            folders = named_paths::meant_as_paths(self.facts, words, &self.cwd);
+            folders.retain(|path| self.is_agents_folder(path));
+        }
+        let covered = self.facts.scan.protections.covered.keys();
+        Write {
+            launch,
+            preview: None,
+            check: None,
+            tool: self.name.to_owned(),
+            action: None,
+            command: Call::Program { name: self.name.into(), args: words.to_vec() }.line(),
+            is_confirmed: false,
+            needs_approval: tool.approval,
+            passed_variables,
+            repeat: tool.repeat,
+            unknown_exits: tool.unknown_exits.clone(),
+            identity,
+            stdin: Stdin::of_write(words, false, tool.approval),
+            is_stdin_shared: self.request.stdin == Offered::Shared,
+            files,
+            covered: covered.filter(|path| is_within(path, &folders)).cloned().collect(),
+            folders,
+            checkout: self.checkout(),
+            changes_files: tool.workspace == WorkspaceAccess::Write,
+        }
+    }
+
+    fn is_agents_folder(&self, on_host: &Path) -> bool {
+        let machine = &self.facts.machine;
+        let is_in_workspace =
+            machine.workspace.is_writable(on_host) && self.tool.workspace != WorkspaceAccess::None;
+        (is_in_workspace || on_host.starts_with(machine.workspace.tmp()))
+            && machine.disk.is_folder(on_host)
+    }
+
+    /// The host's folder of the checkout around the working directory, if the tool sees one.
+    fn checkout(&self) -> Option<PathBuf> {
+        if self.tool.workspace == WorkspaceAccess::None {
+            return None;
+        }
+        let disk = &self.facts.machine.disk;
+        let mut folders = self
+            .cwd
+            .ancestors()
+            .map_while(|folder| sandbox_paths::visible_on_host(self.facts, folder));
+        folders.find(|folder| {
+            !matches!(disk.entry(&folder.join(".git")), Entry::Missing | Entry::Forbidden)
+        })
+    }
+}

@@ -1,0 +1,68 @@
+//! The seccomp filter of a sandbox with namespaces.
+
+use nix::libc::{self, sock_filter};
+use serde::{Deserialize, Serialize};
+
+use crate::sandbox::seccomp_filter::{FIRST_X32_NUMBER, Filter, Rule};
+
+/// What the filter does about sockets. The rest is the same for every sandbox.
+#[derive(Clone, Copy, Serialize, Deserialize)]
+pub struct Sockets {
+    pub allow_unix: bool,
+    /// Whether the supervisor sees each `connect`, so that it can name a host that it refuses.
+    pub notify_connect: bool,
+}
+
+pub fn assemble(sockets: Sockets) -> Vec<sock_filter> {
+    let mut filter = Filter::new(FIRST_X32_NUMBER, &[]);
+    if sockets.notify_connect {
+        filter.add(&[libc::SYS_connect], Rule::notify());
+    }
+    // A network namespace does not confine every family. vsock, for one, reaches the hypervisor.
+    let mut families = vec![libc::AF_INET as u32, libc::AF_INET6 as u32, libc::AF_NETLINK as u32];
+    if sockets.allow_unix {
+        families.push(libc::AF_UNIX as u32);
+    }
+    let only_those = Rule::if_one_of(0, &families, Rule::allow(), Rule::fail(libc::EAFNOSUPPORT));
+    filter.add(&[libc::SYS_socket], only_those);
+    filter.finish()
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::sandbox::bpf_interpreter::Verdict::{Allow, Fail, Notify};
+    use crate::sandbox::bpf_interpreter::{check, check_common_rules};
+
+    #[test]
+    fn each_call_gets_its_verdict_under_every_setting() {
+        let unsupported = Fail(libc::EAFNOSUPPORT);
+        for (allow_unix, notify_connect, unix_socket, connect) in [
+            (false, false, unsupported, Allow),
+            (false, true, unsupported, Notify),
+            (true, false, Allow, Allow),
+            (true, true, Allow, Notify),
+        ] {
+            let filter = assemble(Sockets { allow_unix, notify_connect });
+            check_common_rules(&filter);
+            check(
+                &filter,
+                &[
+                    (libc::SYS_socket, &[libc::AF_INET.into()], Allow),
+                    (libc::SYS_socket, &[libc::AF_INET6.into()], Allow),
+                    (libc::SYS_socket, &[libc::AF_NETLINK.into()], Allow),
+                    (libc::SYS_socket, &[libc::AF_UNIX.into()], unix_socket),
+                    (libc::SYS_socket, &[libc::AF_VSOCK.into()], unsupported),
+                    (libc::SYS_socket, &[libc::AF_PACKET.into()], unsupported),
+                    (libc::SYS_socket, &[libc::AF_ALG.into()], unsupported),
+                    (libc::SYS_socket, &[1 << 32 | i64::from(libc::AF_VSOCK)], unsupported),
+                    (libc::SYS_connect, &[], connect),
+                    (libc::SYS_openat, &[], Allow),
+                    (libc::SYS_kill, &[], Allow),
+                    // A call that is newer than wardsh is left to the namespaces and Landlock.
+                    (1000, &[], Allow),
+                ],
+            );
+        }
+    }
+}

@@ -1,0 +1,43 @@
+//! Notifications with namespaces: they come straight from the kernel, which also carries out every
+//! call that the supervisor does not refuse.
+
+use std::net::{SocketAddr, TcpStream};
+use std::os::fd::BorrowedFd;
+use std::path::PathBuf;
+use std::{fs, io};
+
+use crate::sandbox::seccomp_notify::Mediator;
+use crate::sandbox::sys::seccomp::{self, Syscall};
+use crate::sandbox::tracee::{Answer, Tracee};
+
+pub struct Direct;
+
+impl Mediator for Direct {
+    fn receive(&self, listener: BorrowedFd) -> io::Result<Syscall> {
+        Ok(seccomp::receive(listener)?)
+    }
+
+    fn default_answer(&self, _: &Syscall) -> rustix::io::Result<Answer> {
+        Ok(Answer::Continue)
+    }
+
+    fn path_in_sandbox(&self, path: PathBuf) -> PathBuf {
+        path
+    }
+
+    /// The gateway has listeners in the sandbox's own network.
+    fn connect_to_supervisor(&self, _: &Tracee) -> Option<TcpStream> {
+        None
+    }
+
+    fn has_server(&self, tracee: &Tracee, address: SocketAddr) -> bool {
+        if !address.ip().is_loopback() && !address.ip().is_unspecified() {
+            return false;
+        }
+        // In these tables, a socket that only listens has its port and then a remote address of 0.
+        let listening = format!(":{:04X} 00000000", address.port());
+        ["net/tcp", "net/tcp6", "net/udp"].iter().any(|table| {
+            fs::read_to_string(tracee.proc_path(table)).is_ok_and(|rows| rows.contains(&listening))
+        })
+    }
+}

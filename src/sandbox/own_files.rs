@@ -1,0 +1,40 @@
+//! The files that wardsh gives a sandbox beside those of its spec.
+
+use std::path::{Path, PathBuf};
+
+use crate::policy::{AUTHORITIES_FILE, OWN_FOLDER, Spec};
+use crate::registry::Network;
+
+pub struct OwnFile {
+    pub path: PathBuf,
+    pub content: Vec<u8>,
+    /// A file of the host in whose place it appears too.
+    pub replaces: Option<PathBuf>,
+}
+
+/// `authorities` are the certificates that its programs are to trust.
+pub fn list(spec: &Spec, authorities: Option<Vec<u8>>) -> Vec<OwnFile> {
+    let mut files = Vec::new();
+    if let Some(content) = authorities {
+        files.push(OwnFile { path: AUTHORITIES_FILE.into(), content, replaces: None });
+    }
+    // The host's own files would lead names past the gateway, to addresses that have no route.
+    if let Network::Hosts(_) = spec.network() {
+        let machine = nix::sys::utsname::uname()
+            .map(|system| system.nodename().to_string_lossy().into_owned());
+        files.push(in_etc("resolv.conf", "nameserver 127.0.0.1\n".into()));
+        files.push(in_etc(
+            "hosts",
+            format!("127.0.0.1 localhost {}\n", machine.unwrap_or_default()),
+        ));
+    }
+    files
+}
+
+fn in_etc(name: &str, text: String) -> OwnFile {
+    OwnFile {
+        path: Path::new(OWN_FOLDER).join(name),
+        content: text.into(),
+        replaces: Path::new("/etc").join(name).canonicalize().ok(),
+    }
+}

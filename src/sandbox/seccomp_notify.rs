@@ -1,0 +1,173 @@
+//! Shows the supervisor each program that a sandbox is about to start and, if the sandbox has a
+//! gateway, each connection that it is about to make.
+//!
+//! This is what gives a refusal its explanation, however the path was spelled. It is not a security
+//! boundary, because a process can change its arguments after they were read. Landlock and the back
+//! end are the boundary.
+
+use std::ffi::OsString;
+use std::io;
+use std::net::{SocketAddr, TcpStream};
+use std::os::fd::{AsFd, BorrowedFd, OwnedFd};
+use std::path::PathBuf;
+use std::sync::Arc;
+
+use nix::libc;
+use rustix::event::{PollFd, PollFlags, Timespec, poll};
+use rustix::io::Errno;
+use tokio::io::unix::AsyncFd;
+
+use super::descriptors;
+use super::sys::seccomp::Syscall;
+use super::tracee::{Answer, Tracee};
+
+/// A longer list of arguments is judged by this many of its first.
+const MAX_ARGUMENTS: u64 = 512;
+
+/// The part of handling a notification that depends on the back end.
+pub trait Mediator: Send + Sync {
+    /// Reads one notification from the source, which is readable.
+    fn receive(&self, source: BorrowedFd) -> io::Result<Syscall>;
+
+    /// The answer that a call gets if the supervisor does nothing about it.
+    fn default_answer(&self, syscall: &Syscall) -> rustix::io::Result<Answer>;
+
+    /// The sandbox's name for a path that a process has passed to `execve`.
+    fn path_in_sandbox(&self, path: PathBuf) -> PathBuf;
+
+    /// Connects the tracee's socket to the returned stream. A back end whose sandboxes reach the
+    /// gateway's listeners by themselves returns `None`.
+    fn connect_to_supervisor(&self, tracee: &Tracee) -> Option<TcpStream>;
+
+    /// Whether a server inside the sandbox listens at `address`.
+    fn has_server(&self, tracee: &Tracee, address: SocketAddr) -> bool;
+}
+
+/// The notifications of one sandbox.
+pub struct Notifications {
+    /// Where answers go.
+    listener: Arc<OwnedFd>,
+    /// Where notifications come from.
+    source: AsyncFd<OwnedFd>,
+    mediator: Arc<dyn Mediator>,
+}
+
+/// A thread that waits in `execve` or `connect` until this is dropped.
+pub struct Notification {
+    tracee: Tracee,
+    mediator: Arc<dyn Mediator>,
+    /// `None` stands for the back end's default.
+    answer: Option<rustix::io::Result<Answer>>,
+}
+
+impl Notifications {
+    pub(super) fn new(
+        listener: OwnedFd,
+        source: OwnedFd,
+        mediator: impl Mediator + 'static,
+    ) -> io::Result<Self> {
+        Ok(Self {
+            listener: Arc::new(listener),
+            source: descriptors::awaitable(source)?,
+            mediator: Arc::new(mediator),
+        })
+    }
+
+    /// Returns `None` once no process is left in the sandbox.
+    pub async fn next(&self) -> Option<Notification> {
+        loop {
+            let mut readiness = self.source.readable().await.ok()?;
+            // Receiving from a listener blocks whatever its flags are, so poll it first.
+            let mut sources = [PollFd::new(self.source.get_ref(), PollFlags::IN)];
+            poll(&mut sources, Some(&Timespec::default())).ok()?;
+            let events = sources[0].revents();
+            if events.contains(PollFlags::HUP) {
+                return None;
+            }
+            if !events.contains(PollFlags::IN) {
+                readiness.clear_ready();
+                continue;
+            }
+            // This fails if the calling thread was interrupted or killed meanwhile.
+            if let Ok(syscall) = self.mediator.receive(self.source.as_fd()) {
+                let tracee = Tracee::new(self.listener.clone(), syscall);
+                return Some(Notification {
+                    tracee,
+                    mediator: self.mediator.clone(),
+                    answer: None,
+                });
+            }
+        }
+    }
+}
+
+impl Notification {
+    /// The id of the waiting thread.
+    pub fn pid(&self) -> u32 {
+        self.tracee.syscall.pid
+    }
+
+    /// The absolute path, in the sandbox, of the program that is about to start. It is `None` for
+    /// a connection.
+    pub fn program(&self) -> Option<PathBuf> {
+        let syscall = &self.tracee.syscall;
+        if syscall.number != libc::SYS_execve {
+            return None;
+        }
+        let path = PathBuf::from(self.tracee.read_string(syscall.args[0]).ok()?);
+        if path.is_absolute() {
+            return Some(self.mediator.path_in_sandbox(path));
+        }
+        let cwd = std::fs::read_link(self.tracee.proc_path("cwd")).ok()?;
+        Some(cwd.join(path))
+    }
+
+    /// The program's arguments, without its name.
+    pub fn arguments(&self) -> Vec<OsString> {
+        (1..=MAX_ARGUMENTS).map_while(|index| self.argument(index)).collect()
+    }
+
+    /// Makes the call fail with "permission denied", after writing `line` to the process's stderr.
+    /// It may block.
+    pub fn refuse(mut self, line: &[u8]) {
+        self.answer = Some(Err(Errno::ACCESS));
+        self.tracee.write_to_stderr(line);
+    }
+
+    /// The address that the thread is about to connect to. It is `None` for a program's start.
+    pub fn destination(&self) -> Option<SocketAddr> {
+        let address = self.tracee.destination()?;
+        Some(SocketAddr::new(address.ip().to_canonical(), address.port()))
+    }
+
+    /// Accepts the connection, and returns the supervisor's end of it. It returns `None` if the
+    /// connection will arrive at one of the gateway's listeners instead, or could not be made.
+    pub fn connect_to_supervisor(&mut self) -> Option<TcpStream> {
+        let stream = self.mediator.connect_to_supervisor(&self.tracee)?;
+        self.answer = Some(Ok(Answer::Value(0)));
+        Some(stream)
+    }
+
+    /// Whether a server inside the sandbox listens at `address`. This can take milliseconds.
+    pub fn has_server(&self, address: SocketAddr) -> bool {
+        self.mediator.has_server(&self.tracee, address)
+    }
+
+    /// Returns `None` at the null pointer that ends the list.
+    fn argument(&self, index: u64) -> Option<OsString> {
+        let argv = self.tracee.syscall.args[1];
+        let mut pointer = [0; 8];
+        self.tracee.read_memory(argv.wrapping_add(index * 8), &mut pointer).ok()?;
+        self.tracee.read_string(u64::from_ne_bytes(pointer)).ok()
+    }
+}
+
+impl Drop for Notification {
+    fn drop(&mut self) {
+        let answer = match self.answer.take() {
+            Some(answer) => answer,
+            None => self.mediator.default_answer(&self.tracee.syscall),
+        };
+        self.tracee.answer(answer);
+    }
+}

@@ -1,0 +1,96 @@
+//! The proxy's loop: receives each suspended system call, and answers it.
+
+use std::os::fd::{AsFd, OwnedFd};
+use std::sync::{Arc, PoisonError, RwLock};
+use std::thread;
+
+use rustix::event::{PollFd, PollFlags, poll};
+use rustix::io::{Errno, Result};
+
+use super::decode::{self, Op};
+use super::files;
+use super::processes;
+use super::reply::{BlockingWork, Reply};
+use super::sockets::{self, NetworkAccess};
+use super::view::View;
+use crate::sandbox::message;
+use crate::sandbox::sys::seccomp;
+use crate::sandbox::tracee::Tracee;
+
+pub struct Dispatcher {
+    pub view: Arc<RwLock<View>>,
+    pub network: NetworkAccess,
+    /// The socket to the supervisor.
+    pub relay: OwnedFd,
+}
+
+impl Dispatcher {
+    /// Returns once no process is left in the sandbox.
+    pub fn serve(&self, listener: OwnedFd) {
+        // An older kernel lacks this, and is only slower.
+        let _ = seccomp::wake_synchronously(listener.as_fd());
+        let listener = Arc::new(listener);
+        loop {
+            match seccomp::receive(listener.as_fd()) {
+                Ok(syscall) => self.handle(&Tracee::new(listener.clone(), syscall)),
+                Err(_) if has_hung_up(&listener) => return,
+                // The calling thread was interrupted.
+                Err(_) => {}
+            }
+        }
+    }
+
+    fn handle(&self, tracee: &Tracee) {
+        let outcome = self.carry_out(tracee).and_then(|reply| self.deliver(tracee, reply));
+        if let Err(errno) = outcome {
+            tracee.answer(Err(errno));
+        }
+    }
+
+    fn carry_out(&self, tracee: &Tracee) -> Result<Reply> {
+        let op = decode::decode(tracee.syscall.number, tracee.syscall.args).ok_or(Errno::NOSYS)?;
+        let view = self.view.read().unwrap_or_else(PoisonError::into_inner);
+        match op {
+            Op::File(path, op) => files::carry_out(&view, tracee, path, op),
+            Op::CreateSocket(socket) => sockets::create(self.network, socket),
+            Op::Connect => sockets::connect(self.network, &view, tracee),
+            Op::Bind => sockets::bind(&view, tracee),
+            Op::Listen => sockets::listen(self.network, tracee),
+            Op::SetSigchldAction { address } => Ok(processes::add_sa_restart(tracee, address)),
+            Op::ActOnProcess { target } => processes::check_target(target),
+        }
+    }
+
+    /// After an error, the tracee is still waiting.
+    fn deliver(&self, tracee: &Tracee, reply: Reply) -> Result<()> {
+        match reply {
+            Reply::Now(answer) => {
+                tracee.answer(Ok(answer));
+                Ok(())
+            }
+            Reply::Later(work) => answer_in_thread(tracee, work),
+            Reply::Relay => message::send(&self.relay, &tracee.syscall).map_err(|_| Errno::PIPE),
+            Reply::Refuse(reason) => {
+                // The write blocks while the process's stderr is full.
+                let refuse = move |tracee: &Tracee| {
+                    tracee.write_to_stderr(format!("wardsh: refused: {reason}\n").as_bytes());
+                    Err(Errno::ACCESS)
+                };
+                answer_in_thread(tracee, Box::new(refuse))
+            }
+        }
+    }
+}
+
+fn answer_in_thread(tracee: &Tracee, work: BlockingWork) -> Result<()> {
+    let tracee = tracee.clone();
+    thread::Builder::new().spawn(move || tracee.answer(work(&tracee))).map_err(|_| Errno::AGAIN)?;
+    Ok(())
+}
+
+/// Waits until there is either another notification or no process left.
+fn has_hung_up(listener: &OwnedFd) -> bool {
+    let mut sources = [PollFd::new(listener, PollFlags::IN)];
+    let _ = poll(&mut sources, None);
+    sources[0].revents().contains(PollFlags::HUP)
+}

@@ -1,0 +1,44 @@
+//! One call on its way through the pipeline.
+
+use std::sync::Arc;
+
+use rustix::process::Signal;
+
+use super::audit_writer::AuditWriter;
+use super::caller::Caller;
+use super::outcome::Outcome;
+use super::shims::server::Handler;
+use crate::failure::{Failure, Result};
+
+pub struct ActiveCall {
+    pub caller: Caller,
+    /// Whether its output goes to the agent, rather than back into a shell.
+    pub goes_to_agent: bool,
+    /// What the caller will be told.
+    pub outcome: Outcome,
+    pub audit: AuditWriter,
+    /// Takes the calls that its sandbox makes in turn.
+    pub handler: Arc<dyn Handler>,
+    /// A signal that came while no program was there to take it.
+    pub interrupted_by: Option<Signal>,
+}
+
+impl ActiveCall {
+    /// Adds a line of wardsh's own to the end of stderr.
+    pub fn say(&mut self, message: impl Into<String>) {
+        self.outcome.messages.push(message.into());
+    }
+
+    pub async fn unless_signalled<T>(
+        &mut self,
+        work: impl Future<Output = Result<T>>,
+    ) -> Result<T> {
+        tokio::select! {
+            done = work => done,
+            Some(signal) = self.caller.signals.recv() => {
+                self.interrupted_by = Some(signal);
+                Err(Failure::error("interrupted"))
+            }
+        }
+    }
+}

@@ -1,0 +1,185 @@
+//! Takes a request from the scan for secrets to the audit log.
+
+use std::ffi::OsStr;
+use std::pin::Pin;
+use std::sync::Arc;
+
+use super::audit_writer::{AuditLog, CallRecord};
+use super::call::ActiveCall;
+use super::caller::Caller;
+use super::credentials::Credentials;
+use super::outcome::{End, Outcome};
+use super::redaction::Redaction;
+use super::running::runner::Runner;
+use super::sessions::harness::RunningHarness;
+use super::sessions::interactive;
+use super::sessions::mcp_shell::Session;
+use super::shims::server::{Handler, McpConnections};
+use super::writes::gate::Gate;
+use crate::failure::{Cannot, Failure, Result};
+use crate::host::Host;
+use crate::policy::{self, Call, Decision, HostFacts, Origin, Request};
+use crate::redact::MASK_PREFIX;
+use crate::registry::Registry;
+
+const MASK_IN_COMMAND: &str = "warning: this command has a placeholder of wardsh's in it. That stands for a secret which \
+    was hidden from you; check that you did not write it over the real value";
+
+pub struct Supervisor {
+    pub host: Arc<Host>,
+    pub credentials: Arc<Credentials>,
+    redaction: Arc<Redaction>,
+    audit: Arc<AuditLog>,
+    runner: Arc<Runner>,
+    gate: Gate,
+    harness: RunningHarness,
+    mcp_connections: Option<McpConnections>,
+}
+
+impl Supervisor {
+    /// `mcp_connections` takes those that a harness makes from inside its sandbox.
+    pub fn new(host: Host, mcp_connections: Option<McpConnections>) -> Arc<Self> {
+        let host = Arc::new(host);
+        let redaction = Arc::new(Redaction::new(host.registry().clone()));
+        let credentials = Arc::new(Credentials::new(redaction.clone()));
+        let audit = Arc::new(AuditLog::new(&host, redaction.clone()));
+        let runner = Arc::new(Runner::new(host.clone(), redaction.clone(), credentials.clone()));
+        let gate = Gate::new(host.clone(), redaction.clone(), credentials.clone(), runner.clone());
+        let harness = RunningHarness::default();
+        Arc::new(Self {
+            host,
+            credentials,
+            redaction,
+            audit,
+            runner,
+            gate,
+            harness,
+            mcp_connections,
+        })
+    }
+
+    /// Every call comes through here. `session` is that of an MCP connection.
+    pub async fn handle(
+        self: Arc<Self>,
+        request: Request,
+        caller: Caller,
+        session: Option<&Session>,
+    ) -> Outcome {
+        let record = CallRecord::open(self.audit.clone(), &request.call);
+        let mut call = ActiveCall {
+            caller,
+            goes_to_agent: !request.is_from_shell(),
+            outcome: Outcome::new(End::InCallersShell),
+            audit: record.writer(),
+            handler: self.clone(),
+            interrupted_by: None,
+        };
+        let has_mask = |word: &OsStr| word.to_string_lossy().contains(MASK_PREFIX);
+        if call.goes_to_agent && request.call.words().any(has_mask) {
+            call.say(MASK_IN_COMMAND);
+        }
+        let end = self.decide_and_run(&request, session, &mut call).await;
+        self.finish(&request, call, record, end)
+    }
+
+    async fn decide_and_run(
+        &self,
+        request: &Request,
+        session: Option<&Session>,
+        call: &mut ActiveCall,
+    ) -> Result<End> {
+        let host = match (&request.origin, &request.call) {
+            (Origin::Launch, Call::Program { name, .. }) => Arc::new(self.host.for_harness(name)?),
+            _ => self.host.clone(),
+        };
+        let facts = call.unless_signalled(self.facts(&host, request)).await?;
+
+        match policy::decide(host.registry(), &facts, request)? {
+            Decision::InCallersShell => Ok(End::InCallersShell),
+            Decision::Run(launch) => self.runner.run(&launch, &facts, call).await,
+            Decision::Write(write) => self.gate.handle(&write, &facts, call).await,
+            Decision::InSession { command, new_shell } => {
+                let session =
+                    session.ok_or_else(|| Failure::error("there is no MCP connection"))?;
+                session.run(&command, new_shell, &facts, &self.runner, call).await
+            }
+            Decision::OnTerminal(launch) if matches!(request.origin, Origin::Launch) => {
+                self.harness.run(host, &launch, &facts, &self.runner, call).await
+            }
+            Decision::OnTerminal(launch) => {
+                interactive::run(&host, &launch, &facts, &self.runner, &self.redaction, call).await
+            }
+        }
+    }
+
+    /// Each call from the agent gets a new scan. The calls that its shell makes share that one.
+    async fn facts(&self, host: &Arc<Host>, request: &Request) -> Result<HostFacts> {
+        if request.is_from_shell()
+            && let Some(snapshot) = host.current()
+        {
+            return Ok(snapshot.facts.clone());
+        }
+        let host = host.clone();
+        let snapshot = tokio::task::spawn_blocking(move || host.scan())
+            .await
+            .cannot("look for secret files")??;
+        self.redaction.secrets.learn_files(&snapshot.files_to_mask);
+        Ok(snapshot.facts.clone())
+    }
+
+    fn finish(
+        &self,
+        request: &Request,
+        mut call: ActiveCall,
+        record: CallRecord,
+        end: Result<End>,
+    ) -> Outcome {
+        let mut failure = None;
+        call.outcome.end = match (call.interrupted_by, end) {
+            (Some(signal), _) => End::Signalled(signal.as_raw()),
+            (None, Ok(end)) => end,
+            (None, Err(cause)) => {
+                call.say(&cause.message);
+                End::Failed(failure.insert(cause).kind)
+            }
+        };
+        if call.goes_to_agent {
+            call.outcome.messages.extend(self.host.clean_up());
+            // The call may have made a secret file, and the harness's file tools come next.
+            if let Err(failure) = self.harness.update_covers() {
+                call.say(failure.message);
+            }
+        }
+        if let Err(failure) = record.close(&call.outcome, failure.as_ref()) {
+            call.say(format!("warning for the operator: {}", failure.message));
+        }
+
+        let mut outcome = call.outcome;
+        for message in &mut outcome.messages {
+            *message = self.redaction.message(message);
+        }
+        if call.caller.wants_command {
+            outcome.command = self.redaction.line(&request.call.line());
+        }
+        outcome
+    }
+}
+
+impl Handler for Supervisor {
+    /// Boxed, because a call that is handled here may be what serves this one.
+    fn handle(
+        self: Arc<Self>,
+        request: Request,
+        caller: Caller,
+    ) -> Pin<Box<dyn Future<Output = Outcome> + Send>> {
+        Box::pin(Supervisor::handle(self, request, caller, None))
+    }
+
+    fn registry(&self) -> &Registry {
+        self.host.registry()
+    }
+
+    fn mcp_connections(&self) -> Option<&McpConnections> {
+        self.mcp_connections.as_ref()
+    }
+}

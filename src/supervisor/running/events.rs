@@ -1,0 +1,67 @@
+//! Answers what the processes of a sandbox are about to do: start a program, or connect.
+
+use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering};
+
+use tokio::task::JoinSet;
+
+use crate::gateway::Gateway;
+use crate::policy::{self, ExecRules, HostFacts};
+use crate::registry::Registry;
+use crate::sandbox::{Notification, Notifications};
+use crate::supervisor::audit_writer::AuditWriter;
+use crate::supervisor::redaction::Redaction;
+
+pub struct SandboxEvents {
+    pub registry: Arc<Registry>,
+    pub facts: HostFacts,
+    pub exec_rules: Option<ExecRules>,
+    pub gateway: Arc<Gateway>,
+    pub redaction: Arc<Redaction>,
+    /// That of the call which started the sandbox.
+    pub audit: AuditWriter,
+    /// Set whenever git starts.
+    pub used_git: Arc<AtomicBool>,
+}
+
+impl SandboxEvents {
+    /// Returns when the sandbox is empty.
+    pub async fn answer_all(self, notifications: Notifications) {
+        let mut connections = JoinSet::new();
+        let mut last_refused = None;
+        while let Some(mut notification) = notifications.next().await {
+            if let Some(address) = notification.destination() {
+                self.gateway.foresee(address, || notification.has_server(address));
+                if self.gateway.takes(address)
+                    && let Some(stream) = notification.connect_to_supervisor()
+                {
+                    while connections.try_join_next().is_some() {}
+                    connections.spawn(self.gateway.clone().take(stream, address));
+                }
+            } else {
+                self.answer_exec(notification, &mut last_refused);
+            }
+        }
+    }
+
+    /// Dropping the notification lets the program start.
+    fn answer_exec(&self, notification: Notification, last_refused: &mut Option<u32>) {
+        let Some(rules) = &self.exec_rules else { return };
+        let Some(program) = notification.program() else { return };
+        if program.ends_with("git") {
+            self.used_git.store(true, Ordering::Relaxed);
+        }
+        let args = notification.arguments();
+        let Err(refusal) = policy::decide_exec(&self.registry, &self.facts, rules, &program, &args)
+        else {
+            return;
+        };
+        // `execvp` goes on to the next folder of the PATH, but the refusal is said once.
+        let mut line = String::new();
+        if last_refused.replace(notification.pid()) != Some(notification.pid()) {
+            self.audit.refused_exec(program.into(), args, &refusal);
+            line = self.redaction.message(&refusal.message);
+        }
+        tokio::task::spawn_blocking(move || notification.refuse(line.as_bytes()));
+    }
+}

@@ -1,0 +1,10 @@
+//! Runs a program in a sandbox: its input and output, its signals, its time limit, and all that it
+//! asks of the supervisor meanwhile.
+
+pub mod deadline;
+mod events;
+pub mod input;
+pub mod output;
+pub mod runner;
+pub mod sandbox;
+pub mod source;

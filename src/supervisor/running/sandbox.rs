@@ -1,0 +1,83 @@
+//! A sandbox that is running, with the tasks that serve it.
+
+use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering};
+
+use rustix::process::Signal;
+use tokio::task::JoinSet;
+
+use crate::failure::Result;
+use crate::gateway::{Changes, Gateway};
+use crate::host::Host;
+use crate::policy::{self, HostFacts};
+use crate::sandbox::Sandbox;
+use crate::supervisor::audit_writer::AuditWriter;
+use crate::supervisor::outcome::End;
+
+/// Dropping it ends the sandbox, and the tools that it has called.
+pub struct RunningSandbox {
+    pub(super) sandbox: Sandbox,
+    pub(super) tasks: JoinSet<()>,
+    /// The program has started even if its network cannot be served.
+    pub(super) is_served: Result<()>,
+    pub(super) observed: Observed,
+    pub backend: &'static str,
+}
+
+/// What the supervisor has seen a sandbox do.
+pub struct Observed {
+    pub(super) host: Arc<Host>,
+    pub(super) gateway: Arc<Gateway>,
+    pub(super) used_git: Arc<AtomicBool>,
+    /// `None` for the shell.
+    pub(super) tool: Option<String>,
+}
+
+impl RunningSandbox {
+    pub async fn wait(&self) -> Result<End> {
+        self.is_served.clone()?;
+        self.sandbox.wait().await.map(End::from)
+    }
+
+    /// Signals the program's process group. SIGKILL ends every process.
+    pub fn signal(&self, signal: Signal) {
+        self.sandbox.signal(signal);
+    }
+
+    /// Gives a persistent sandbox the covers of a new scan, or else ends it.
+    pub fn update_covers(&self, facts: &HostFacts) -> Result<()> {
+        self.sandbox
+            .update_covers(&policy::cover_update(facts))
+            .inspect_err(|_| self.signal(Signal::KILL))
+    }
+
+    pub fn observed(&self) -> &Observed {
+        &self.observed
+    }
+
+    /// Ends whatever is left of the sandbox and of the calls that it made.
+    pub async fn stop(mut self) -> Observed {
+        drop(self.sandbox);
+        self.tasks.shutdown().await;
+        self.observed
+    }
+}
+
+impl Observed {
+    pub fn changes(&self) -> Changes {
+        self.gateway.changes()
+    }
+
+    /// Records the hosts that were refused since this was last asked, and returns what the agent
+    /// should hear.
+    pub fn take_notices(&self, has_failed: bool, audit: &AuditWriter) -> Vec<String> {
+        for host in self.gateway.refused() {
+            audit.refused_host(&host, self.tool.as_deref());
+        }
+        let mut notices = self.gateway.notices();
+        if self.used_git.swap(false, Ordering::Relaxed) && has_failed {
+            notices.extend(self.host.git_advice());
+        }
+        notices
+    }
+}

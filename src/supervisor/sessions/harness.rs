@@ -1,0 +1,45 @@
+//! Runs a harness in a sandbox of its own, from which its calls reach this supervisor.
+
+use std::sync::{Arc, OnceLock, Weak};
+
+use rustix::process::Signal;
+
+use super::terminal::{self, Terminal};
+use crate::failure::{Cannot, Result};
+use crate::host::Host;
+use crate::policy::{Decided, HostFacts, Launch};
+use crate::supervisor::call::ActiveCall;
+use crate::supervisor::outcome::End;
+use crate::supervisor::running::runner::Runner;
+use crate::supervisor::running::sandbox::RunningSandbox;
+
+/// The harness of a supervisor, if it has one.
+#[derive(Default)]
+pub struct RunningHarness(OnceLock<(Arc<Host>, Weak<RunningSandbox>)>);
+
+impl RunningHarness {
+    /// `host` is the harness's own. Its output is for a person, and is passed on as it is.
+    pub async fn run(
+        &self,
+        host: Arc<Host>,
+        launch: &Decided<Launch>,
+        facts: &HostFacts,
+        runner: &Runner,
+        call: &mut ActiveCall,
+    ) -> Result<End> {
+        let (terminal, streams) = Terminal::open(None).cannot("open a terminal")?;
+        let sandbox = Arc::new(runner.start_persistent(launch, streams, facts, call).await?);
+        let _ = self.0.set((host.clone(), Arc::downgrade(&sandbox)));
+        let end = terminal::run_until_exit(&sandbox, terminal, || self.update_covers(), call).await;
+        call.outcome.messages.extend(host.clean_up());
+        end
+    }
+
+    /// Covers every secret file that there is now, or else ends the harness.
+    pub fn update_covers(&self) -> Result<()> {
+        let Some((host, sandbox)) = self.0.get() else { return Ok(()) };
+        let Some(sandbox) = sandbox.upgrade() else { return Ok(()) };
+        let snapshot = host.scan().inspect_err(|_| sandbox.signal(Signal::KILL))?;
+        sandbox.update_covers(&snapshot.facts)
+    }
+}

@@ -1,0 +1,74 @@
+//! Says what a write would do, for a dry run and for a person who is asked to approve it.
+
+use serde_json::{Map, Value, json};
+
+use super::locked::{Intent, LockedWrite};
+use crate::failure::{Failure, Result};
+use crate::policy::{Decided, Launch};
+use crate::supervisor::call::ActiveCall;
+use crate::supervisor::outcome::End;
+use crate::supervisor::running::output::MAX_KEPT;
+use crate::supervisor::running::runner::Runner;
+
+/// An action's preview cannot set these fields of the gate's answer.
+const RESERVED: [&str; 2] = ["status", "confirm"];
+
+/// It has not been redacted yet.
+pub async fn make(
+    locked: &LockedWrite<'_>,
+    intent: &Intent,
+    runner: &Runner,
+    call: &mut ActiveCall,
+) -> Result<Map<String, Value>> {
+    let write = locked.write;
+    let spec = &write.launch.spec;
+    let stdin = Some(&intent.stdin.bytes).filter(|bytes| !bytes.is_empty());
+    let mut fields = Map::new();
+    fields.insert("tool".into(), json!(write.tool));
+    fields.insert("action".into(), json!(write.action));
+    fields.insert("argv".into(), spec.argv().iter().map(|arg| arg.to_string_lossy()).collect());
+    fields.insert("directory".into(), json!(spec.cwd().to_string_lossy()));
+    fields.insert("stdin".into(), json!(stdin.map(|bytes| String::from_utf8_lossy(bytes))));
+    if stdin.is_some() && !intent.stdin.is_last {
+        fields.insert("stdinGoesOn".into(), true.into());
+    }
+    fields.insert("key".into(), json!(intent.key.whole));
+
+    let Some(launch) = &write.preview else { return Ok(fields) };
+    match run_actions_own(launch, locked, intent, runner, call).await? {
+        Value::Object(own) => {
+            for (name, value) in own.into_iter().filter(|(name, _)| !RESERVED.contains(&&**name)) {
+                fields.entry(name).or_insert(value);
+            }
+        }
+        text => _ = fields.insert("preview".into(), text),
+    }
+    Ok(fields)
+}
+
+async fn run_actions_own(
+    launch: &Decided<Launch>,
+    locked: &LockedWrite<'_>,
+    intent: &Intent,
+    runner: &Runner,
+    call: &mut ActiveCall,
+) -> Result<Value> {
+    let variables = vec![("WARDSH_WRITE_KEY", intent.key.whole.clone())];
+    let mut inputs = locked.input.copy(&intent.stdin.bytes)?;
+    let ran = runner.run_quietly(launch, variables, &mut inputs, locked.facts, call).await?;
+    if ran.end? != End::Exited(0) {
+        let output = [ran.kept.stdout, ran.kept.stderr].concat();
+        return Err(Failure::refused(format_args!(
+            "the preview failed: {}",
+            String::from_utf8_lossy(&output).trim()
+        )));
+    }
+    if ran.kept.stdout.len() > MAX_KEPT {
+        return Err(Failure::refused("the preview is over 4 MiB. Send less in one write"));
+    }
+    Ok(json_or_text(&String::from_utf8_lossy(&ran.kept.stdout)))
+}
+
+pub fn json_or_text(text: &str) -> Value {
+    serde_json::from_str(text).unwrap_or_else(|_| text.into())
+}
