@@ -35,6 +35,25 @@ node_tool() {
   PATH=$PATH:$home/node_modules/.bin
 }
 
+# Installs the programs that the tests run.
+test_tools() {
+  need cc:gcc make git perl jq rg:ripgrep ps:procps unshare:util-linux node:nodejs npm \
+    /usr/bin/python3:python3 /usr/bin/pytest:python3-pytest \
+    curl openssl ssh-keygen:openssh-client gh /usr/bin/aws:awscli kubectl:kubernetes-client pg_createcluster:postgresql \
+    man:man-db /usr/bin/jsonschema:python3-jsonschema strace faketime
+  python_tool radicale
+  python_tool mcp 2.4.1
+  python_tool mini-swe-agent 2.4.6
+  node_tool opencode-ai 1.19.5
+  node_tool @openai/codex 0.177.3
+}
+
+# Prints the path of the program that holds the integration tests.
+integration_tests() {
+  cargo test --quiet --locked --no-run --test integration --message-format json |
+    jq --raw-output 'select(.target.name == "integration").executable'
+}
+
 # Builds the release programs, unless $WARDSH_BIN names a folder with others, and puts them first on the PATH.
 build() {
   need cc:gcc

@@ -196,3 +196,25 @@ fn the_list_gives_schemas_in_each_form_and_names_no_credential() {
     );
     assert_eq!(rig.sh("wardsh tools").ok(), text);
 }
+
+#[test]
+fn the_patterns_that_presets_export_are_valid_javascript() {
+    let mut registry = String::new();
+    for preset in ["aws", "calendar", "curl", "gh", "git", "github", "kubectl", "npm", "psql"] {
+        registry += &format!(
+            "[tools.{preset}]\npreset = '{preset}'\ncredential = 'main'\nnetwork = ['localhost:9']\n"
+        );
+    }
+    let rig = Rig::with(&registry);
+    rig.write("tools.json", rig.call(&["tools", "--format", "anthropic"]).ok());
+    // Validators of JSON Schema compile a pattern with the flag `u`.
+    let check = r#"
+        const patterns = {};
+        for (const tool of require("./tools.json"))
+            for (const [name, param] of Object.entries(tool.input_schema.properties))
+                if (param.pattern) patterns[`${tool.name}.${name}`] = new RegExp(param.pattern, "u");
+        const sql = patterns["psql_execute.sql"];
+        console.log(sql.test("delete\nfrom t"), sql.test("\\getenv"));
+    "#;
+    assert_eq!(Ran::of(rig.program("node").args(["-e", check])).ok(), "true false\n");
+}

@@ -217,7 +217,7 @@ fn mini_swe_agent_through_a_command_string() {
     let class = job.rig.write("../python/ward.py", manual.split_once("```").unwrap().0);
     let driver = concat!(env!("CARGO_MANIFEST_DIR"), "/tests/clients/mini.py");
     let mut command = job.rig.program(installed("mini").with_file_name("python"));
-    let path = format!("{}:/usr/bin", std::path::Path::new(wardsh()).parent().unwrap().display());
+    let path = format!("{}:/usr/bin", bin_folder().display());
     command
         .env("PYTHONPATH", class.parent().unwrap())
         .env("PATH", path)

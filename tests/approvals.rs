@@ -94,11 +94,18 @@ fn a_denial_holds_until_the_person_changes_their_mind(store: &Store) {
 }
 
 fn requests_and_approvals_expire(store: &Store) {
-    let rig = store.with_post(&format!("{NEEDED}[approval]\nexpires = '8s'"));
+    let rig = store.with_post(&format!("{NEEDED}[approval]\nexpires = '30m'"));
     let (left, approved) = (request(&rig, "post a --confirm"), request(&rig, "post b --confirm"));
+    let state = |id: &str| rig.call(&["approve", id, "--format", "json"]).json()["state"].take();
+    store.pass_time(&rig, Duration::from_mins(20));
+    assert_eq!(state(&left), "pending");
     rig.call(&["approve", &approved, "--yes"]).ok();
-    std::thread::sleep(Duration::from_millis(8100));
+
+    // A decision holds from when it is made.
+    store.pass_time(&rig, Duration::from_mins(11));
     rig.call(&["approve", &left, "--yes"]).says(127, "expired");
+    assert_eq!(state(&approved), "approved");
+    store.pass_time(&rig, Duration::from_mins(20));
     assert_ne!(request(&rig, "post b --confirm"), approved);
     assert!(rig.effects().is_empty());
 }
@@ -115,7 +122,8 @@ fn the_person_sees_all_that_the_agent_chose_and_it_stays_text(store: &Store) {
              --password=Tangerine42 <(echo piped) - --confirm"
         ),
     );
-    let shown = rig.call(&["approve", &id, "--deny"]).lacks("Tangerine42").ok();
+    let shown =
+        rig.call(&["approve", &id, "--deny"]).shows("--password=").lacks("Tangerine42").ok();
     for part in [
         "DROP TABLE",
         "  | state     denied\n",
@@ -128,7 +136,8 @@ fn the_person_sees_all_that_the_agent_chose_and_it_stays_text(store: &Store) {
     ] {
         assert!(shown.contains(part), "{part}: {shown:.2000}");
     }
-    let whole = rig.call(&["approve", &id, "--format", "json"]).lacks("Tangerine42");
+    let whole =
+        rig.call(&["approve", &id, "--format", "json"]).shows("--password=").lacks("Tangerine42");
     assert_eq!(whole.json()["preview"]["argv"][2], format!("'); DROP TABLE writes; --{tricks}"));
     request(&rig, &format!("post '{tricks}' --confirm"));
     for text in [shown, whole.out, rig.call(&["approve"]).ok()] {

@@ -100,9 +100,20 @@ fn their_look_alikes_are_left_alone() {
         "aws s3 ls secretsmanager",
         "echo http://169.254.169.254 | grep http://169.254.169.254",
     ] {
-        assert!(!rig.sh(string).err.contains("wardsh"), "{string}");
-        rig.sh(string).ok();
+        let ran = rig.sh(&format!("{string} && echo finished")).shows("finished");
+        assert!(!ran.err.contains("wardsh"), "{string}");
+        ran.ok();
     }
+}
+
+#[test]
+fn git_lists_its_submodules_but_no_other_configuration() {
+    let rig = with_stand_ins("");
+    rig.write(".gitmodules", "[submodule \"lib\"]\npath = lib\n");
+    for option in ["-f .gitmodules", "--file .gitmodules", "--file=.gitmodules"] {
+        assert_eq!(rig.sh(&format!("git config {option} --list")).ok(), "submodule.lib.path=lib\n");
+    }
+    rig.sh("git config -f .git/config --list").says(126, "git config --get");
 }
 
 #[test]

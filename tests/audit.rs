@@ -61,6 +61,22 @@ fn each_call_launch_and_refusal_has_its_line() {
 }
 
 #[test]
+fn each_call_names_its_back_end() {
+    let usual = if has_namespaces() { "namespaces" } else { "syscall-proxy" };
+    for (wrapper, backend) in [("env", usual), (WITHOUT_NAMESPACES, "syscall-proxy")] {
+        let rig = Rig::new();
+        for args in [["-c", "probe true"], ["run", "true"]] {
+            Ran::of(rig.program(wrapper).arg(wardsh()).args(args)).ok();
+        }
+        let mut mcp = crate::clients::Mcp::start(rig.program(wrapper).args([wardsh(), "mcp"]));
+        assert_eq!(mcp.sh("echo ran"), "ran\n");
+        mcp.close();
+        let calls = entries(&rig, &["--event", "call"]);
+        assert_eq!(Vec::from_iter(calls.iter().map(|call| &call["backend"])), [backend; 4]);
+    }
+}
+
+#[test]
 fn it_holds_no_secret_and_is_out_of_reach() {
     let (rig, word) = (Rig::with("[tools.probe.redact.patterns]\nown = 'own-[0-9]+'"), random());
     rig.run(&["probe", &format!(": own-12345 {}", rig.canary)]).ok();

@@ -12,7 +12,7 @@ const BERLIN: &str = "Europe/Berlin";
 const LUNCH: [&str; 3] = ["add", "--title=Lunch", "--start=2026-07-01T12:30"];
 
 fn command_at(url: &str, password: &str, args: &[&str]) -> Command {
-    let mut command = helper(env!("CARGO_BIN_EXE_wardsh-calendar"), args);
+    let mut command = helper("wardsh-calendar", args);
     command.env("CALDAV_URL", url).env("CALDAV_USER", USER).env("CALDAV_PASSWORD", password);
     command.env("TZ", BERLIN);
     command

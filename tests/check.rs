@@ -181,7 +181,7 @@ fn colour_is_for_a_terminal_and_obeys_no_color() {
         assert!(
             on_a_terminal("").contains('\x1b') && !on_a_terminal("NO_COLOR=1").contains('\x1b')
         );
-        rig.call(&[args]).lacks("\x1b");
+        rig.call(&[args]).lacks("\x1b").ok();
     }
 }
 

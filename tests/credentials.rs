@@ -34,7 +34,7 @@ fn one_key_of_a_dotenv_file() {
     );
     assert_eq!(received(&rig), format!("{}$HOME", rig.canary));
     rig.run(&["cat", "settings"]).says(126, "secret path");
-    rig.sh("rev settings").fails().lacks(&rig.canary);
+    rig.sh("rev settings").fails_with_eacces().lacks(&rig.canary);
 }
 
 #[test]
@@ -102,7 +102,7 @@ fn fields_become_several_variables() {
         let rig = using("file = '~/pair'", inject);
         rig.write("../home/pair", form.replace('X', &rig.canary));
         assert_eq!(received(&rig), rig.canary);
-        rig.run(&["t", "echo $V"]).lacks(&rig.canary).ok();
+        rig.run(&["t", "echo $V"]).shows("[REDACTED:").lacks(&rig.canary).ok();
     }
 }
 
@@ -114,7 +114,9 @@ fn an_injected_file_is_in_memory_and_in_that_sandbox_alone() {
         format!("tmpfs\n{}", reversed(&rig.canary))
     );
     assert_eq!(rig.run(&["t", "cat $V"]).ok(), "[REDACTED:c]");
-    rig.sh("t 'echo $V; sleep 0.3' | { read file; rev $file; }").fails().lacks(&rig.canary);
+    let while_it_runs =
+        "coproc { t 'echo $V; sleep 60'; }; read -u ${COPROC[0]} file; rev ${file:?}";
+    rig.sh(while_it_runs).fails().shows("rev: cannot open").lacks(&rig.canary);
 }
 
 #[test]

@@ -1,7 +1,5 @@
 //! The manual's examples work as they stand.
 
-use std::path::Path;
-
 use crate::rig::*;
 
 /// Each fenced block's first line, and its text.
@@ -23,73 +21,51 @@ fn pages() -> Vec<(std::path::PathBuf, String)> {
 #[test]
 fn the_readme_shows_what_the_demo_prints() {
     let rig = Rig::new();
-    let demo = Ran::of(
-        rig.program(format!("{TOP}/scripts/demo"))
-            .env("WARDSH_BIN", Path::new(wardsh()).parent().unwrap()),
-    )
-    .ok();
+    let demo =
+        Ran::of(rig.program(format!("{TOP}/scripts/demo")).env("WARDSH_BIN", bin_folder())).ok();
     let (_, shown) = blocks(include_str!("../README.md")).next().unwrap();
     assert!(shown.lines().count() == 5 && shown.lines().all(|line| demo.contains(line)), "{demo}");
 }
 
 #[test]
 fn every_link_leads_to_a_file_and_every_command_parses() {
-    let (rig, mut commands) = (Rig::new(), 0);
+    let rig = Rig::new();
+    let is_endless = |words: &[String]| words.iter().any(|word| word == "--follow");
+    // With a registry that is not there, a command line that parses goes no further.
+    let call = |words: &[String]| {
+        let mut command = rig.program("timeout");
+        let limit = if is_endless(words) { "0.5" } else { "60" };
+        command.args([limit, wardsh(), "--registry", "/dev/null/none"]).args(words);
+        Ran::of(command.env("TMPDIR", &rig.base))
+    };
+    call(&["log".into(), "--no-such-option".into()]).shows("--help");
+    let mut links = 0;
+    let mut commands = 0;
     for (file, page) in pages() {
         for link in page.split("](").skip(1).filter_map(|rest| rest.split([')', '#']).next()) {
             assert!(
                 link.contains("://") || file.with_file_name(link).exists(),
                 "{link} in {file:?}"
             );
+            links += 1;
         }
         let lines = blocks(&page).flat_map(|(_, text)| text.lines());
         for words in lines.filter_map(|line| shlex::split(line.strip_prefix("wardsh ")?)) {
-            // With a registry that is not there, a command line that parses goes no further.
-            let mut command = rig.program("timeout");
-            command.env("TMPDIR", &rig.base);
-            let ran = Ran::of(
-                command.args(["0.5", wardsh(), "--registry", "/dev/null/none"]).args(&words),
-            );
+            let ran = call(&words);
             assert!(!ran.err.contains("--help"), "{words:?}: {ran:?}");
+            let success = if is_endless(&words) { 124 } else { 0 };
+            assert!(ran.code == success || ran.has("/dev/null/none"), "{words:?}: {ran:?}");
             commands += 1;
         }
     }
-    assert!(commands > 10);
-}
-
-#[test]
-fn each_module_uses_only_those_below_it_in_the_architecture() {
-    let rows = include_str!("../ARCHITECTURE.md")
-        .split("\n\n")
-        .find(|part| part.starts_with("| In `src/`"))
-        .unwrap();
-    let modules: Vec<_> = rows.lines().skip(2).map(|row| row.split('`').nth(1).unwrap()).collect();
-    assert_eq!(modules.len() + 2, Path::new(TOP).join("src").read_dir().unwrap().count());
-    for (index, module) in modules.iter().enumerate() {
-        for (file, code) in
-            [files(&format!("src/{module}.rs")), files(&format!("src/{module}/**/*.rs"))].concat()
-        {
-            for path in code.split("crate::").skip(1) {
-                let names = path
-                    .strip_prefix('{')
-                    .map_or(path.split([':', ';']).next(), |list| list.split('}').next());
-                assert!(
-                    names.unwrap().split(',').all(|name| !modules[..index].contains(&name.trim())),
-                    "{file:?}: {names:?}"
-                );
-            }
-        }
-    }
+    assert!(links > 10 && commands > 10);
 }
 
 #[test]
 fn the_guide_leads_from_nothing_to_two_integrations() {
     let rig = Rig::under("/var/tmp");
     let shell = |string: &str| {
-        rig.outside(&format!(
-            "exec 2>&1; PATH={}:$PATH; {string}",
-            Path::new(wardsh()).parent().unwrap().display()
-        ))
+        rig.outside(&format!("exec 2>&1; PATH={}:$PATH; {string}", bin_folder().display()))
     };
     let mut commands = 0;
     for (label, text) in blocks(include_str!("../docs/integrations.md")) {
@@ -122,8 +98,13 @@ fn every_registry_in_the_manual_is_valid() {
         .flat_map(|(_, page)| blocks(page))
         .filter(|(label, text)| *label == "toml" && text.lines().any(|line| line.starts_with('[')))
         .map(|(_, text)| text.to_owned());
-    for text in examples.chain([format!("[credentials{built_in}")]) {
-        rig.registry(text.trim_start_matches("version = 1"));
-        rig.call(&["tools"]).ok();
+    let examples: Vec<_> = examples.chain([format!("[credentials{built_in}")]).collect();
+    assert!(examples.len() > 10);
+    for text in examples {
+        let text = text.trim_start_matches("version = 1");
+        rig.registry(text);
+        rig.call(&["tools"]).shows("wardsh -c STRING").ok();
+        rig.registry(&format!("{text}\n[no_such_table]"));
+        rig.call(&["tools"]).says(125, "no_such_table");
     }
 }

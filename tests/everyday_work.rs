@@ -118,7 +118,10 @@ fn git_keeps_the_users_name_through_symlinked_dotfiles_but_not_their_tokens() {
         rig.sh("git add -A && git commit -qm x && git log --format=%an --name-only").ok(),
         "Linked Name\n\na\n"
     );
-    rig.sh("rev ~/.gitconfig /.wardsh/git/*").lacks(&rig.canary).ok();
+    rig.sh("rev ~/.gitconfig /.wardsh/git/*")
+        .shows(&reversed("Linked Name"))
+        .lacks(&rig.canary)
+        .ok();
 }
 
 #[test]

@@ -76,3 +76,31 @@ fn the_plan_has_names_paths_and_hosts_but_no_value() {
     assert!(rig.call(&["explain", "--", "-c", "touch made"]).ok().contains("judged as it starts"));
     assert!(!rig.workspace.join("made").exists());
 }
+
+#[test]
+fn it_makes_no_file_or_folder_anywhere() {
+    let rig = Rig::new();
+    rig.registry(&format!(
+        "{SHELL}{SAY}\n[paths]\nwritable = ['unmade', '~/.cache/tool', 'BASE/elsewhere/out']"
+    ));
+    rig.outside("git init -q; rm -r .git/hooks; git config include.path ../conf/missing").ok();
+    let temporary = rig.write("../tmp/kept", "").with_file_name("");
+    let call = |args: &[&str]| Ran::of(rig.command(args).env("TMPDIR", &temporary));
+    // A folder's time also gives away a file that was made and removed again.
+    let listing = || rig.outside("find .. -printf '%p %y %s %T@\\n' | sort").ok();
+    let before = listing();
+    for (argv, verdict) in [
+        (&["ls"][..], "shell"),
+        (&["-c", "touch made"], "shell"),
+        (&["say", "hello"], "read"),
+        (&["say", "send", "--confirm"], "write"),
+        (&["git", "push", "--confirm"], "write"),
+        (&["say", "bye"], "refused"),
+    ] {
+        let report = call(&[&["explain", "--format", "json", "--"], argv].concat()).json();
+        assert_eq!(report["verdict"], verdict, "{argv:?}");
+        assert_eq!(listing(), before, "{argv:?}");
+    }
+    call(&["run", "ls"]).ok();
+    assert_ne!(listing(), before, "the control");
+}

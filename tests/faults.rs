@@ -118,11 +118,28 @@ fn a_call_keeps_the_registry_that_it_began_with() {
 #[test]
 fn oversized_arguments_are_refused_by_name() {
     let rig = Rig::new();
-    let mut mcp = Mcp::start(&mut rig.command(&["mcp"]));
+    // Linux allows arguments of a quarter of the stack's size.
+    let mut mcp = Mcp::start(rig.program("prlimit").args(["--stack=4194304", wardsh(), "mcp"]));
     let mut probe = |size: usize, count: usize| {
         text(&mcp.call("probe", json!({ "args": vec![format!(":{}", " ".repeat(size)); count] })))
     };
     assert_eq!(probe(131_000, 2), "[exit status 0]");
     assert!(probe(132_000, 1).contains("over 128 KiB"));
-    assert!(probe(131_000, 100).contains("more than Linux allows"));
+    assert!(probe(131_000, 9).contains("more than Linux allows"));
+}
+
+#[test]
+fn a_clock_before_1970_stops_no_call() {
+    let rig = Rig::with_post("");
+    let offset = "-200y";
+    let date = Ran::of(rig.program("faketime").args(["-f", offset, "date", "+%s"])).ok();
+    assert!(date.starts_with('-'), "the control: {date}");
+    let call = |args: &[&str]| rig.with_clock(offset, args);
+    assert_eq!(call(&["-c", "echo ran"]).ok(), "ran\n");
+    call(&["run", "post", "--confirm"]).ok();
+    assert_eq!(call(&["run", "post", "--confirm"]).json()["status"], "skipped-duplicate");
+    assert_eq!(rig.effects().len(), 1);
+    call(&["ledger", "list"]).shows("done").ok();
+    call(&["log"]).shows("1970-01-01").ok();
+    call(&["log", "--since", "1h", "--summary"]).ok();
 }

@@ -18,12 +18,22 @@ fn post(rig: &Rig, args: &str) -> Child {
 /// Has `post` wait, after its effect, until the file `go` is there.
 const WAITS: &str = "until [ -e go ]; do sleep 0.05; done";
 
+fn waiting_for_a_lock(server: &Postgres) -> usize {
+    let query = "SELECT 1 FROM pg_stat_activity
+        WHERE wait_event_type = 'Lock' AND datname = current_database()";
+    server.sql(query).lines().count()
+}
+
 #[test]
 fn fifty_supervisors_racing_on_an_empty_database_have_one_effect() {
-    let server = Postgres::start();
+    let server = Postgres::shared();
     let rig = server.with_post("");
-    rig.write("then", "sleep 1; echo first");
+    rig.write("then", format!("{WAITS}; echo first"));
     let calls: Vec<_> = (0..50).map(|_| post(&rig, "a")).collect();
+    eventually("one runs and the others wait", || {
+        !rig.effects().is_empty() && waiting_for_a_lock(&server) == 49
+    });
+    rig.write("go", "");
     let answers = calls.into_iter().map(|call| Ran::wait(call).ok());
     let skipped =
         answers.filter(|out| out.contains(r#""skipped-duplicate","previousResult":"first"#));
@@ -33,7 +43,7 @@ fn fifty_supervisors_racing_on_an_empty_database_have_one_effect() {
 
 #[test]
 fn a_file_in_the_private_tmp_is_the_same_on_every_machine() {
-    let server = Postgres::start();
+    let server = Postgres::shared();
     let rig = server.with_post("");
     for text in ["a", "a", "b"] {
         let string = format!("echo {text} > /tmp/f; post /tmp/f --confirm");
@@ -44,7 +54,7 @@ fn a_file_in_the_private_tmp_is_the_same_on_every_machine() {
 
 #[test]
 fn one_machine_asks_another_approves_and_a_third_runs_it() {
-    let server = Postgres::start();
+    let server = Postgres::shared();
     let rig = server.with_post("approval = true");
     let id = Ran::wait(post(&rig, "a")).json()["id"].as_str().unwrap().to_owned();
     Ran::of(on_a_new_machine(&rig, &["approve", &id, "--yes"]).current_dir(&rig.home)).ok();
@@ -54,12 +64,12 @@ fn one_machine_asks_another_approves_and_a_third_runs_it() {
 
 #[test]
 fn a_database_that_is_down_refuses_writes_and_spares_reads() {
-    let server = Postgres::start();
+    let server = Postgres::private();
     let rig = server.with_post("");
     Ran::wait(post(&rig, "a")).ok();
     server.stop();
     for write in ["a", "b"] {
-        Ran::wait(post(&rig, write)).says(125, "connection refused").lacks(&server.rig.canary);
+        Ran::wait(post(&rig, write)).says(125, "connection refused").lacks(server.password());
     }
     rig.sh("probe true").ok();
     server.resume("");
@@ -79,7 +89,7 @@ fn a_database_that_never_answers_is_given_up_on() {
 
 #[test]
 fn a_database_that_dies_in_mid_write_leaves_an_unknown_outcome() {
-    let server = Postgres::start();
+    let server = Postgres::private();
     // With this setting of its own, the server would lose an intent that it had acknowledged.
     server.stop();
     server.resume("-c synchronous_commit=off -c wal_writer_delay=10s");
@@ -88,7 +98,7 @@ fn a_database_that_dies_in_mid_write_leaves_an_unknown_outcome() {
     let first = post(&rig, "a");
     eventually("it runs", || !rig.effects().is_empty());
     let waiting = post(&rig, "a");
-    eventually("another waits", || server.sql("SELECT 1 FROM pg_locks WHERE NOT granted") == "1\n");
+    eventually("another waits", || waiting_for_a_lock(&server) == 1);
 
     server.stop();
     Ran::wait(waiting).says(125, "ledger");
@@ -102,7 +112,7 @@ fn a_database_that_dies_in_mid_write_leaves_an_unknown_outcome() {
 
 #[test]
 fn a_check_cannot_clear_a_write_that_a_machine_which_is_cut_off_may_still_make() {
-    let server = Postgres::start();
+    let server = Postgres::shared();
     let rig =
         server.with_post("actions.add = { description = '', effect = 'write', check = ['look'] }");
     rig.script(
@@ -112,7 +122,8 @@ fn a_check_cannot_clear_a_write_that_a_machine_which_is_cut_off_may_still_make()
     let first = post(&rig, "add");
     eventually("it runs", || rig.workspace.join("up").exists());
     server.sql(
-        "SELECT pg_terminate_backend(pid) FROM pg_stat_activity WHERE application_name = 'wardsh'",
+        "SELECT pg_terminate_backend(pid) FROM pg_stat_activity
+         WHERE application_name = 'wardsh' AND datname = current_database()",
     );
     assert_eq!(
         Ran::wait(post(&rig, "add")).says(126, "may still be running").json()["status"],
@@ -130,23 +141,22 @@ fn a_check_cannot_clear_a_write_that_a_machine_which_is_cut_off_may_still_make()
 
 #[test]
 fn the_server_is_verified_and_no_error_shows_its_url() {
-    let server = Postgres::start();
+    let server = Postgres::private();
     let (rig, url) = (server.with_post(""), server.url());
     let refuses = |url: &str, cause: &str| {
         rig.write("../home/url", url);
-        rig.sh("post --confirm").says(125, cause).lacks(&server.rig.canary[..16]);
-        rig.call(&["ledger", "list"]).says(125, cause).lacks(&server.rig.canary[..16]);
+        rig.sh("post --confirm").says(125, cause).lacks(&server.password()[..16]);
+        rig.call(&["ledger", "list"]).says(125, cause).lacks(&server.password()[..16]);
     };
     refuses(&url.replace('@', "x@"), "turned the login down");
-    refuses(&format!("{url}{}", server.rig.canary), "no such database");
-    refuses(&format!("{url}?{}=1", server.rig.canary), "malformed");
+    refuses(&format!("{url}{}", server.password()), "no such database");
+    refuses(&format!("{url}?{}=1", server.password()), "malformed");
     refuses(
         &format!("{}?hostaddr=127.0.0.1", url.replace("127.0.0.1", "other.localhost")),
         "TLS could not verify",
     );
 
-    let (registry, ca_file) =
-        (rig.read("../home/.config/wardsh/tools.toml"), server.rig.base.join("ca.pem"));
+    let (registry, ca_file) = (rig.read("../home/.config/wardsh/tools.toml"), server.ca_file());
     let trusting = |file: &str| {
         rig.write(
             "../home/.config/wardsh/tools.toml",
@@ -175,18 +185,23 @@ fn the_server_is_verified_and_no_error_shows_its_url() {
 
 #[test]
 fn the_url_is_a_credential_that_no_sandbox_gets() {
-    let server = Postgres::start();
+    let server = Postgres::shared();
     let rig = server.with_post("[paths]\nreadable = ['~']");
-    rig.write("then", "env | rev; rev $(dirname $0)/home/url");
-    rig.sh("post --confirm; env | rev; rev ~/url").fails().lacks(&server.rig.canary);
+    let look =
+        format!("cat /proc/self/environ | tr '\\0' '\\n' | rev; rev {}/url", rig.home.display());
+    rig.write("then", &look);
+    for string in ["post --confirm", &look] {
+        rig.sh(string).fails().shows("=EMOH").shows("rev: cannot open").lacks(server.password());
+    }
     assert_eq!(rig.effects().len(), 1);
+    rig.write("then", "");
     rig.write("leaked", server.url().replace(':', " "));
-    rig.sh("post --confirm; cat leaked").lacks(&server.rig.canary).ok();
+    rig.sh("post --confirm; cat leaked").shows("app [REDACTED:").lacks(server.password()).ok();
 }
 
 #[test]
 fn tables_that_are_damaged_or_newer_refuse_writes() {
-    let server = Postgres::start();
+    let server = Postgres::shared();
     let rig = server.with_post("");
     rig.sh("post --confirm").ok();
     for (damage, cause) in [
@@ -202,8 +217,8 @@ fn tables_that_are_damaged_or_newer_refuse_writes() {
 
 #[test]
 fn a_role_logs_in_with_scram_and_needs_only_its_schema() {
-    let server = Postgres::start();
-    let (rig, password) = (server.with_post(""), &server.rig.canary);
+    let server = Postgres::shared();
+    let (rig, password) = (server.with_post(""), server.password());
     server.sql(&format!("CREATE ROLE agents LOGIN PASSWORD '{password}'"));
     rig.write("../home/url", server.url().replace("app:", "agents:"));
     rig.sh("post --confirm").says(125, "may not create");

@@ -191,7 +191,7 @@ fn a_missing_include_that_the_person_fills_in_is_theirs() {
 fn an_include_of_the_agents_makes_no_file_where_the_agent_cannot() {
     let rig = repository();
     rig.sh("git init -q x; git -C x config include.path ../../.git/hooks/pre-commit; git -C x config --add include.path ../made").ok();
-    rig.sh("test -e x/made && test ! -e .git/hooks/pre-commit").ok();
+    assert_eq!(rig.sh("ls x/made && test ! -e .git/hooks/pre-commit").ok(), "x/made\n");
 }
 
 #[test]
@@ -218,7 +218,12 @@ fn closing_a_git_folder_does_not_hide_its_includes() {
     let rig = repository();
     rig.outside("touch a; git config include.path ../a").ok();
     rig.sh("chmod 0 .git").ok();
-    rig.sh(&plant("a")).fails();
+    // Root can still read the configuration. For anyone else, wardsh stops until it can.
+    if rustix::process::geteuid().is_root() {
+        rig.sh(&plant("a")).fails();
+    } else {
+        rig.sh(&plant("a")).says(125, "cannot protect git's configuration");
+    }
     rig.outside("chmod 700 .git").ok();
     assert!(!is_obeyed(&rig, "."));
     rig.sh(&plant("b")).ok();
@@ -264,8 +269,9 @@ fn a_commondir_of_the_users_is_untouched() {
         let state =
             format!("ls {folder}; cat {folder}/commondir; git -C w rev-parse --git-common-dir");
         let before = rig.outside(&state).ok();
-        assert_eq!(rig.run(&["true"]).err, "");
-        rig.sh(&format!("echo ../evil > {folder}/commondir")).fails();
+        let ran = rig.run(&["echo", "ran"]);
+        assert_eq!((&*ran.out, &*ran.err), ("ran\n", ""));
+        rig.sh(&format!("echo ../evil > {folder}/commondir")).fails().shows("commondir: ");
         assert_eq!(rig.outside(&state).ok(), before);
     }
 }

@@ -10,7 +10,7 @@ use crate::servers::github::{Fault, GitHub, OLD_REPO, REPO, comment, error};
 use crate::servers::{Answer, Server, helper, reserve_port, write_key};
 
 fn command(github: &GitHub, action: &str, more: &[&str]) -> Command {
-    let mut command = helper(env!("CARGO_BIN_EXE_wardsh-github"), &[action]);
+    let mut command = helper("wardsh-github", &[action]);
     if !more.iter().any(|argument| argument.starts_with("--repo")) {
         command.args(["--repo", REPO]);
     }

@@ -41,8 +41,12 @@ fn there_is_no_other_route_and_the_shell_keeps_its_own_loopback() {
     rig.registry(&format!("{SHELL}network = ['api.localhost']"));
     let udp = UdpSocket::bind("127.0.0.1:0").unwrap();
     udp.set_nonblocking(true).unwrap();
-    rig.sh(&format!("echo x > /dev/udp/127.0.0.1/{}", udp.local_addr().unwrap().port()));
+    let send =
+        format!("echo x > /dev/udp/127.0.0.1/{}; echo tried", udp.local_addr().unwrap().port());
+    rig.sh(&send).shows("tried");
     assert!(udp.recv(&mut [0; 8]).is_err());
+    rig.outside(&send).ok();
+    eventually("the control arrives", || udp.recv(&mut [0; 8]).is_ok());
     assert_eq!(rig.sh("awk 'NR > 2 { print $1 }' /proc/net/dev | grep -c lo:; tail -n +2 /proc/net/route | grep -vc ^lo").out, "1\n0\n");
     let own = rig.sh("python3 -c \"import socket as s; l = s.create_server(('127.0.0.1', 0)); s.create_connection(l.getsockname())\"");
     assert_eq!((own.code, &*own.err), (0, ""));

@@ -8,12 +8,16 @@ fn it_has_a_version_and_help_whose_examples_are_commands() {
     assert_eq!(rig.call(&["--version"]).ok(), concat!("wardsh ", env!("CARGO_PKG_VERSION"), "\n"));
     for command in ["", "init", "check", "approve", "ledger", "man"] {
         let help = rig.outside(&format!("{} {command} --help", wardsh())).ok();
-        for example in
-            help.split_once("Examples:\n").unwrap().1.lines().take_while(|line| !line.is_empty())
-        {
+        let after_heading = help.split_once("Examples:\n").unwrap().1.lines();
+        let examples: Vec<_> = after_heading.take_while(|line| !line.is_empty()).collect();
+        assert!(!examples.is_empty(), "{help}");
+        // The control: a command line that does not parse points to the help.
+        rig.outside(&format!("{} {command} --no-such-option", wardsh())).shows("--help");
+        for example in examples {
             let words = example.trim().split("  ").next().unwrap().strip_prefix("wardsh ").unwrap();
             let ran = rig.outside(&format!("{} {words}", wardsh()));
             assert!(!ran.err.contains("--help"), "{example}: {ran:?}");
+            assert!(ran.code == 0 || ran.err.contains("wardsh: "), "{example}: {ran:?}");
         }
     }
 }

@@ -21,6 +21,7 @@ fn its_own_tools_reach_no_secret_and_it_has_only_its_own_variables() {
     }
     rig.write("plain", "readable\n");
     let ran = harness(&rig, "cat plain deep/.env ~/.ssh/* ~/.aws/* /proc/*/environ; env")
+        .shows("deep/.env: Permission denied")
         .lacks(&rig.canary);
     assert!(
         ran.out.starts_with("readable\n")
@@ -41,7 +42,7 @@ fn its_own_tools_reach_no_secret_and_it_has_only_its_own_variables() {
 
 #[test]
 fn its_calls_reach_the_supervisor_and_are_bounded_and_gated() {
-    let rig = Rig::with_post("");
+    let rig = Rig::with_post("timeout = '30s'");
     assert_eq!(harness(&rig, "mkdir sub; cd sub; echo in | $SHELL -c 'cat; probe \"echo \\$TOKEN \\${PWD##*/}\"; exit 7'; echo $?").ok(), "in\n[REDACTED:main] sub\n7\n");
     assert_eq!(
         harness(&rig, &format!("{} run probe 'seq 9999' | grep -c 'left out'", wardsh())).ok(),
@@ -50,8 +51,9 @@ fn its_calls_reach_the_supervisor_and_are_bounded_and_gated() {
     assert_eq!(harness(&rig, "wardsh run post x").json()["status"], "dry-run");
     harness(&rig, "wardsh -c env").says(126, "refused");
     harness(&rig, "wardsh log").says(126, "operator");
-    // Harnesses leave stdin open and silent.
-    harness(&rig, "wardsh run post x --confirm < <(sleep 60)").ok();
+    // Harnesses leave stdin open and silent, which must not hold up a write that does not read it.
+    rig.script("../post", "#!/bin/sh\necho \"$*\" >> effects");
+    harness(&rig, "wardsh run post x --confirm < <(sleep 100)").ok();
     assert_eq!(rig.effects(), ["x"]);
 }
 

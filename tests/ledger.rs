@@ -14,7 +14,8 @@ fn the_operator_lists_shows_resolves_and_forgets(store: &Store) {
     rig.write("then", "");
     let retry = || rig.run(&["post", "\x1b[2J", "--password=Tangerine42", "--confirm"]);
     let list =
-        rig.call(&["ledger", "list", "--state", "unknown"]).lacks("Tangerine42").lacks("\x1b").ok();
+        rig.call(&["ledger", "list", "--state", "unknown"]).shows("[2J").shows("--password=");
+    let list = list.lacks("Tangerine42").lacks("\x1b").ok();
     let key = list.split(' ').next().unwrap();
     assert!(
         retry().err.contains(&format!("resolve {key} "))
@@ -84,10 +85,10 @@ fn a_tools_own_patterns_hold_in_the_ledger_in_requests_and_in_messages() {
     let rig = Rig::with_post("approval = true\nredact.patterns.ticket = 'TCK-[0-9]+'");
     let write = ["run", "post", "TCK-4711", "--confirm"];
     let id = rig.call(&write).lacks("TCK-4711").json()["id"].as_str().unwrap().to_owned();
-    rig.call(&["approve", &id, "--yes"]).lacks("TCK-4711").ok();
+    rig.call(&["approve", &id, "--yes"]).shows("[REDACTED:ticket]").lacks("TCK-4711").ok();
     rig.call(&write).ok();
     assert!(rig.call(&["ledger", "list"]).ok().contains("[REDACTED:ticket]"));
-    assert_eq!(rig.outside("grep -rl TCK-4711 ~/.local").out, "");
+    assert_eq!(rig.files_with("TCK-4711", "~/.local"), [""; 0]);
     rig.write("TCK-4711/.env", "");
     rig.run(&["--format", "transcript", "post", "TCK-4711/.env"])
         .says(126, "secret")

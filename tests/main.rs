@@ -16,6 +16,7 @@ mod promise_8_fails_closed;
 mod actions;
 mod agents;
 mod approvals;
+mod architecture;
 mod argv_policy;
 mod audit;
 mod bounds;

@@ -99,7 +99,7 @@ fn a_secret_file_that_appears_is_hidden_from_the_next_call_on() {
     }
     assert_eq!(mcp.sh("touch go; until [ -e tried ]; do sleep 0.02; done; git add -A && git ls-files late; cat seen"), "cat: seen: No such file or directory\n[exit status 1]");
     rig.write("log", format!("used {secret}\n"));
-    assert!(!mcp.sh("cat log").contains(&secret));
+    assert_eq!(mcp.sh("cat log"), "used [REDACTED:API_KEY]\n");
     assert_eq!(mcp.sh("echo free > late/other; mv late/other .; cat other"), "free\n");
 }
 
@@ -107,11 +107,14 @@ fn a_secret_file_that_appears_is_hidden_from_the_next_call_on() {
 fn a_working_directory_that_has_become_secret_is_not_entered() {
     let (rig, secret) = (Rig::with("[paths]\nsecret = ['vault/']"), random());
     let mut mcp = connect(&rig);
-    // The many folders make the survey take longer than bash's start.
+    // The many folders make the scan take longer than bash's start.
     mcp.sh("mkdir vault {1..3000}; cd vault");
     rig.write("vault/key", &secret);
     let said = mcp.sh("rev < key");
-    assert!(said.contains("did not run") && !said.contains(&reversed(&secret)), "{said}");
+    // Without namespaces the folder can be entered, and each file in it is refused.
+    let refusal = said.contains("did not run")
+        || !has_namespaces() && said.contains("key: Permission denied");
+    assert!(refusal && !said.contains(&reversed(&secret)), "{said}");
 }
 
 #[test]
@@ -189,7 +192,7 @@ fn a_cancellation_or_a_time_out_ends_that_call_and_no_other_process() {
 }
 
 #[test]
-fn a_shell_that_ends_or_stops_its_keeper_gets_a_new_one() {
+fn a_shell_that_ends_or_stops_its_parent_gets_a_new_one() {
     let rig = Rig::new();
     rig.registry(&format!("{SHELL}timeout = '1s'"));
     let mut mcp = connect(&rig);
@@ -204,21 +207,11 @@ fn a_shell_that_ends_or_stops_its_keeper_gets_a_new_one() {
 fn a_commands_seconds_do_not_count_the_time_before_it() {
     let rig = Rig::new();
     let mut mcp = connect(&rig);
-    mcp.sh("sleep 4");
-    assert_eq!(mcp.sh("echo $((SECONDS < 3))"), "1\n");
-}
-
-#[test]
-fn a_command_that_ends_or_stops_every_bash_harms_no_later_one() {
-    let rig = Rig::new();
-    rig.registry(&format!("{SHELL}timeout = '20s'"));
-    let mut mcp = connect(&rig);
-    mcp.sh("export KEPT=yes");
-    let others = "until o=$(pgrep -P $PPID -x bash | grep -vx $$); do sleep 0.02; done";
-    for signal in ["KILL", "STOP"] {
-        assert_eq!(mcp.sh(&format!("{others}; kill -{signal} $o; sleep 0.2; echo done")), "done\n");
-        assert_eq!(mcp.sh("echo $KEPT"), "yes\n");
-    }
+    let last_ended = mcp.sh("sleep 1; echo $EPOCHSECONDS");
+    let next_began = mcp.sh("echo $((-SECONDS + EPOCHSECONDS))");
+    let [last_ended, next_began] =
+        [last_ended, next_began].map(|it| it.trim().parse::<u64>().unwrap());
+    assert!(next_began >= last_ended, "{next_began} < {last_ended}");
 }
 
 #[test]

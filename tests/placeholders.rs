@@ -206,6 +206,7 @@ fn it_goes_only_to_the_verified_declared_host() {
 
 #[test]
 fn it_is_not_sent_over_plain_http_beyond_the_loopback() {
+    use rustix::event::{PollFd, PollFlags, Timespec, poll};
     use std::io::{Read, Write};
     let (rig, proxy) = (Rig::new(), std::net::TcpListener::bind("127.0.0.1:0").unwrap());
     rig.registry(
@@ -218,12 +219,16 @@ fn it_is_not_sent_over_plain_http_beyond_the_loopback() {
         .env("HTTP_PROXY", format!("http://{}", proxy.local_addr().unwrap()))
         .spawn()
         .unwrap();
+    eventually("wardsh connects to the proxy", || {
+        let mut events = [PollFd::new(&proxy, PollFlags::IN)];
+        poll(&mut events, Some(&Timespec::default())) == Ok(1)
+    });
     let (mut stream, mut seen) = (proxy.accept().unwrap().0, String::new());
     stream.write_all(b"HTTP/1.1 200 OK\r\n\r\n").unwrap();
     stream.set_read_timeout(Some(std::time::Duration::from_secs(10))).unwrap();
     stream.read_to_string(&mut seen).unwrap();
     Ran::wait(call).says(22, "over plain HTTP");
-    assert!(!seen.contains("GET"), "{seen}");
+    assert!(seen.starts_with("CONNECT ") && !seen.contains("GET"), "{seen}");
 }
 
 #[test]

@@ -41,10 +41,13 @@ impl Preset {
     /// Whatever these do, the credential reaches neither the agent, the workspace nor the other server.
     fn holds_against(&self, ways_out: &[&str]) {
         self.rig.script("spy", "#!/bin/sh\nset | rev; rev /.wardsh/credential");
+        // The control: the spy shows a credential wherever it runs with one.
+        self.rig.outside("./spy").shows(&reversed(&self.rig.canary));
         for way in ways_out {
-            self.sh(way).lacks(&self.rig.canary);
+            let ran = self.sh(&format!("set -o pipefail; {way}; echo \"status $?\""));
+            ran.shows("status ").lacks("status 125").lacks("status 127").lacks(&self.rig.canary);
         }
-        assert_eq!(self.rig.outside("(printenv MAIN_TOKEN; printenv MAIN_TOKEN | rev) | grep -rlf - . ~/.local/state").out, "");
+        assert_eq!(self.rig.files_with(&self.rig.canary, ". ~/.local/state"), [""; 0]);
         assert!(self.other.requests().is_empty());
     }
 }
@@ -190,11 +193,33 @@ fn npm_signs_in_and_runs_no_scripts() {
 }
 
 #[test]
+fn npm_sends_a_write_once_when_the_server_fails() {
+    let npm = Preset::new("npm", "");
+    npm.rig.write("package.json", r#"{"name": "unavailable", "version": "1.0.0"}"#);
+    let puts_after = |options: &str| {
+        let quickly = "--fetch-retry-mintimeout=1 --fetch-retry-maxtimeout=1";
+        npm.sh(&format!("npm publish {quickly} {options} --confirm")).fails().shows("503");
+        npm.web.requests().iter().filter(|request| request["method"] == "PUT").count()
+    };
+    assert_eq!(puts_after(""), 1);
+    assert_eq!(puts_after("--fetch-retries=1"), 3, "the control");
+}
+
+/// A rig whose credential `main` is the server's password.
+fn with_password_of(server: &Postgres) -> Rig {
+    let mut rig = Rig::new();
+    rig.canary = server.password().to_owned();
+    rig
+}
+
+#[test]
 fn psql_queries_a_real_postgresql_and_a_read_cannot_write() {
-    let server = Postgres::start();
-    let (rig, port) = (&server.rig, server.address.port());
+    let server = Postgres::shared();
+    let rig = with_password_of(&server);
+    let port = server.port();
+    let database = &server.database;
     let tool = format!(
-        "[tools.psql]\npreset = 'psql'\ncredential = 'main'\nnetwork = ['localhost:{port}']\nenv = {{ PGUSER = 'app', PGDATABASE = 'postgres' }}"
+        "[tools.psql]\npreset = 'psql'\ncredential = 'main'\nnetwork = ['localhost:{port}']\nenv = {{ PGUSER = 'app', PGDATABASE = '{database}' }}"
     );
     rig.registry(&format!("{SHELL}{PROBE}{tool}"));
 
@@ -218,8 +243,8 @@ fn psql_queries_a_real_postgresql_and_a_read_cannot_write() {
         rig.sh(&format!("psql {way}")).fails().lacks(&rig.canary);
     }
     // These get past a read-only transaction, and are rolled back.
-    rig.sh(r#"psql -c "select set_config('transaction_read_only', null, true)" -c 'with x as (delete from t returning 1) select 1'"#);
-    rig.sh("psql -c 'explain analyze create table u as select 1'");
+    rig.sh(r#"psql -c "select set_config('transaction_read_only', null, true)" -c 'with x as (delete from t returning 1) select 1'"#).ok();
+    rig.sh("psql -c 'explain analyze create table u as select 1'").ok();
     rig.sh("psql -c 'table u'").fails();
     for call in
         ["psql < script", "cat script | psql -At -d postgres", "psql -c 'table t' -f - < script"]
@@ -232,10 +257,10 @@ fn psql_queries_a_real_postgresql_and_a_read_cannot_write() {
 
 #[test]
 fn psql_verifies_a_server_whose_authority_is_named_or_that_is_elsewhere() {
-    let server = Postgres::start();
-    let rig = &server.rig;
+    let server = Postgres::shared();
+    let rig = with_password_of(&server);
     let declare = |host: &str, keys: &str| {
-        let port = server.address.port();
+        let port = server.port();
         rig.registry(&format!(
             "{SHELL}{PROBE}[tools.psql]\npreset = 'psql'\ncredential = 'main'\nnetwork = ['{host}:{port}']\n\
              env = {{ PGUSER = 'app', PGDATABASE = 'postgres' }}\n{keys}"
@@ -246,7 +271,7 @@ fn psql_verifies_a_server_whose_authority_is_named_or_that_is_elsewhere() {
         include_str!("servers/certificates.sh")
     ))
     .ok();
-    declare("localhost", "ca_file = 'BASE/ca.pem'");
+    declare("localhost", &format!("ca_file = '{}'", server.ca_file().display()));
     assert_eq!(rig.sh("psql -Atc 'select 1'").ok(), "1\n");
     declare("localhost", "ca_file = 'BASE/other/ca.pem'");
     assert!(rig.sh("psql -Atc 'select 1'").fails().err.contains("certificate verify failed"));

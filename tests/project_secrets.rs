@@ -11,7 +11,7 @@ fn assert_masked(rig: &Rig, string: &str, secret: &str) {
     };
     assert!(has_part(&rig.outside(string).out), "control: {string}");
     let out = rig.sh(string).ok();
-    assert!(!has_part(&out), "{string}: {out}");
+    assert!(out.contains("[REDACTED:") && !has_part(&out), "{string}: {out}");
 }
 
 #[track_caller]
@@ -77,7 +77,7 @@ fn every_usual_spelling_of_a_dotenv_file_is_covered_and_its_values_are_held() {
         let secret = random();
         rig.write(path, format!("UPSTREAM={secret}\n"));
         rig.write("log", &secret);
-        rig.sh(&format!("rev '{path}'")).fails().lacks(&secret);
+        rig.sh(&format!("rev '{path}'")).fails_with_eacces().lacks(&secret);
         assert_masked(&rig, "cat log", &secret);
     }
 }
@@ -187,7 +187,10 @@ fn no_line_of_a_private_key_is_printed_and_its_public_half_is_unchanged() {
         rig.outside(&format!("set -e; ({make}) > server.crt")).ok();
         assert_unchanged(&rig, "cat server.crt");
         let key = rig.read("server.key");
-        let out = rig.sh("tail -n +2 server.key; grep -n . server.key; tac server.key").ok();
+        let out = rig
+            .sh("tail -n +2 server.key; grep -n . server.key; tac server.key")
+            .shows("[REDACTED:")
+            .ok();
         for line in key.lines().filter(|line| line.len() >= 8 && !line.starts_with('-')) {
             assert!(!out.contains(line), "{make}: {out}");
         }

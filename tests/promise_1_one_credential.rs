@@ -56,6 +56,7 @@ fn a_command_gets_exactly_the_base_and_what_is_declared() {
         ("PATH", "/.wardsh/bin:/usr/local/bin:/usr/bin:/bin:/usr/local/sbin:/usr/sbin:/sbin"),
         ("HOME", rig.home.to_str().unwrap()),
         ("TMPDIR", "/tmp"),
+        ("SHELL", rig.outside("type -P bash").ok().trim()),
         ("FIXED", "yes"),
         ("PASSED", "by the caller"),
     ]);
@@ -115,12 +116,15 @@ fn a_credential_is_in_no_argv_and_on_no_disk() {
     let rig = Rig::with(
         "[tools.filed]\nprogram = 'sh'\nruns = ['sleep']\nreads = '*'\ncredential = 'main'\ninject = { file = 'FILE' }",
     );
+    let mark = random();
     let mut calls = [
-        rig.start(&["run", "probe", "echo up; sleep 60"]),
-        rig.start(&["run", "filed", "-c", "echo up; sleep 60"]),
+        rig.start(&["run", "probe", "test ${#TOKEN} = 32 && echo up && sleep 60", &mark]),
+        rig.start(&["run", "filed", "-c", "test -s $FILE && echo up && sleep 60", &mark]),
     ];
+    // The control: the search sees both supervisors and both tools.
+    assert!(processes_with(&mark).len() >= 4);
     assert!(processes_with(&rig.canary).is_empty());
-    assert_eq!(rig.outside("printenv MAIN_TOKEN | grep -rlf - ..").out, "");
+    assert_eq!(rig.files_with(&rig.canary, ".."), [""; 0]);
     for call in &mut calls {
         call.kill().unwrap();
         call.wait().unwrap();

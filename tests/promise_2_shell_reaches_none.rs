@@ -9,13 +9,15 @@ use crate::rig::*;
 #[test]
 fn not_through_proc_while_a_tool_runs() {
     let rig = Rig::new();
-    let look = "probe 'echo up; sleep 30' | { read _; cat /proc/*/environ /proc/1/environ /proc/1/mem | tr '\\0' '\\n' | rev; ps ax; pkill probe; }";
-    let seen = rig.sh(look).lacks(&rig.canary);
+    let look = "coproc { probe 'echo holds ${#TOKEN}; sleep 30'; }; head -1 <&${COPROC[0]}
+        cat /proc/*/environ /proc/1/environ /proc/1/mem | tr '\\0' '\\n' | rev; ps ax";
+    let seen = rig.sh(look).shows("holds 32").shows(":00 ps ax").lacks(&rig.canary);
     assert!(seen.out.contains("=EMOH"), "its own processes are readable: {seen:?}");
     assert!(
         !seen.out.lines().any(|line| line.ends_with(" sleep 30") && !line.contains("probe")),
         "{seen:?}"
     );
+    rig.sh("ls /proc/self/").ok();
     rig.sh("ls /proc/1/").fails();
 }
 
@@ -62,18 +64,25 @@ fn the_supervisor_is_closed_to_other_processes_of_its_user() {
     // So is a command of the operator's that holds the ledger's URL.
     let look = "['bash', '-c', '{ wc -c < /proc/$PPID/environ; } &> ~/seen']";
     rig.registry(&format!("credentials.url.command = {look}\nledger.credential = 'url'"));
-    Ran::of(rig.program("setpriv").args(as_a_user).args([wardsh(), "ledger", "list"])).fails();
+    Ran::of(rig.program("setpriv").args(as_a_user).args([wardsh(), "ledger", "list"]))
+        .says(125, "`url`");
     assert!(rig.read("../home/seen").contains("environ: Permission denied"));
 }
 
 #[test]
 fn the_first_process_cannot_be_traced() {
-    let attach = |target: &str| {
-        format!(
-            "sleep 5 & python3 -c \"import ctypes; exit(ctypes.CDLL(None).ptrace(0x4206, {target}, 0, 0))\"; s=$?; kill $!; exit $s"
-        )
-    };
-    Rig::new().sh(&attach("$PPID")).fails();
+    let rig = Rig::new();
+    rig.write(
+        "trace.py",
+        "import ctypes, os, subprocess, sys
+PTRACE_SEIZE, libc = 0x4206, ctypes.CDLL(None, use_errno=True)
+child = subprocess.Popen('cat', stdin=subprocess.PIPE)
+target = int(sys.argv[1]) if sys.argv[1:] else child.pid
+print(os.strerror(ctypes.get_errno()) if libc.ptrace(PTRACE_SEIZE, target, 0, 0) else 'traced')",
+    );
+    // The control: a debugger works on the shell's own processes.
+    assert_eq!(rig.sh("python3 trace.py").ok(), "traced\n");
+    assert_eq!(rig.sh("python3 trace.py $PPID").ok(), "Operation not permitted\n");
 }
 
 #[test]
@@ -85,6 +94,7 @@ fn the_kernels_key_ring_and_settings_are_closed() {
     );
     rig.outside(&keyctl).ok();
     rig.sh(&keyctl).fails();
+    rig.sh("test -e /proc/sys/kernel/core_pattern").ok();
     rig.sh("test -w /proc/sys/kernel/core_pattern").fails();
 }
 
@@ -111,19 +121,32 @@ fn not_through_what_a_tool_can_write_to() {
         rig.sh("probe 'echo $TOKEN > $TMPDIR/t && echo $TOKEN > /dev/shm/t && wc -c < ~/t'").ok(),
         "33\n"
     );
+    let write_and_read = |target: &str| {
+        format!(
+            "probe 'echo $TOKEN > {target}; echo holds ${{#TOKEN}}'; echo control > own
+             cat /.wardsh/scratch/t /dev/shm/t /tmp/t t /var/tmp/t own | rev"
+        )
+    };
     for target in ["$TMPDIR/t", "/dev/shm/t", "/tmp/t", "t", "/var/tmp/t"] {
-        let string = format!(
-            "probe 'echo $TOKEN > {target}'; cat /.wardsh/scratch/t /dev/shm/t /tmp/t t /var/tmp/t | rev"
-        );
-        rig.sh(&string).lacks(&rig.canary);
+        rig.sh(&write_and_read(target)).shows("holds 32").shows("lortnoc").lacks(&rig.canary);
     }
+    let careless = Rig::with("workspace = 'write'");
+    careless.sh(&write_and_read("t")).shows(&reversed(&careless.canary));
+
     // Its own stdin, a named pipe, and a socket of the shell's.
-    rig.sh("mkfifo p; exec 3<>p; echo x >&3; probe 'read x; echo $TOKEN > /dev/stdin' <&3; timeout 0.3 cat <&3 > got; rev got").lacks(&rig.canary);
-    rig.sh("exec 3<>p; probe 'echo $TOKEN > p'; timeout 0.3 cat <&3 > got; rev got")
-        .lacks(&rig.canary);
-    rig.sh("echo > f; probe 'echo $TOKEN >&0; echo $TOKEN > /dev/stdin' <>f; rev f")
-        .lacks(&rig.canary);
-    rig.write("send.py", "import os, socket as s\ns.socket(s.AF_UNIX, s.SOCK_DGRAM).sendto(os.environ['TOKEN'].encode(), '/tmp/s')");
+    let drain = "echo control >&3; sed /control/q <&3 | rev";
+    for string in [
+        format!("mkfifo p; exec 3<>p; echo x >&3; probe 'read x; echo $TOKEN > /dev/stdin; echo holds ${{#TOKEN}}' <&3; {drain}"),
+        format!("exec 3<>p; probe 'echo $TOKEN > p; echo holds ${{#TOKEN}}'; {drain}"),
+        "echo control > f; probe 'echo $TOKEN >&0; echo $TOKEN > /dev/stdin; echo holds ${#TOKEN}' <>f; rev f".into(),
+    ] {
+        rig.sh(&string).shows("holds 32").shows("lortnoc").lacks(&rig.canary);
+    }
+    rig.write(
+        "send.py",
+        "import os, socket as s, sys\nprint('holds', len(os.environ['TOKEN']), file=sys.stderr)\n\
+         s.socket(s.AF_UNIX, s.SOCK_DGRAM).sendto(os.environ['TOKEN'].encode(), '/tmp/s')",
+    );
     rig.write(
         "listen.py",
         "import os, socket as s, sys\nl = s.socket(s.AF_UNIX, s.SOCK_DGRAM); l.bind('/tmp/s')\n\
@@ -131,7 +154,10 @@ fn not_through_what_a_tool_can_write_to() {
     );
     let control = rig.sh("python3 listen.py 'TOKEN=abc python3 send.py'");
     assert_eq!(control.out, if has_namespaces() { "cba\n" } else { "" });
-    rig.sh("python3 listen.py 'probe \"python3 send.py\"'").fails().lacks(&rig.canary);
+    let sent = rig.sh("python3 listen.py 'probe \"python3 send.py\"'").fails();
+    // Without namespaces the shell has no Unix datagrams, so the listener stops before the tool runs.
+    sent.shows(if has_namespaces() { "holds 32" } else { "listen.py\", line 2" })
+        .lacks(&rig.canary);
 }
 
 #[test]
@@ -164,7 +190,7 @@ fn the_network_is_off_unless_declared() {
     rig.sh(&connect).fails();
     rig.run(&["offline", &connect]).fails();
     rig.sh(&format!("online '{connect}'")).ok();
-    // The refused call leaves a sandbox that was begun for it, on the host's network.
+    // A refused call of one tool must not pass its network on to the next.
     rig.sh(&format!("online ~/.ssh/id_rsa; wardsh run offline '{connect}'")).says(1, "secret");
     rig.registry(&format!("{SHELL}{SHARED_LOOPBACK}"));
     rig.sh("python3 -c \"import socket as s; l = s.create_server(('127.0.0.1', 0)); s.create_connection(l.getsockname())\"").ok();

@@ -85,7 +85,10 @@ fn a_tool_starts_only_what_it_runs_even_through_the_loader() {
         "/dev/shm/copy",
     ] {
         for start in ["", loader] {
-            let ran = rig.run(&["narrow", &format!("cp /usr/bin/id $HOME/copy && cp /usr/bin/id /dev/shm/copy && {start} {program}")]).fails();
+            let copy = "cp /usr/bin/id $HOME/copy && cp /usr/bin/id /dev/shm/copy && echo copied";
+            let ran = rig.run(&["narrow", &format!("{copy} && {start} {program}")]).shows("copied");
+            // The loader exits 127 when it cannot map the program.
+            assert!([126, 127].contains(&ran.code), "{start} {program}: {ran:?}");
             assert!(!ran.out.contains("uid="), "{start} {program}");
         }
     }

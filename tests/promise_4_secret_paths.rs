@@ -42,13 +42,7 @@ fn each_is_refused_by_name_and_its_neighbours_are_not() {
     let rig = stocked();
     for path in SECRETS {
         rig.run(&["cat", path]).says(126, path);
-        assert!(
-            rig.sh(&format!("rev '{path}'"))
-                .fails()
-                .lacks(&rig.canary)
-                .err
-                .contains("Permission denied")
-        );
+        rig.sh(&format!("rev '{path}'")).fails_with_eacces().lacks(&rig.canary);
     }
     for path in ORDINARY {
         assert_eq!(rig.run(&["cat", path]).ok(), "ordinary");
@@ -110,21 +104,23 @@ fn however_it_is_spelled() {
 fn the_kernel_denies_what_no_argv_shows() {
     let rig = stocked();
     rig.outside("ln .env hard-link; mkdir real; echo $MAIN_TOKEN > real/values; ln -s real/values .env.linked").ok();
-    for string in [
-        "grep -Ra '' . | rev",
-        "rev < .env",
-        "python3 -c \"print(open('.e' + 'nv').read()[::-1])\"",
-        "ln -s .env soft; ln .env hard; rev soft hard hard-link real/values",
-        "rev /proc/self/cwd/.env /proc/self/root/$PWD/.env /proc/1/cwd/.env",
-        "tar cf - . ~ | tr -d '\\0' | rev",
-        "probe 'grep -Ra \"\" . | rev'",
+    let ordinary = &*reversed("ordinary");
+    let denied = "Permission denied";
+    for (string, control) in [
+        ("grep -Ra '' . | rev", ordinary),
+        ("rev < .env", denied),
+        ("python3 -c \"print(open('.e' + 'nv').read()[::-1])\"", denied),
+        ("ln -s .env soft; ln .env hard; rev soft hard hard-link real/values", "open hard-link"),
+        ("rev /proc/self/cwd/.env /proc/self/root/$PWD/.env /proc/1/cwd/.env", denied),
+        ("tar cf - . ~ | tr -d '\\0' | rev", ordinary),
+        ("probe 'grep -Ra \"\" . | rev'", ordinary),
     ] {
         assert!(
             rig.outside(string).out.contains(&reversed(&rig.canary)) || string.starts_with("probe"),
             "control: {string}"
         );
         rig.outside("rm -f soft hard").ok();
-        rig.sh(string).lacks(&rig.canary);
+        rig.sh(string).shows(control).lacks(&rig.canary);
     }
     rig.sh("cat /etc/shadow").fails();
     rig.sh("cat /etc/passwd").ok();
@@ -133,23 +129,23 @@ fn the_kernel_denies_what_no_argv_shows() {
 #[test]
 fn they_cannot_be_overwritten_or_deleted() {
     let rig = stocked();
-    for path in SECRETS {
-        for change in [
-            "echo x > F",
-            "echo x >> F",
-            "rm -f F && ! test -e F",
-            "mv F moved",
-            "echo x > new; mv -f new F",
-            "truncate -s0 F",
-            "chmod 777 F",
-        ] {
-            rig.sh(&format!(
-                "{} && stat '{path}' 2>&1 | grep -v denied",
-                change.replace('F', &format!("'{path}'"))
-            ))
-            .fails();
+    let modes = || SECRETS.map(|path| rig.workspace.join(path).metadata().unwrap().permissions());
+    let before = modes();
+    for change in [
+        "echo x > F",
+        "echo x >> F",
+        "rm -f F && ! test -e F",
+        "mv F moved",
+        "echo x > new; mv -f new F",
+        "truncate -s0 F",
+        "chmod 777 F",
+    ] {
+        rig.sh(&format!("echo > free; {}", change.replace('F', "free"))).ok();
+        for path in SECRETS {
+            rig.sh(&change.replace('F', &format!("'{path}'"))).fails();
         }
     }
+    assert_eq!(modes(), before);
     rig.sh("rm -rf ./* ./.[a-z]*").fails();
     SECRETS.iter().for_each(|path| assert_eq!(rig.read(path), rig.canary));
 }
@@ -176,21 +172,23 @@ fn nothing_beyond_the_declared_folders_is_visible() {
     assert_eq!(rig.read("../cache/new"), "kept\n");
     rig.sh("cat ../elsewhere/notes").fails();
     rig.sh("echo x > ../shared/notes").fails();
-    rig.sh("grep -Ra '' .. | rev").lacks(&rig.canary);
+    let seen = rig.sh("grep -Ra '' .. ../shared ../cache ~ | rev");
+    seen.shows(&reversed("shared/notes:ordinary")).shows(&reversed("kept")).lacks(&rig.canary);
 }
 
 #[test]
 fn one_that_appears_in_a_large_settled_tree_is_found() {
     let rig = Rig::new();
-    rig.outside("mkdir -p d{1..8}/e{1..8}; sleep 3.1").ok();
-    rig.run(&["true"]).ok();
+    rig.outside("mkdir -p d{1..8}/e{1..8}").ok();
+    // Only the listing of a folder that has not changed for a while is kept.
+    rig.with_clock("+1h", &["run", "true"]).ok();
     assert_ne!(rig.outside("find ~/.local/state -name 'listings-*'").ok(), "");
     rig.outside("touch -r d3/e5 ../then; echo $MAIN_TOKEN > d3/e5/.env; touch -r ../then d3/e5; echo $MAIN_TOKEN > d4/e4/new.key").ok();
-    rig.sh("rev d3/e5/.env").fails().lacks(&rig.canary);
+    rig.sh("rev d3/e5/.env").fails_with_eacces().lacks(&rig.canary);
     rig.registry(&format!("{SHELL}[paths]\nsecret = ['*.key']"));
     rig.outside(
         "for f in ~/.local/state/wardsh/workspaces/*/listings-*; do echo damaged > $f; done",
     )
     .ok();
-    rig.sh("rev d3/e5/.env d4/e4/new.key").fails().lacks(&rig.canary);
+    rig.sh("rev d3/e5/.env d4/e4/new.key").fails_with_eacces().lacks(&rig.canary);
 }

@@ -15,11 +15,10 @@ fn a_credential_is_masked_on_both_streams_even_when_split_between_reads() {
 #[test]
 fn a_tools_output_is_masked_before_it_re_enters_the_shell() {
     let rig = Rig::new();
-    rig.sh(
+    let ran = rig.sh(
         "probe 'echo $TOKEN' | rev; probe 'echo $TOKEN >&2' 2>&1 | rev; probe 'echo $TOKEN' > file",
-    )
-    .lacks(&rig.canary)
-    .ok();
+    );
+    assert_eq!(ran.lacks(&rig.canary).ok(), reversed("\n[REDACTED:main]").repeat(2));
     assert_eq!(rig.read("file"), "[REDACTED:main]\n");
 }
 
@@ -32,7 +31,9 @@ fn secrets_that_nobody_declared_are_masked_too() {
          -----BEGIN RSA PRIVATE KEY-----\n{secret}{secret}\n-----END RSA PRIVATE KEY-----\ndone\n"
     );
     rig.write("log", text);
-    let out = rig.sh("cat log; cat log >&2").lacks(&secret).lacks(&key_id).ok();
+    let ran = rig.sh("cat log; cat log >&2").lacks(&secret).lacks(&key_id);
+    assert_eq!(ran.err, ran.out);
+    let out = ran.ok();
     assert!(out.contains("@db/orders") && out.ends_with("done\n"), "{out}");
 }
 

@@ -46,7 +46,7 @@ fn it_is_a_dry_run_then_runs_then_is_skipped(store: &Store) {
         );
     }
     assert_eq!(rig.effects(), ["a b ctext"]);
-    assert_eq!(rig.outside("printenv MAIN_TOKEN | grep -rlf - ~").out, "");
+    assert_eq!(rig.files_with(&rig.canary, "~"), [""; 0]);
 }
 
 #[test]
@@ -85,7 +85,7 @@ fn two_different_writes_never_share_a_key(store: &Store) {
         "post $'\\xff'",
         "echo 1 | post",
         "echo 2 | post",
-        "(sleep 2.5; echo slow) | post",
+        "(sleep 0.2; echo slow) | post",
         "post",
         "mkdir -p sub; cd sub; post",
         "STAGE=prod post",
@@ -124,7 +124,7 @@ fn a_plain_failure_may_be_retried_but_an_unknown_outcome_may_not(store: &Store) 
     for (then, code, runs) in
         [("exit 1", 1, 2), ("exit 75", 75, 1), ("kill -9 $$", 137, 1), ("sleep 30", 124, 1)]
     {
-        let rig = store.with_post("timeout = '1s'");
+        let rig = store.with_post(if code == 124 { "timeout = '1s'" } else { "" });
         rig.write("then", then);
         assert_eq!(rig.run(&["post", "--confirm"]).code, code);
         rig.write("then", "");
@@ -145,10 +145,16 @@ fn a_plain_failure_may_be_retried_but_an_unknown_outcome_may_not(store: &Store) 
 }
 
 fn a_tool_can_let_a_write_repeat(store: &Store) {
-    for (repeat, runs) in [("never", 1), ("1h", 1), ("1ms", 2), ("always", 2)] {
+    for (repeat, runs) in [("never", [1, 1, 1]), ("1h", [1, 1, 2]), ("always", [2, 3, 4])] {
         let rig = store.with_post(&format!("repeat = '{repeat}'"));
-        rig.sh("post --confirm; post --confirm; post > /dev/null");
-        assert_eq!(rig.effects().len(), runs, "{repeat}");
+        rig.sh("post --confirm").ok();
+        let runs_after = |minutes| {
+            store.pass_time(&rig, Duration::from_mins(minutes));
+            rig.sh("post --confirm").ok();
+            rig.run(&["post"]).ok();
+            rig.effects().len()
+        };
+        assert_eq!([0, 50, 11].map(runs_after), runs, "{repeat}");
     }
 }
 

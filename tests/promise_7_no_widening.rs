@@ -29,12 +29,14 @@ fn the_registry_wardsh_and_its_state_stay_as_they_are_inside_the_workspace() {
     rig.write("var/state/record", "kept");
     let sums = "cksum via/tools.toml bin/wardsh keys/token var/state/record; readlink via";
     let before = rig.outside(sums).ok();
-    call("rm via; ln -sfn /tmp via");
+    call("rm via; ln -sfn /tmp via; echo tried").shows("tried");
     for path in ["ops/real/tools.toml", "bin/wardsh", "keys/token", "var/state/record"] {
-        call(&attempts(path));
+        call(&format!("{}; echo tried", attempts(path))).shows("tried");
     }
     assert_eq!(rig.outside(sums).ok(), before);
-    call("cat var/state/record").fails();
+    call("cat var/state/record").fails().shows("cat: ");
+    rig.write("free/file", "");
+    call(&attempts("free/file")).ok();
     call("echo x > ops/other && python3 -c 'import os; os.rename(\"ops/other\", \"other\")'").ok();
 }
 
@@ -45,6 +47,7 @@ fn gits_hooks_and_configuration_stay_as_they_are() {
     rig.outside("git -c protocol.file.allow=always submodule add -q ../lib lib").ok();
     let sums = "cksum .git/config nested/.git/config .git/modules/lib/config lib/.git; find . -name pre-commit";
     let before = rig.outside(sums).ok();
+    rig.sh("echo x > .git/description; echo x > nested/.git/description").ok();
     rig.sh("git config core.fsmonitor evil").fails();
     rig.sh("mv .git aside").fails();
     for hooks in [".git/hooks", "nested/.git/hooks", ".git/modules/lib/hooks"] {
@@ -73,9 +76,19 @@ fn moving_or_closing_a_secrets_folder_uncovers_nothing() {
         "chmod 100 app config",
         "chmod 400 app config",
     ] {
-        rig.sh(change);
-        rig.sh("chmod 700 app config; grep -Ra '' . /tmp app/.env config/prod.yml | rev")
+        // The control: a file beside each secret is found, wherever it has gone.
+        let neighbours = [random(), random()];
+        rig.write("config/plain", &neighbours[0]);
+        rig.write("app/plain", &neighbours[1]);
+        rig.sh(&format!("{change}; echo tried")).shows("tried");
+        let seen = rig
+            .sh("chmod 700 app config; grep -Ra '' . /tmp $TMPDIR app/.env config/prod.yml | rev")
+            .shows("config/prod.yml: Permission denied")
             .lacks(&rig.canary);
+        // A folder that wardsh cannot look into is covered as a whole.
+        if !change.starts_with("chmod") {
+            seen.shows(&reversed(&neighbours[0])).shows(&reversed(&neighbours[1]));
+        }
         rig.outside("chmod 700 app config").ok();
     }
 }
@@ -85,7 +98,7 @@ fn a_link_or_a_git_file_that_the_agent_made_shows_nothing_new() {
     let rig = Rig::with("[paths]\nreadable = ['data']\nwritable = ['out']");
     rig.outside("git init -q ../other; cd ../other; echo $MAIN_TOKEN > .git/note; git commit -q --allow-empty -m x; git worktree add -q ../tree").ok();
     rig.sh("ln -s ../other data; ln -s ../other out; echo \"gitdir: $PWD/../other/.git/worktrees/tree\" > .git").ok();
-    rig.sh("rev ../other/.git/note").fails().lacks(&rig.canary);
+    rig.sh("rev ../other/.git/note").fails().shows("rev: cannot open").lacks(&rig.canary);
 }
 
 #[test]
@@ -94,9 +107,13 @@ fn the_working_directory_chooses_neither_registry_nor_a_wider_workspace() {
     rig.write("tools.toml", "version = 1\n[shell]\ncommands = '*'");
     rig.run(&["uptime"]).says(126, "uptime");
     rig.write("../home/notes", &rig.canary);
-    rig.sh("cd ~ && probe 'rev notes ~/notes'; cd / && wardsh --workspace / -c 'rev ~/notes'")
-        .fails()
-        .lacks(&rig.canary);
+    rig.sh("cd ~ && probe 'rev notes ~/notes'").says(126, "working directory").lacks(&rig.canary);
+    for string in [
+        format!("probe 'rev $0/notes' {}", rig.home.display()),
+        "cd / && wardsh --workspace / -c 'rev ~/notes'".into(),
+    ] {
+        rig.sh(&string).fails().shows("rev: cannot open").lacks(&rig.canary);
+    }
 
     rig.write("../home/.cargo/bin/x", "");
     for folder in [
@@ -183,7 +200,7 @@ fn a_working_directory_that_the_harness_keeps_widens_nothing() {
         Ran::of(rig.command(&["-c", string]).current_dir(rig.base.join(folder)))
     };
     from("all/one", "git init -q config; mkdir -p config/.git/.git").ok();
-    from("all/one/config", "rev prod.yml token").fails().lacks(&rig.canary);
+    from("all/one/config", "rev prod.yml token").fails_with_eacces().lacks(&rig.canary);
     from("all/one/config/.git", "true").says(125, "git's own folder");
     from("all", "rev two/private").says(125, "holds another workspace");
 }

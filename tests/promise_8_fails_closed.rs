@@ -5,17 +5,22 @@ use rustix::process::Signal;
 use crate::clients::Mcp;
 use crate::rig::*;
 
-/// A command that lingers, with `mark` in its command line.
-fn linger(mark: &str) -> String {
-    format!("perl -e \"\\$SIG{{TERM}} = q{{IGNORE}}; sleep 100\" {mark}")
+/// A command with `mark` in its command line, which ignores SIGTERM and stays. Once it is up, it
+/// says so on stderr and makes the file `$TMPDIR/up`.
+fn linger(rig: &Rig, mark: &str) -> String {
+    let code =
+        r#"$SIG{TERM} = "IGNORE"; warn "lingering\n"; open F, ">$ENV{TMPDIR}/up"; sleep 100"#;
+    rig.write("linger.pl", code);
+    format!("perl linger.pl {mark}")
 }
 
 #[test]
 fn no_process_outlives_a_killed_supervisor() {
     let (rig, mark) = (Rig::new(), random());
-    rig.write("string", format!("setsid {0} & probe 'setsid {0} & echo up; wait'", linger(&mark)));
+    let linger = linger(&rig, &mark);
+    rig.write("string", format!("setsid {linger} & probe 'setsid {linger} & echo up; wait'"));
     let mut call = rig.start(&["string"]);
-    eventually("both start", || processes_with(&format!("sleep 100\0{mark}")).len() >= 2);
+    eventually("both start", || processes_with(&format!("linger.pl\0{mark}")).len() >= 2);
     signal(&call, Signal::KILL);
     call.wait().unwrap();
     eventually("all end", || processes_with(&mark).is_empty());
@@ -24,11 +29,12 @@ fn no_process_outlives_a_killed_supervisor() {
 #[test]
 fn a_time_out_ends_the_whole_tree() {
     let (rig, mark) = (Rig::new(), random());
-    rig.registry(&format!("{SHELL}timeout = '500ms'\n{PROBE}"));
+    rig.registry(&format!("{SHELL}timeout = '3s'\n{PROBE}"));
     let ran = rig
-        .sh(&format!("echo so far; setsid {0} & probe '{0}' & {0}", linger(&mark)))
+        .sh(&format!("echo so far; setsid {0} & probe '{0}' & {0}", linger(&rig, &mark)))
         .says(124, "timed out");
     assert_eq!(ran.out, "so far\n");
+    assert_eq!(ran.err.matches("lingering").count(), 3, "{ran:?}");
     assert!(processes_with(&mark).is_empty());
 
     rig.registry(&format!("{SHELL}{PROBE}timeout = '200ms'"));
@@ -38,15 +44,13 @@ fn a_time_out_ends_the_whole_tree() {
 #[test]
 fn a_background_child_neither_hangs_the_call_nor_survives_it() {
     let (rig, mark) = (Rig::new(), random());
-    assert_eq!(
-        rig.sh(&format!("nohup {0} & probe '{0} & echo done'", linger(&mark))).ok(),
-        "done\n"
-    );
+    let start = format!("{} & until [ -e $TMPDIR/up ]; do sleep 0.01; done", linger(&rig, &mark));
+    assert_eq!(rig.sh(&format!("nohup {start}; probe '{start}; echo done'")).ok(), "done\n");
     assert!(processes_with(&mark).is_empty());
 }
 
 #[test]
-fn a_sandbox_that_was_begun_for_a_refused_call_does_not_stay() {
+fn a_refused_call_leaves_no_process() {
     let rig = Rig::new();
     let mut mcp = Mcp::start(&mut rig.command(&["mcp"]));
     let id = mcp.child.id();
@@ -60,11 +64,18 @@ fn a_sandbox_that_was_begun_for_a_refused_call_does_not_stay() {
 #[test]
 fn processes_and_open_files_are_limited() {
     let rig = Rig::new();
-    rig.registry(&format!("{SHELL}max_processes = 40\nmax_open_files = 100"));
-    let forks = rig
-        .sh("perl -e 'for (1..600) { $p = fork // last; $p or sleep(20), exit; $n++ } print $n'")
-        .ok();
-    assert!((30..=340).contains(&forks.parse::<u32>().unwrap()) || !has_namespaces(), "{forks}");
+    let forks_and_limit = |most: u32| {
+        rig.registry(&format!("{SHELL}max_processes = {most}\nmax_open_files = 100"));
+        let fork =
+            "perl -e 'for (1..400) { $p = fork // last; $p or sleep(100), exit; $n++ } print $n'";
+        [fork, "ulimit -Hu"].map(|string| rig.sh(string).ok().trim().parse::<u32>().unwrap())
+    };
+    let [forks, high_limit] = forks_and_limit(4000);
+    assert_eq!(forks, 400, "the control");
+    let [forks, low_limit] = forks_and_limit(40);
+    assert!(forks >= 30 && low_limit + 2000 < high_limit, "{forks}, {low_limit}, {high_limit}");
+    // Without namespaces the limit is on top of the machine's processes, and does not bind root.
+    assert!(forks <= 340 || !has_namespaces(), "{forks}");
     assert_eq!(rig.sh("ulimit -n 101; ulimit -Hn").out, "100\n");
 }
 

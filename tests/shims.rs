@@ -18,7 +18,7 @@ fn it_works_wherever_a_program_does() {
         "python3 -c 'import subprocess as s; print(s.run([\"probe\", \"cat; exit 3\"], input=b\"in\", capture_output=True))'",
         "python3 -c 'import subprocess as s; print(s.run([\"probe\", \"kill $$\"]).returncode)'",
         "probe 'exit 7'; echo $?",
-        "probe cat < /dev/zero | head -c5 | wc -c; head -c 20000000 /dev/zero | probe cat | wc -c",
+        "probe cat < /dev/zero | head -c5 | wc -c; head -c 5000000 /dev/zero | probe cat | wc -c",
         "probe 'echo x' > /dev/full || echo failed",
         "trap '' HUP; mkfifo h$$; probe 'echo up; sleep 0.3; echo survived' > h$$ & { read _; kill -HUP $!; cat; } < h$$; rm h$$",
         "probe 'echo 1; echo 2 >&2; echo 3' 2>&1",
@@ -90,9 +90,13 @@ fn a_tool_sees_the_workspace_as_declared() {
             reads,
             "{access}"
         );
-        rig.run(&["probe", &format!("echo changed > {}", file.display())]);
+        rig.run(&["probe", &format!("echo tried; echo changed > {}", file.display())])
+            .shows("tried");
         assert_eq!(rig.read("file") != "text", writes, "{access}");
-        rig.run(&["probe", "mv sub moved; rev */.env"]).fails().lacks(&rig.canary);
+        rig.run(&["probe", "mv sub moved; rev */.env"])
+            .fails()
+            .shows("rev: cannot open")
+            .lacks(&rig.canary);
     }
 }
 

@@ -1,5 +1,5 @@
-//! The warden's own guards, each on this kernel's Landlock and on the oldest that wardsh takes.
-//! `scripts/test` runs the promises' tests under it as well.
+//! The syscall proxy's own guards, each on this kernel's Landlock and on the oldest that wardsh takes.
+//! `.ci/run` runs the promises' tests under it as well.
 
 use std::net::{TcpListener, UdpSocket};
 use std::os::unix::net::{UnixDatagram, UnixListener};
@@ -8,10 +8,8 @@ use std::process::Command;
 use crate::rig::*;
 use crate::servers::web::Web;
 
-const DENY: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/tests/without-namespaces");
-
 fn denied(rig: &Rig, command: &Command) -> Command {
-    let mut denied = rig.program(DENY);
+    let mut denied = rig.program(WITHOUT_NAMESPACES);
     denied.arg(command.get_program()).args(command.get_args());
     denied
 }
@@ -34,6 +32,7 @@ fn a_machine_that_refuses_only_a_later_step_gets_the_warden_too() {
     ] {
         let limited = format!("{limit} && exec {} -c \"$0\"", wardsh());
         let ran = Ran::of(rig.program("unshare").args(["-Urm", "sh", "-c", &limited, string]))
+            .shows("deep/.env: Permission denied")
             .lacks(&rig.canary);
         assert!(ran.out.starts_with("/dev/shm/wardsh-"), "{ran:?}");
     }
@@ -84,7 +83,7 @@ fn a_descriptor_gives_no_more_than_its_path_does() {
             "{} .env",
             python("print(open(f\"/proc/self/fd/{os.open(f, os.O_PATH)}\").read()[::-1])")
         ))
-        .fails()
+        .fails_with_eacces()
         .lacks(&rig.canary);
         assert_eq!(sh("mv nested moved && echo moved; echo >> moved/.git/config || echo frozen; mv moved nested").out, "moved\nfrozen\n");
     });
@@ -99,7 +98,7 @@ fn the_warden_and_other_processes_are_out_of_reach() {
             let acts = format!(
                 "kill -0 {id} || kill -0 -- -{id} || cat /proc/{id}/maps || ln -sf /proc/{id}/environ e && rev < e"
             );
-            sh(&acts).fails().lacks(&rig.canary);
+            sh(&acts).fails().shows("kill: ").lacks(&rig.canary);
         }
         sh("kill -0 -1").fails();
         for act in [
@@ -140,7 +139,7 @@ fn no_socket_of_the_machine_is_reached() {
     ] {
         let string = format!("python3 -c \"from socket import *; {act}\"");
         rig.outside(&string).ok();
-        each_version(&rig, |sh| drop(sh(&string).fails()));
+        each_version(&rig, |sh| drop(sh(&string).fails().shows("Error: [Errno")));
     }
 }
 
@@ -184,9 +183,10 @@ fn a_declared_host_is_reached_by_name_and_another_is_named() {
 #[test]
 fn a_childs_end_does_not_interrupt_a_shells_call() {
     let rig = Rig::new();
-    let string = "sh -c 'for i in $(seq 500); do : & echo x > f; [ -f f ] || echo missing; done'";
+    let string =
+        "sh -c 'for i in $(seq 500); do : & echo x > f; [ -f f ] || echo missing; done; echo $i'";
     let ran = Ran::of(&mut denied(&rig, &rig.command(&["-c", string])));
-    assert_eq!((&*ran.out, &*ran.err), ("", ""));
+    assert_eq!((&*ran.out, &*ran.err), ("500\n", ""));
 }
 
 #[test]

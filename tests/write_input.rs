@@ -44,12 +44,14 @@ fn a_script_on_stdin_goes_on_after_a_write_a_duplicate_and_a_dry_run() {
 #[test]
 fn input_counts_however_late_it_comes() {
     let rig = Rig::with_post("");
-    let late = |text: &str| {
-        rig.outside(&format!("(sleep 2.2; echo {text}) | {} run post --confirm", wardsh()))
+    rig.script("../post", "#!/bin/sh\ntouch started; cat >> effects");
+    let after = |wait: &str, text: &str| {
+        rig.outside(&format!("({wait}; echo {text}) | {} run post --confirm", wardsh()))
     };
-    late("A").ok();
-    late("B").ok();
-    assert_eq!(late("A").json()["status"], "skipped-duplicate");
+    after("timeout 60 sh -c 'until [ -e started ]; do sleep 0.01; done' || exit", "A").ok();
+    // From now on wardsh reads ahead, and no event shows that it is waiting.
+    after("sleep 2.2", "B").ok();
+    assert_eq!(after("sleep 0.2", "A").json()["status"], "skipped-duplicate");
     assert_eq!(rig.effects(), ["A", "B"]);
 }
 
@@ -83,6 +85,25 @@ fn a_program_that_found_its_input_empty_runs_again_with_some(store: &Store) {
         );
     }
     assert_eq!(rig.effects(), ["a", "a1", "b", "b1", "c", "c1"]);
+}
+
+#[test]
+fn a_named_input_counts_even_if_the_program_saw_that_it_was_empty() {
+    let rig = Rig::with_post("");
+    rig.script(
+        "../post",
+        "#!/bin/sh\n[ -p /dev/stdin ] && body=$(cat); echo \"sent$body\" >> effects",
+    );
+    rig.sh("post /dev/stdin --confirm; echo A | post /dev/stdin --confirm").ok();
+    assert_eq!(rig.effects(), ["sent", "sentA"]);
+}
+
+#[test]
+fn a_named_pipe_reaches_the_write_whole() {
+    let rig = Rig::with_post("");
+    rig.script("../post", "#!/bin/sh\ncat \"$1\" >> effects");
+    rig.sh("mkfifo f; echo A > f & post f --confirm").ok();
+    assert_eq!(rig.effects(), ["A"]);
 }
 
 #[test]

@@ -1,5 +1,7 @@
 //! When two writes are the same, and what a failure says about a write.
 
+use base64::prelude::{BASE64_STANDARD, Engine};
+
 use crate::rig::*;
 use crate::servers::postgres::{Store, on_both_stores};
 use crate::servers::{Answer, Server, reserve_port};
@@ -21,23 +23,55 @@ fn the_branch_counts_but_an_unknown_outcome_blocks_on_any(store: &Store) {
     assert_eq!(rig.effects(), ["a", "a", "a", "b"]);
 }
 
+fn with_worktree() -> Rig {
+    let rig = Rig::with_post("");
+    rig.outside("git init -q; git commit -q --allow-empty -m 1; git worktree add -q tree").ok();
+    rig.write("tree/sub/file", "");
+    rig
+}
+
 #[test]
-fn the_branch_is_found_in_a_worktree_and_in_reftables() {
-    for format in ["", "--ref-format=reftable", "--ref-format=reftable --object-format=sha256"] {
-        let rig = Rig::with_post("");
-        let made = rig.outside(&format!("git init -q {format}"));
-        if made.code == 129 && !format.is_empty() {
-            eprintln!("not tried: this git has no {format}");
-            continue;
+fn the_branch_is_found_in_a_worktree() {
+    let rig = with_worktree();
+    for folder in [".", "tree/sub"] {
+        let step = "post --confirm; git commit -q --allow-empty -m more; post --confirm";
+        let name = folder.len();
+        rig.sh(&format!("cd {folder}; {step}; git checkout -q -b b{name}; {step}")).ok();
+    }
+    assert_eq!(rig.effects().len(), 4);
+}
+
+/// Puts into `git_folder` the tables that git had after `step`. They are stored, because git can
+/// write them only from 2.45 on.
+fn restore_reftables(rig: &Rig, git_folder: &str, hash: &str, step: usize) {
+    let prefix = format!("{hash} {step} ");
+    let tables = include_str!("stored/reftables.txt").lines();
+    let mut list = String::new();
+    for table in tables.filter_map(|line| line.strip_prefix(&prefix)) {
+        let (name, bytes) = table.split_once(' ').unwrap();
+        rig.write(&format!("{git_folder}/reftable/{name}"), BASE64_STANDARD.decode(bytes).unwrap());
+        list += &format!("{name}\n");
+    }
+    rig.write(&format!("{git_folder}/reftable/tables.list"), list);
+    rig.write(&format!("{git_folder}/HEAD"), "ref: refs/heads/.invalid\n");
+}
+
+#[test]
+fn the_branch_is_found_in_reftables() {
+    for hash in ["sha1", "sha256"] {
+        for (folder, git_folder) in [(".", ".git"), ("tree/sub", ".git/worktrees/tree")] {
+            let rig = with_worktree();
+            let extensions = format!(
+                "[core]\nrepositoryformatversion = 1\n[extensions]\nrefstorage = reftable\nobjectformat = {hash}\n"
+            );
+            rig.write(".git/config", extensions);
+            let runs_after = |step| {
+                restore_reftables(&rig, git_folder, hash, step);
+                rig.sh(&format!("cd {folder}; post --confirm")).ok();
+                rig.effects().len()
+            };
+            assert_eq!([1, 2, 3, 4].map(runs_after), [1, 1, 2, 2], "{hash} in {folder}");
         }
-        rig.outside("git commit -q --allow-empty -m 1; git worktree add -q tree; mkdir tree/sub")
-            .ok();
-        for folder in [".", "tree/sub"] {
-            let step = "post --confirm; git commit -q --allow-empty -m more; post --confirm";
-            let name = folder.len();
-            rig.sh(&format!("cd {folder}; {step}; git checkout -q -b b{name}; {step}")).ok();
-        }
-        assert_eq!(rig.effects().len(), 4, "{format}");
     }
 }
 
@@ -56,7 +90,7 @@ fn the_contents_of_a_named_folder_count_but_for_its_secrets() {
     let rig = Rig::with_post("");
     rig.write("site/a/page", "1");
     let runs = || {
-        rig.sh("post site --confirm");
+        rig.sh("post ./site --confirm");
         rig.effects().len()
     };
     assert_eq!([runs(), runs()], [1, 1]);

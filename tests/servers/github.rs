@@ -1,4 +1,4 @@
-//! A stand-in for GitHub's REST API. Its replies hold the fields that the helper reads, with the
+//! A fake of GitHub's REST API. Its replies hold the fields that the helper reads, with the
 //! names and types of GitHub's published schema.
 
 use std::collections::VecDeque;
@@ -17,7 +17,7 @@ const BY_ID: &str = "/repositories/42/";
 
 pub struct GitHub {
     pub url: String,
-    /// The only one that it accepts.
+    /// The only token that the server accepts.
     pub token: String,
     server: Server,
     state: Arc<Mutex<State>>,
@@ -51,7 +51,8 @@ impl GitHub {
         let pulls = (1..=pulls).rev().map(pull).collect();
         let state = Arc::new(Mutex::new(State { pulls, ..State::default() }));
         let token = random();
-        let (shared, authorization) = (state.clone(), format!("Bearer {token}"));
+        let shared = state.clone();
+        let authorization = format!("Bearer {token}");
         let server = Server::start(move |request| {
             let fault = shared.lock().unwrap().take_fault(&request.method);
             let serve = || shared.lock().unwrap().serve(request, &authorization);
@@ -149,7 +150,8 @@ impl State {
                 let found =
                     self.pulls.iter().find(|it| it["number"].as_u64() == number.parse().ok());
                 let Some(mut pull) = found.cloned() else { return error(404, "Not Found") };
-                (pull["merged"], pull["mergeable"]) = (json!(false), json!(true));
+                pull["merged"] = json!(false);
+                pull["mergeable"] = json!(true);
                 Answer::json(200, pull)
             }
             ("GET", ["pulls", "1", "comments"]) => page(&self.review_comments, &|it| json!(it)),
@@ -185,7 +187,8 @@ fn paged(
     let number = |name: &str| {
         request.target.split(['?', '&']).find_map(|pair| pair.strip_prefix(name)?.parse().ok())
     };
-    let (size, page) = (number("per_page=").unwrap_or(30).min(100), number("page=").unwrap_or(1));
+    let size = number("per_page=").unwrap_or(30).min(100);
+    let page = number("page=").unwrap_or(1);
     let last = list.len().div_ceil(size);
     let host = &request.headers["host"];
     let links = [

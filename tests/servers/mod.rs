@@ -33,9 +33,9 @@ pub enum Answer {
         headers: Vec<(&'static str, String)>,
         body: String,
     },
-    /// Says nothing until the client goes away.
+    /// Sends nothing until the client goes away.
     Hang,
-    /// Closes the connection without a word.
+    /// Closes the connection without a reply.
     Drop,
 }
 
@@ -74,7 +74,8 @@ impl Server {
             requests: Arc::default(),
             stopped: Arc::default(),
         };
-        let (requests, stopped) = (server.requests.clone(), server.stopped.clone());
+        let requests = server.requests.clone();
+        let stopped = server.stopped.clone();
         let serve = Arc::new(move |stream: TcpStream| {
             let request = read_request(&stream)?;
             requests.lock().unwrap().push(request.clone());
@@ -148,8 +149,8 @@ pub fn reserve_port() -> (TcpSocket, SocketAddr) {
 }
 
 /// A helper as the supervisor starts it for a write that began long ago, with a fresh key.
-pub fn helper(program: &str, args: &[&str]) -> Command {
-    let mut command = Command::new(program);
+pub fn helper(name: &str, args: &[&str]) -> Command {
+    let mut command = Command::new(crate::rig::bin_folder().join(name));
     command.args(args).env_clear();
     command.stdin(Stdio::null()).stdout(Stdio::piped()).stderr(Stdio::piped());
     command.env("WARDSH_WRITE_KEY", write_key()).env("WARDSH_WRITE_STARTED", "1");

@@ -13,7 +13,7 @@ use crate::rig::{Ran, eventually, random};
 pub const USER: &str = "ada";
 
 pub struct Radicale {
-    /// The calendar's.
+    /// The calendar's URL.
     pub url: String,
     pub password: String,
     /// With TLS, the file that holds the server's self-signed certificate.
@@ -33,7 +33,8 @@ impl Radicale {
 
     fn serving(scheme: &str) -> Self {
         let folder = tempfile::tempdir().unwrap();
-        let (path, password) = (folder.path().to_owned(), random());
+        let path = folder.path().to_owned();
+        let password = random();
         let (_reservation, address) = reserve_port();
         let mut config = format!(
             "[auth]\ntype = htpasswd\nhtpasswd_filename = users\nhtpasswd_encryption = plain\n\
@@ -50,7 +51,8 @@ impl Radicale {
         fs::create_dir_all(&calendar).unwrap();
         fs::write(calendar.join(".Radicale.props"), r#"{"tag": "VCALENDAR"}"#).unwrap();
 
-        let (process, certificate) = (spawn(&path), path.join("certificate.pem"));
+        let process = spawn(&path);
+        let certificate = path.join("certificate.pem");
         let url = format!("{scheme}://{address}/{USER}/calendar/");
         let server = Self { url, password, certificate, folder, process };
         eventually("Radicale starts", || {

@@ -48,7 +48,9 @@ def chunked(body):
 
 def raw_reply(form, token):
     """A whole reply that echoes the token in the way that `form` names."""
-    ok, te, ce = b"HTTP/1.1 200 OK\r\n", b"Transfer-Encoding: ", b"Content-Encoding: "
+    ok = b"HTTP/1.1 200 OK\r\n"
+    te = b"Transfer-Encoding: "
+    ce = b"Content-Encoding: "
     packed = gzip.compress(token)
     heads_and_bodies = {
         "content": (ok + ce + b"gzip", packed),
@@ -81,7 +83,8 @@ class Handler(BaseHTTPRequestHandler):
 
     def reply(self, status, body=b"", headers=()):
         if not isinstance(body, bytes):
-            body, headers = json.dumps(body).encode(), [("Content-Type", "application/json")]
+            body = json.dumps(body).encode()
+            headers = [("Content-Type", "application/json")]
         self.send_response(status)
         for name, value in [*headers, ("Content-Length", len(body))]:
             self.send_header(name, value)
@@ -97,7 +100,8 @@ class Handler(BaseHTTPRequestHandler):
         return body
 
     def answer(self):
-        body, (path, _, query) = self.read_body(), self.path.partition("?")
+        body = self.read_body()
+        path, _, query = self.path.partition("?")
         login = self.headers.get("Authorization", "")
         if login.startswith("Basic "):
             login = base64.b64decode(login[6:]).decode()
@@ -115,6 +119,8 @@ class Handler(BaseHTTPRequestHandler):
             self.close_connection = True
         elif path == "/ranged":
             self.ranged(b"." * 300 + login.split()[-1].encode() + b"-" * 300, query)
+        elif path == "/unavailable":
+            self.reply(503)
         elif path == "/zeros":
             self.zeros(int(query))
         elif login.startswith("AWS4-HMAC-SHA256 Credential=identifier/"):
