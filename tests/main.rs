@@ -33,6 +33,7 @@ mod fleet;
 mod git_config;
 mod github;
 mod helpers_behind_the_gate;
+mod home;
 mod hosts;
 mod init;
 mod installation;

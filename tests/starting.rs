@@ -153,8 +153,7 @@ fn a_link_that_appears_in_tmp_meanwhile_leads_no_operation_outside() {
         outside.display()
     );
     let call = held(BEFORE_ORDER, "true", &swap);
-    on_host(&rig, "private", &format!("mkdir ../outside; {call}"))
-        .says(125, &format!("cannot mount {}", rig.base.display()));
+    on_host(&rig, "private", &format!("mkdir ../outside; {call}")).ok();
     assert_eq!(std::fs::read_dir(outside).unwrap().count(), 0);
 }
 

@@ -83,6 +83,30 @@ pub fn open_regular(file: &Path) -> io::Result<File> {
     Ok(opened)
 }
 
+/// The whole of a regular file, by a path that must have no symlink in it.
+pub fn read_exactly(file: &Path, most: u64) -> io::Result<Vec<u8>> {
+    let mut bytes = Vec::new();
+    open_exactly(file, OFlags::RDONLY)?.take(most + 1).read_to_end(&mut bytes)?;
+    if bytes.len() as u64 > most {
+        return Err(io::Error::new(
+            ErrorKind::FileTooLarge,
+            format!("it is over {} MiB", most >> 20),
+        ));
+    }
+    Ok(bytes)
+}
+
+/// Opens a regular file, by a path that must have no symlink in it.
+pub fn open_exactly(file: &Path, flags: OFlags) -> io::Result<File> {
+    let flags = flags | OFlags::NONBLOCK | OFlags::CLOEXEC;
+    let mode = if flags.contains(OFlags::CREATE) { Mode::from(0o666) } else { Mode::empty() };
+    let opened = File::from(openat2(CWD, file, flags, mode, ResolveFlags::NO_SYMLINKS)?);
+    if !opened.metadata()?.is_file() {
+        return Err(io::Error::other("it is not a regular file"));
+    }
+    Ok(opened)
+}
+
 /// At most the first `most` bytes of a regular file.
 pub fn read_start(file: &Path, most: u64) -> Option<Vec<u8>> {
     let mut bytes = Vec::new();

@@ -7,8 +7,10 @@
 mod disk;
 mod git;
 mod harness;
+mod home_files;
 mod inventory;
 mod machine;
+mod mirrors;
 mod prepare;
 mod prepared;
 mod programs;

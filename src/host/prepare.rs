@@ -48,6 +48,16 @@ pub fn workspace_folders(workspace: &mut Workspace) -> Result<()> {
     Ok(())
 }
 
+/// Makes the shell's own folders, and opens those that the agent has closed.
+pub fn private_folders(folders: &[(PathBuf, PathBuf)]) -> Result<()> {
+    for (_, folder) in folders {
+        if std::fs::set_permissions(folder, Permissions::from_mode(0o700)).is_err() {
+            private_folder(folder)?;
+        }
+    }
+    Ok(())
+}
+
 /// If one were missing, the agent could make it and put the next call's registry there.
 pub fn config_folders(folders: &[PathBuf]) -> Result<()> {
     folders.iter().try_for_each(|folder| private_folder(folder))

@@ -5,12 +5,13 @@ use std::path::{Path, PathBuf};
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 
 use super::git::repository;
+use super::home_files::{self, HomeFile};
 use super::inventory::{Inventory, Invocation};
 use super::prepare::{self, GitGuard};
 use super::scan::files_to_mask::FileToMask;
-use super::{disk, harness};
+use super::{disk, harness, mirrors};
 use crate::failure::Result;
-use crate::policy::{HarnessFacts, HostFacts};
+use crate::policy::{self, HarnessFacts, HostFacts, PROFILE};
 use crate::registry::Registry;
 
 pub struct Host {
@@ -77,6 +78,7 @@ impl Host {
     pub fn scan(&self) -> Result<Arc<Snapshot>> {
         let _only_one = self.scanning.lock();
         let scanned = self.inventory.scan()?;
+        self.prepare_home(&scanned.facts)?;
         let git = GitGuard::new(scanned.git_needs, &self.inventory.machine.workspace)?;
         prepare::save_listings(scanned.listings);
         let protections = &scanned.facts.scan.protections;
@@ -90,6 +92,21 @@ impl Host {
         });
         *self.latest() = Some(snapshot.clone());
         Ok(snapshot)
+    }
+
+    /// At each scan, since `wardsh clean` may have emptied the folders meanwhile.
+    fn prepare_home(&self, facts: &HostFacts) -> Result<()> {
+        let machine = &facts.machine;
+        let folders = policy::private_folders(machine, &facts.installed);
+        prepare::private_folders(&folders)?;
+        if folders.iter().any(|(path, _)| *path == machine.home) {
+            let mut files = mirrors::home_files(self.registry(), machine);
+            files.push(HomeFile { name: ".gitconfig".into(), text: facts.scan.git_config.clone() });
+            let profile = format!(". {PROFILE}\nif [ -f ~/.profile ]; then . ~/.profile; fi\n");
+            files.push(HomeFile { name: ".bash_profile".into(), text: profile.into() });
+            home_files::update(&machine.workspace, &files);
+        }
+        Ok(())
     }
 
     /// The latest scan, unless a protected file has left its path, as when its checkout was moved.

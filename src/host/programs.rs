@@ -7,8 +7,8 @@ use std::sync::Arc;
 
 use super::disk;
 use crate::policy::{
-    ExecAllowlist, Machine, Names, Programs, ResolvedPath, SHIMS, TMP, TrustedFolder, View,
-    is_within,
+    ExecAllowlist, Machine, Names, Programs, ResolvedPath, SHIMS, TMP, TrustedFolder, VAR_TMP,
+    View, is_within,
 };
 use crate::registry::catalogue::Catalogue;
 
@@ -53,13 +53,20 @@ impl<'a> Finder<'a> {
     pub fn for_shell(&self, entries: &[&str], view: &mut View) -> Programs {
         let mut found = self.find(entries, view);
         let ExecAllowlist { files, folders } = &mut found.allowlist;
-        // Whoever can run what is in the workspace can run what is in /tmp, and builds do.
+        // Whoever can run what is in the workspace can run what is in its own folders, as
+        // builds and package managers do.
         if folders.contains(&self.machine.workspace.root) {
             folders.push(TMP.into());
+            let own = [Path::new(VAR_TMP), &self.machine.home];
+            folders.extend(
+                own.into_iter()
+                    .filter(|folder| found.view.replaces_home(folder))
+                    .map(Path::to_owned),
+            );
         }
         folders.extend(found.toolchains.iter().cloned());
         folders.push(SHIMS.into());
-        files.retain(|file| !is_within(file, folders));
+        files.retain(|file| !is_within(file, &found.toolchains));
         found.into_programs()
     }
 

@@ -7,11 +7,10 @@ use std::time::Duration;
 
 use super::exec::ExecRules;
 use super::grant::Grant;
-use super::network::{Authorities, HttpRules};
 use super::spec::Spec;
 use super::stdin::Stdin;
 use crate::failure::{Result, RuleRef};
-use crate::registry::{Redact, Repeat};
+use crate::registry::{Host, Redact, Repeat};
 
 #[must_use]
 pub enum Decision {
@@ -65,6 +64,8 @@ pub struct Launch {
     pub ca_file: Option<PathBuf>,
     /// What its programs find in `AUTHORITIES_FILE`.
     pub authorities: Option<Authorities>,
+    /// Those of its hosts that get only GET and HEAD.
+    pub downloads: Vec<Host>,
     /// With a placeholder, what the gateway lets it send.
     pub http_rules: HttpRules,
     /// The entry of the registry that allows it.
@@ -101,4 +102,26 @@ pub struct Write {
     pub checkout: Option<PathBuf>,
     /// Whether the write itself may change the files or the branch.
     pub changes_files: bool,
+}
+
+/// The certificate authorities that a sandbox is given.
+#[derive(Clone, Debug, PartialEq)]
+pub enum Authorities {
+    /// The one that the gateway makes for this call, in order to swap a placeholder.
+    Gateway,
+    File(PathBuf),
+    System,
+}
+
+/// What the gateway lets a tool with a placeholder send and receive.
+#[derive(Clone, Default)]
+pub struct HttpRules {
+    /// False for a confirmed write, where the rules only tell its changes from its reads.
+    pub is_read_only: bool,
+    /// Patterns of the paths to which a read may POST.
+    pub read_posts: Vec<String>,
+    /// Patterns of the paths that take GraphQL, to which a read may POST queries.
+    pub graphql: Vec<String>,
+    /// Whether the values of Kubernetes Secrets are taken out of replies.
+    pub masks_secrets: bool,
 }

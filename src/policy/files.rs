@@ -1,17 +1,18 @@
 //! The files of one sandbox: what it may read, write and load as code, and what is protected.
 
 use std::collections::BTreeSet;
-use std::ffi::OsStr;
 use std::path::{Path, PathBuf};
 
 use super::facts::{HostFacts, Programs};
 use super::machine::STANDARD_FOLDERS;
 use super::paths::is_within;
-use super::sandbox_paths;
-use super::spec::{Access, Content, OUTPUTS, PathRule, Protection, SCRATCH, SHIMS, TMP};
+use super::spec::{
+    Access, Content, OUTPUTS, PROFILE, PathRule, Protection, SCRATCH, SHIMS, TMP, VAR_TMP,
+};
+use super::{home, sandbox_paths};
 use crate::registry::{Registry, WorkspaceAccess};
 
-/// git's configuration, for a shell that sees the real home folder.
+/// git's configuration, for a shell that has no home folder of its own.
 const GIT_CONFIG: &str = "/.wardsh/git/config";
 const HELPER_FOLDERS: [&str; 2] = ["/usr/libexec", "/usr/local/libexec"];
 
@@ -30,9 +31,8 @@ pub fn cover_update(facts: &HostFacts) -> CoverUpdate {
 }
 
 /// `path` is the shell's PATH.
-pub fn for_shell(registry: &Registry, facts: &HostFacts, path: &OsStr) -> Vec<PathRule> {
+pub fn for_shell(registry: &Registry, facts: &HostFacts, path: &[PathBuf]) -> Vec<PathRule> {
     let view = &facts.installed.view;
-    let home = &facts.machine.home;
     let wardsh = Content::Host { source: facts.installed.wardsh.clone(), access: Access::CODE };
     let outputs = Content::Host { source: facts.machine.workspace.outputs(), access: Access::DATA };
     let mut rules =
@@ -43,31 +43,43 @@ pub fn for_shell(registry: &Registry, facts: &HostFacts, path: &OsStr) -> Vec<Pa
             rules.push(PathRule::new(format!("{SHIMS}/{name}"), Content::Symlink("wardsh".into())));
         }
     }
-    if !view.shows("/var/tmp".as_ref()) {
-        rules.push(PathRule::new("/var/tmp", Content::Scratch(Access::WRITABLE_DATA)));
+    for (path, source) in home::private_folders(&facts.machine, &facts.installed) {
+        rules.push(PathRule::new(path, Content::Private { source, access: Access::ALL }));
     }
-    if view.replaces_home(home) {
-        rules.push(PathRule::new(home, Content::Scratch(Access::WRITABLE_DATA)));
+    if facts.installed.harness.is_some() {
+        for folder in [Path::new(VAR_TMP), &facts.machine.home] {
+            if view.replaces_home(folder) {
+                rules.push(PathRule::new(folder, Content::Scratch(Access::WRITABLE_DATA)));
+            }
+        }
     }
     add_view(&mut rules, facts, Some(Access::ALL), Access::ALL);
 
-    // The system's profile replaces the PATH in a nested `bash -l`.
-    if let Some(profile) = in_shells_home(facts, ".bash_profile") {
-        let path = path.to_string_lossy();
-        let text = format!("export PATH={}\n", shlex::try_quote(&path).unwrap_or_default());
-        rules.push(PathRule::new(profile, Content::File(text.into())));
-    }
-    add_git_files(
-        &mut rules,
-        facts,
-        in_shells_home(facts, ".gitconfig").unwrap_or(GIT_CONFIG.into()),
-    );
+    let has_scratch_home =
+        facts.installed.harness.is_some() && view.replaces_home(&facts.machine.home);
+    let file =
+        if has_scratch_home { facts.machine.home.join(".bash_profile") } else { PROFILE.into() };
+    rules.push(PathRule::new(file, Content::File(profile(facts, path).into())));
+    add_git_files(&mut rules, facts, GIT_CONFIG.into());
     rules
+}
+
+/// The system's profile replaces the PATH in a nested `bash -l`, and this puts it back.
+fn profile(facts: &HostFacts, path: &[PathBuf]) -> String {
+    let quoted =
+        |path: &Path| shlex::try_quote(&path.to_string_lossy()).unwrap_or_default().into_owned();
+    let word = |folder: &PathBuf| match folder.strip_prefix(&facts.machine.home) {
+        // Without namespaces, HOME is another path.
+        Ok(rest) if !facts.installed.view.shows(folder) => format!("\"$HOME\"/{}", quoted(rest)),
+        _ => quoted(folder),
+    };
+    format!("export PATH={}\n", path.iter().map(word).collect::<Vec<_>>().join(":"))
 }
 
 /// Where the shell's git configuration is, if it cannot be `~/.gitconfig`.
 pub fn unusual_git_config(facts: &HostFacts) -> Option<&'static str> {
-    in_shells_home(facts, ".gitconfig").is_none().then_some(GIT_CONFIG)
+    let is_taken = facts.installed.view.shows(&facts.machine.home.join(".gitconfig"));
+    (is_taken || !home::is_private(facts)).then_some(GIT_CONFIG)
 }
 
 pub fn for_tool(facts: &HostFacts, programs: &Programs, access: WorkspaceAccess) -> Vec<PathRule> {
@@ -123,7 +135,7 @@ fn add_view(
     let view = &facts.installed.view;
     rules.push(PathRule::new(
         TMP,
-        Content::Host { source: facts.machine.workspace.tmp(), access: in_tmp },
+        Content::Private { source: facts.machine.workspace.tmp(), access: in_tmp },
     ));
     for (path, target) in &view.symlinks {
         rules.push(PathRule::new(path, Content::Symlink(target.clone())));
@@ -133,7 +145,7 @@ fn add_view(
         rules.extend(view.writable.iter().map(|folder| PathRule::host(folder, access)));
     }
     // The agent writes to /tmp, so a path of the host below it needs a parent that cannot be swapped.
-    for parent in sandbox_paths::host_folders_in_tmp(facts) {
+    for parent in sandbox_paths::host_folders_in_tmp(&facts.machine, view) {
         if rules.iter().all(|rule| rule.path != parent) {
             rules.push(PathRule::new(parent, Content::Scratch(in_tmp)));
         }
@@ -146,14 +158,6 @@ fn add_git_files(rules: &mut Vec<PathRule>, facts: &HostFacts, config: PathBuf) 
     for (path, text) in &facts.scan.git_files {
         rules.push(PathRule::new(path, Content::File(text.clone())));
     }
-}
-
-/// The path of `name` in the shell's home folder, if a file of wardsh's own can go there.
-fn in_shells_home(facts: &HostFacts, name: &str) -> Option<PathBuf> {
-    let view = &facts.installed.view;
-    let file = facts.machine.home.join(name);
-    let is_free = view.replaces_home(&facts.machine.home) && view.tops().all(|top| *top != file);
-    is_free.then_some(file)
 }
 
 /// For a sandbox that has `access` to the folders that the shell can write to.

@@ -16,6 +16,7 @@ mod exec;
 mod facts;
 mod files;
 mod grant;
+mod home;
 mod machine;
 pub mod metadata;
 mod named_paths;
@@ -39,22 +40,22 @@ mod view;
 mod workspace;
 
 pub use self::decide::decide;
-pub use self::decision::{Decided, Decision, Launch, Write};
+pub use self::decision::{Authorities, Decided, Decision, HttpRules, Launch, Write};
 pub use self::exec::{ExecRules, decide_exec};
 pub use self::facts::{
     HarnessFacts, HostFacts, Installed, Names, Programs, Protections, SecretScan, ToolFacts,
 };
 pub use self::files::{CoverUpdate, cover_update};
 pub use self::grant::{Grant, Source};
+pub use self::home::private_folders;
 pub use self::machine::{Environment, Machine, STANDARD_FOLDERS, SearchPath, TrustedFolder};
-pub use self::network::{Authorities, HttpRules};
 pub use self::paths::{Disk, Entry, Found, ResolvedPath, is_within, outermost};
 pub use self::request::{Call, Origin, Request, WorkingDirectory};
 pub use self::secret_paths::SecretPaths;
 pub use self::shell::SESSION_SHELL;
 pub use self::spec::{
     AUTHORITIES_FILE, Access, CREDENTIAL_FILE, Content, ExecAllowlist, HARNESS_FILE, OUTPUTS,
-    OWN_FOLDER, PathRule, Protection, SHIMS, SOCKET, Spec, TMP,
+    OWN_FOLDER, PROFILE, PathRule, Protection, SHIMS, SOCKET, Spec, TMP, VAR_TMP,
 };
 pub use self::stdin::{Offered, Stdin};
 pub use self::view::{SYSTEM_FOLDERS, View};

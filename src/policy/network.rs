@@ -4,11 +4,13 @@ use std::ffi::OsStr;
 use std::net::IpAddr;
 use std::path::PathBuf;
 
+use super::decision::{Authorities, Launch};
+use super::facts::HostFacts;
 use super::machine::{Environment, Machine};
 use super::spec::AUTHORITIES_FILE;
 use super::trusted;
 use crate::failure::Result;
-use crate::registry::Network;
+use crate::registry::{Network, Shell};
 
 /// Each is where some programs look for the certificates to trust.
 const CA_VARIABLES: [&str; 6] = [
@@ -20,26 +22,24 @@ const CA_VARIABLES: [&str; 6] = [
     "NODE_EXTRA_CA_CERTS",
 ];
 
-/// The certificate authorities that a sandbox is given.
-#[derive(Clone, Debug, PartialEq)]
-pub enum Authorities {
-    /// The one that the gateway makes for this call, in order to swap a placeholder.
-    Gateway,
-    File(PathBuf),
-    System,
+/// A shell with no host still has a gateway, which says what to declare when it is asked for one.
+pub fn of_shell(settings: &Shell) -> Network {
+    match &settings.network {
+        Network::Any => Network::Any,
+        network => Network::Hosts([network.hosts(), &settings.downloads].concat()),
+    }
 }
 
-/// What the gateway lets a tool with a placeholder send and receive.
-#[derive(Clone, Default)]
-pub struct HttpRules {
-    /// False for a confirmed write, where the rules only tell its changes from its reads.
-    pub is_read_only: bool,
-    /// Patterns of the paths to which a read may POST.
-    pub read_posts: Vec<String>,
-    /// Patterns of the paths that take GraphQL, to which a read may POST queries.
-    pub graphql: Vec<String>,
-    /// Whether the values of Kubernetes Secrets are taken out of replies.
-    pub masks_secrets: bool,
+/// Says whom the shell's programs trust, and which of its hosts are only for downloads.
+pub fn connect_shell(launch: &mut Launch, settings: &Shell, facts: &HostFacts) -> Result<()> {
+    if launch.spec.network.hosts().is_empty() {
+        return Ok(());
+    }
+    launch.downloads = settings.downloads.clone();
+    launch.ca_file = ca_file(&facts.machine, &launch.spec.network, None)?;
+    launch.authorities = launch.ca_file.clone().map(Authorities::File);
+    trust(&mut launch.spec.env, launch.authorities.as_ref());
+    Ok(())
 }
 
 /// The authorities by which the declared hosts are verified: `own`, or else the operator's.

@@ -53,6 +53,12 @@ pub enum Entry {
     Special,
 }
 
+impl Entry {
+    pub fn may_be_program(&self) -> bool {
+        matches!(self, Self::Symlink(_) | Self::File { is_executable: true, .. })
+    }
+}
+
 pub struct ResolvedPath {
     /// Absolute, with no symlink and no `..`.
     pub target: PathBuf,

@@ -3,9 +3,11 @@
 use std::path::{Path, PathBuf};
 
 use super::facts::HostFacts;
+use super::machine::Machine;
 use super::paths::{Entry, ResolvedPath};
 use super::request::WorkingDirectory;
 use super::spec::{OWN_FOLDER, TMP};
+use super::view::View;
 use crate::failure::{Failure, Result};
 
 /// The caller's working directory, as a sandbox names it. A call is never moved to another
@@ -57,7 +59,8 @@ pub fn resolve(facts: &HostFacts, cwd: &Path, path: &Path) -> ResolvedPath {
 /// The host's path behind a path of the sandbox, whether or not the sandbox sees it.
 pub fn on_host(facts: &HostFacts, path: &Path) -> Option<PathBuf> {
     if let Ok(rest) = path.strip_prefix(TMP)
-        && !host_folders_in_tmp(facts).any(|folder| path.starts_with(folder))
+        && !host_folders_in_tmp(&facts.machine, &facts.installed.view)
+            .any(|folder| path.starts_with(folder))
     {
         return Some(facts.machine.workspace.tmp().join(rest));
     }
@@ -75,8 +78,11 @@ pub fn visible_on_host(facts: &HostFacts, path: &Path) -> Option<PathBuf> {
 
 /// The entries of the host's `/tmp` that hold the workspace, the home folder or anything else that
 /// a sandbox has at the same path.
-pub fn host_folders_in_tmp(facts: &HostFacts) -> impl Iterator<Item = PathBuf> {
-    let paths = facts.installed.view.tops().chain([&facts.machine.home]);
+pub fn host_folders_in_tmp<'a>(
+    machine: &'a Machine,
+    view: &'a View,
+) -> impl Iterator<Item = PathBuf> {
+    let paths = view.tops().chain([&machine.home]);
     let names = paths.filter_map(|path| path.strip_prefix(TMP).ok()?.iter().next());
     names.map(|name| Path::new(TMP).join(name))
 }

@@ -3,15 +3,15 @@
 use std::ffi::{OsStr, OsString};
 use std::path::{Path, PathBuf};
 
-use super::decision::Launch;
+use super::decision::{HttpRules, Launch};
 use super::exec::ExecRules;
 use super::facts::HostFacts;
 use super::machine::join_path;
-use super::network::{self, HttpRules};
+use super::network;
 use super::paths::{Entry, file_name};
 use super::request::WorkingDirectory;
 use super::spec::{Content, HARNESS_FILE, PathRule, SHIMS, Spec};
-use super::{environment, files, named_paths, refusals, sandbox_paths};
+use super::{environment, files, home, named_paths, refusals, sandbox_paths};
 use crate::failure::{Failure, Result, RuleRef};
 use crate::registry::catalogue::Catalogue;
 use crate::registry::{Redact, Registry, Weakening, WorkspaceAccess};
@@ -79,11 +79,10 @@ impl Shell<'_> {
         let settings = &registry.shell;
         let cwd = sandbox_paths::working_directory(facts, self.cwd)?;
 
-        let folders = facts.machine.search_path.all.iter().map(PathBuf::as_path);
-        let visible = folders.filter(|folder| sandbox_paths::has_programs_of(facts, folder));
-        let path = join_path([Path::new(SHIMS)].into_iter().chain(visible));
+        let path = [vec![SHIMS.into()], home::search_path(facts)].concat();
         let paths = files::for_shell(registry, facts, &path);
-        let mut env = environment::for_shell(settings, facts, path);
+        let mut env =
+            environment::for_shell(settings, facts, join_path(path.iter().map(PathBuf::as_path)));
         if let Some(file) = files::unusual_git_config(facts) {
             env.entry("GIT_CONFIG_GLOBAL".into()).or_insert(file.into());
         }
@@ -97,7 +96,8 @@ impl Shell<'_> {
                 paths,
                 protections: files::protections(facts, WorkspaceAccess::Write),
                 exec: facts.installed.shell.allowlist.clone(),
-                network: settings.network.clone(),
+                network: network::of_shell(settings),
+                published_ports: settings.publish.iter().map(|port| port.get()).collect(),
                 has_shims: true,
                 is_persistent: false,
                 may_share_loopback: registry.sandbox.accept.contains(&Weakening::SharedLoopback),
@@ -112,15 +112,15 @@ impl Shell<'_> {
             timeout: settings.timeout.0,
             max_output: settings.max_output.get() as usize,
             redact: Redact::default(),
-            ca_file: network::ca_file(&facts.machine, &settings.network, None)?,
+            ca_file: None,
             authorities: None,
+            downloads: Vec::new(),
             http_rules: HttpRules::default(),
             rule: self
                 .declaring_entry(program)
                 .map(|entry| RuleRef::listed(&["shell", "commands"], entry)),
         };
-        launch.authorities = launch.ca_file.clone().map(network::Authorities::File);
-        network::trust(&mut launch.spec.env, launch.authorities.as_ref());
+        network::connect_shell(&mut launch, settings, facts)?;
         Ok(launch)
     }
 
@@ -147,6 +147,11 @@ impl Shell<'_> {
             }
         }
         named_paths::check(registry, facts, &[name.to_owned()], cwd)?;
+        let mut in_home = home::search_path(facts).into_iter().map(|folder| folder.join(name));
+        if let Some(program) = in_home.find(|file| home::has_program(facts, file)) {
+            named_paths::check(registry, facts, args, cwd)?;
+            return Ok(program);
+        }
         Err(refusal.unwrap_or_else(|| {
             Failure::not_found(format!("{}: no such tool or program", name.display()))
         }))

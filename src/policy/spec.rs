@@ -30,6 +30,9 @@ pub const HARNESS_FILE: &str = "/.wardsh/harness";
 /// right to write there to everything that is visible below it.
 pub const SCRATCH: &str = "/.wardsh/scratch";
 pub const TMP: &str = "/tmp";
+pub const VAR_TMP: &str = "/var/tmp";
+/// What a login shell must do after the system's profile.
+pub const PROFILE: &str = "/.wardsh/profile";
 
 #[derive(Debug)]
 pub struct Spec {
@@ -41,6 +44,7 @@ pub struct Spec {
     pub(super) protections: Vec<(PathBuf, Protection)>,
     pub(super) exec: Arc<ExecAllowlist>,
     pub(super) network: Network,
+    pub(super) published_ports: Vec<u16>,
     pub(super) has_shims: bool,
     pub(super) is_persistent: bool,
     pub(super) may_share_loopback: bool,
@@ -83,6 +87,11 @@ impl Spec {
 
     pub fn network(&self) -> &Network {
         &self.network
+    }
+
+    /// The ports on which the person may reach its servers.
+    pub fn published_ports(&self) -> &[u16] {
+        &self.published_ports
     }
 
     /// Whether its programs can call the supervisor. True for the shell, and never for a tool.
@@ -128,6 +137,12 @@ pub enum Content {
         source: PathBuf,
         access: Access,
     },
+    /// A folder in wardsh's state folder, which lasts from call to call. The agent may have put
+    /// anything in it, even in the place of a later rule's path.
+    Private {
+        source: PathBuf,
+        access: Access,
+    },
     /// An empty folder that ends with the sandbox.
     Scratch(Access),
     /// A file with these bytes.
@@ -148,7 +163,9 @@ impl PathRule {
     /// `None` for a file or a symlink of wardsh's own.
     pub fn access(&self) -> Option<Access> {
         match self.content {
-            Content::Host { access, .. } | Content::Scratch(access) => Some(access),
+            Content::Host { access, .. }
+            | Content::Private { access, .. }
+            | Content::Scratch(access) => Some(access),
             Content::File(_) | Content::Symlink(_) => None,
         }
     }

@@ -138,6 +138,7 @@ impl SpecParts {
             protections: self.protections,
             exec: Arc::new(ExecAllowlist { files: Vec::new(), folders: self.exec_folders }),
             network: self.network,
+            published_ports: Vec::new(),
             has_shims: self.has_shims,
             is_persistent: self.is_persistent,
             may_share_loopback: false,

@@ -197,6 +197,8 @@ fn a_spec_gives_each_path_the_least_access_that_the_call_needs() {
         ("-c ls", PROJECT, Some(Access::ALL)),
         ("-c ls", "/usr/bin/nc", Some(Access::CODE)),
         ("-c ls", "/state", None),
+        ("-c ls", "/home/user/.cache", Some(Access::ALL)),
+        ("tracker list", "/home/user/.cache", None),
         ("tracker list", PROJECT, Some(Access::DATA)),
         ("tracker list", "/tmp", Some(Access::DATA)),
         ("tracker list", "/usr/bin/tracker", Some(Access::CODE)),

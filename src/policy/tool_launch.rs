@@ -3,12 +3,12 @@
 use std::ffi::{OsStr, OsString};
 use std::path::{Path, PathBuf};
 
-use super::decision::{Launch, Write};
+use super::decision::{Authorities, HttpRules, Launch, Write};
 use super::exec::ExecRules;
 use super::facts::HostFacts;
 use super::grant::{Grant, with_first_host};
 use super::machine::{Environment, join_path};
-use super::network::{self, Authorities, HttpRules};
+use super::network;
 use super::paths::{Entry, file_name, is_within};
 use super::request::{Call, Origin, Request};
 use super::spec::{SCRATCH, Spec};
@@ -126,6 +126,7 @@ impl<'a> ToolCall<'a> {
                 protections: files::protections(facts, access),
                 exec: installed.programs.allowlist.clone(),
                 network,
+                published_ports: Vec::new(),
                 has_shims: false,
                 is_persistent: false,
                 may_share_loopback: false,
@@ -142,6 +143,7 @@ impl<'a> ToolCall<'a> {
             redact: tool.redact.clone(),
             ca_file,
             authorities,
+            downloads: Vec::new(),
             http_rules: self.http_rules(role),
             rule: Some(rule),
         })

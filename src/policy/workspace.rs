@@ -22,6 +22,11 @@ impl Workspace {
         self.state.join("tmp")
     }
 
+    /// The folder that the shell sees as the home folder.
+    pub fn home(&self) -> PathBuf {
+        self.state.join("home")
+    }
+
     /// The place in the state folder for a short link to that.
     pub fn short_tmp(&self) -> PathBuf {
         let name = self.state.file_name().unwrap_or_default().to_string_lossy();

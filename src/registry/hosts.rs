@@ -17,7 +17,8 @@ pub enum Network {
     Hosts(Vec<Host>),
 }
 
-#[derive(Clone, Debug, PartialEq, Eq)]
+#[derive(Clone, Debug, PartialEq, Eq, serde::Deserialize)]
+#[serde(try_from = "String")]
 pub struct Host {
     /// In lower case: a name, an address, or `*.` and a domain.
     pub name: String,
@@ -75,6 +76,14 @@ impl FromStr for Host {
             return Err(invalid());
         }
         Ok(Self { name, port })
+    }
+}
+
+impl TryFrom<String> for Host {
+    type Error = String;
+
+    fn try_from(text: String) -> Result<Self, String> {
+        text.parse()
     }
 }
 

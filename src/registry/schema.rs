@@ -1,7 +1,7 @@
 //! The keys of `tools.toml`. `docs/registry.md` explains them, and editors show these comments.
 
 use std::collections::BTreeMap;
-use std::num::NonZeroU32;
+use std::num::{NonZeroU16, NonZeroU32};
 use std::time::Duration;
 
 use schemars::JsonSchema;
@@ -9,7 +9,7 @@ use serde::Deserialize;
 use toml::Spanned;
 
 use super::action::Action;
-use super::hosts::Network;
+use super::hosts::{Host, Network};
 use super::preset::PRESETS;
 use super::values::{
     Location, Name, OneOrList, PathPattern, Pattern, Period, Repeat, Rule, Variable,
@@ -140,6 +140,11 @@ pub struct Shell {
     pub pass_env: Vec<Spanned<Variable>>,
     /// "none", "any" or a list of hosts.
     pub network: Network,
+    /// Hosts that get only GET and HEAD, such as those that packages come from.
+    #[schemars(with = "Vec<String>")]
+    pub downloads: Vec<Host>,
+    /// Ports of the shell's servers that you can open on this machine's loopback.
+    pub publish: Vec<NonZeroU16>,
     /// Characters that a stream may show.
     pub max_output: NonZeroU32,
     /// The time limit for one call.
@@ -159,6 +164,8 @@ impl Default for Shell {
             env: BTreeMap::new(),
             pass_env: Vec::new(),
             network: Network::None,
+            downloads: Vec::new(),
+            publish: Vec::new(),
             max_output: DEFAULT_MAX_OUTPUT,
             timeout: Period(Duration::from_secs(600)),
             max_processes: const { NonZeroU32::new(2048).unwrap() },

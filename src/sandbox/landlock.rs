@@ -98,9 +98,13 @@ impl Ruleset {
         let Ok(file) = fs::open(path, OFlags::PATH | OFlags::CLOEXEC, Mode::empty()) else {
             return Ok(());
         };
-        match self.add_rule(&file, rights) {
+        self.allow_file(&file, rights)
+    }
+
+    pub fn allow_file(&self, file: &OwnedFd, rights: u64) -> rustix::io::Result<()> {
+        match self.add_rule(file, rights) {
             // It is not a folder.
-            Err(Errno::INVAL) => self.add_rule(&file, rights & FILE_RIGHTS),
+            Err(Errno::INVAL) => self.add_rule(file, rights & FILE_RIGHTS),
             other => other,
         }
     }

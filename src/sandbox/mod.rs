@@ -22,6 +22,7 @@ pub mod descriptors;
 mod devices;
 mod handle;
 mod landlock;
+mod make_way;
 mod message;
 mod monitor;
 mod namespaces;

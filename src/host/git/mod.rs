@@ -3,6 +3,7 @@
 
 pub mod branch;
 pub mod commondir;
+pub mod edit;
 pub mod includes;
 pub mod repository;
 pub mod reserved;

@@ -9,16 +9,16 @@ use gix_config::parse::{EventRef, Events};
 
 use crate::host::disk;
 
-const MAX_BYTES: u64 = 4 << 20;
+pub const MAX_BYTES: u64 = 4 << 20;
 
-#[derive(Clone, Default)]
+#[derive(Clone, Debug, Default, PartialEq)]
 pub struct Setting {
     /// In lower case, as `key` is.
     pub section: String,
-    subsection: Option<Vec<u8>>,
-    key: String,
+    pub subsection: Option<Vec<u8>>,
+    pub key: String,
     /// Without quotes and escapes. `None` for a key that stands alone.
-    value: Option<Vec<u8>>,
+    pub value: Option<Vec<u8>>,
 }
 
 /// An error never quotes the file, which may hold a token.
@@ -31,15 +31,40 @@ pub fn read(file: &Path) -> io::Result<Vec<Setting>> {
     parse(&text)
 }
 
-fn parse(text: &[u8]) -> io::Result<Vec<Setting>> {
+pub fn parse(text: &[u8]) -> io::Result<Vec<Setting>> {
+    let settings = pieces(text)?.into_iter().filter_map(|piece| match piece.kind {
+        PieceKind::Setting(setting) => Some(setting),
+        PieceKind::Header(_) | PieceKind::Comment | PieceKind::Space => None,
+    });
+    Ok(settings.collect())
+}
+
+/// A part of a file, as it is written.
+pub struct Piece {
+    pub kind: PieceKind,
+    pub text: Vec<u8>,
+}
+
+pub enum PieceKind {
+    /// Its setting has no key.
+    Header(Setting),
+    Setting(Setting),
+    Comment,
+    Space,
+}
+
+/// Together they are the whole of `text`, but for a byte order mark.
+pub fn pieces(text: &[u8]) -> io::Result<Vec<Piece>> {
     let events = Events::from_bytes(text, None).map_err(|error| {
         let cause = format!("line {} cannot be parsed", error.line_number());
         io::Error::new(ErrorKind::InvalidData, cause)
     })?;
-    let mut settings = Vec::new();
+    let mut pieces = Vec::new();
     let mut current = Setting::default();
+    let mut text = Vec::new();
     for event in events.iter() {
-        match event {
+        event.write_to(&mut text)?;
+        let kind = match event {
             EventRef::SectionHeader { name, separator, subsection_name } => {
                 current.section = name.to_string().to_ascii_lowercase();
                 current.subsection = subsection_name.map(|name| name.to_vec());
@@ -47,18 +72,32 @@ fn parse(text: &[u8]) -> io::Result<Vec<Setting>> {
                 if separator.is_some_and(|separator| separator == ".") {
                     current.subsection = subsection_name.map(|name| name.to_ascii_lowercase());
                 }
+                PieceKind::Header(current.clone())
             }
-            EventRef::SectionValueName(key) => current.key = key.to_string().to_ascii_lowercase(),
-            EventRef::KeyValueSeparator => current.value = Some(Vec::new()),
-            EventRef::ValueNotDone(part) => current.value.get_or_insert_default().extend(&**part),
+            EventRef::SectionValueName(key) => {
+                current.key = key.to_string().to_ascii_lowercase();
+                continue;
+            }
+            EventRef::KeyValueSeparator => {
+                current.value = Some(Vec::new());
+                continue;
+            }
+            EventRef::ValueNotDone(part) => {
+                current.value.get_or_insert_default().extend(&**part);
+                continue;
+            }
             EventRef::Value(part) | EventRef::ValueDone(part) => {
                 let value = current.value.take().map(|start| unquote(&[&start, &**part].concat()));
-                settings.push(Setting { value, ..current.clone() });
+                let key = std::mem::take(&mut current.key);
+                PieceKind::Setting(Setting { key, value, ..current.clone() })
             }
-            EventRef::Comment { .. } | EventRef::Newline(_) | EventRef::Whitespace(_) => {}
-        }
+            _ if !current.key.is_empty() => continue,
+            EventRef::Comment { .. } => PieceKind::Comment,
+            EventRef::Newline(_) | EventRef::Whitespace(_) => PieceKind::Space,
+        };
+        pieces.push(Piece { kind, text: std::mem::take(&mut text) });
     }
-    Ok(settings)
+    Ok(pieces)
 }
 
 /// git keeps a value as a C string, so a NUL ends it.
@@ -103,21 +142,40 @@ impl Setting {
         Self { value: Some(value.into()), ..self.clone() }
     }
 
+    /// As `git config` names it.
+    pub fn name(&self) -> String {
+        match &self.subsection {
+            Some(middle) => {
+                format!("{}.{}.{}", self.section, String::from_utf8_lossy(middle), self.key)
+            }
+            None => format!("{}.{}", self.section, self.key),
+        }
+    }
+
     /// Appends it to a configuration file, under a header of its own.
     pub fn write(&self, text: &mut Vec<u8>) {
+        self.write_header(text);
+        text.extend(b"\n\t");
+        self.write_assignment(text);
+        text.push(b'\n');
+    }
+
+    pub fn write_header(&self, text: &mut Vec<u8>) {
         text.push(b'[');
         text.extend(self.section.as_bytes());
         if let Some(subsection) = &self.subsection {
             text.push(b' ');
             quote(subsection, text);
         }
-        text.extend(b"]\n\t");
+        text.push(b']');
+    }
+
+    pub fn write_assignment(&self, text: &mut Vec<u8>) {
         text.extend(self.key.as_bytes());
-        if let Some(value) = &self.value {
-            text.extend(b" = ");
-            quote(value, text);
-        }
-        text.push(b'\n');
+        let Some(value) = &self.value else { return };
+        text.extend(b" = ");
+        let is_plain = |byte: &u8| byte.is_ascii_alphanumeric() || b"+-./:@_*".contains(byte);
+        if value.iter().all(is_plain) { text.extend(value) } else { quote(value, text) }
     }
 }
 

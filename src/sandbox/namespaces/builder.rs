@@ -4,7 +4,7 @@ use std::net::{Ipv4Addr, Ipv6Addr, SocketAddr};
 use std::os::fd::{AsFd, BorrowedFd, OwnedFd};
 use std::path::Path;
 
-use rustix::fs::{self, CWD, FileType, Mode, OFlags};
+use rustix::fs::{self, CWD, Mode, OFlags};
 use rustix::io::{Errno, Result};
 use rustix::mount::{self, MountAttrFlags, OpenTreeFlags};
 use rustix::net::{self, AddressFamily, SocketAddrUnix, SocketFlags, SocketType};
@@ -15,6 +15,7 @@ use super::mounts::{self, Roots};
 use super::setup_ops::{SetupOp, is_denial};
 use crate::policy::{Access, SOCKET};
 use crate::sandbox::landlock::Ruleset;
+use crate::sandbox::make_way::{self, Wanted};
 use crate::sandbox::message::{self, Attachments};
 use crate::sandbox::report::{Fault, Purpose, Report, errno_of};
 use crate::sandbox::sys;
@@ -80,36 +81,34 @@ impl Builder<'_> {
                 self.roots = Some(Roots::create()?);
                 Ok(())
             }
-            SetupOp::CreateFolder { at } => {
-                let (folder, name) = mounts::open_parent(self.root()?, at)?;
-                unless_it_exists(fs::mkdirat(folder, name, Mode::from(0o755)))
-            }
-            SetupOp::CreateMountPoint { at } => {
-                let (folder, name) = mounts::open_parent(self.root()?, at)?;
-                let mode = Mode::from(0o600);
-                unless_it_exists(fs::mknodat(folder, name, FileType::RegularFile, mode, 0))
-            }
+            SetupOp::CreateFolder { at } => self.create(at, Wanted::Folder),
+            SetupOp::CreateMountPoint { at } => self.create(at, Wanted::File),
+            SetupOp::CreateSymlink { at, target } => self.create(at, Wanted::Symlink(target)),
             SetupOp::CreateFile { at, content } => {
-                let (folder, name) = mounts::open_parent(self.root()?, at)?;
+                let (folder, name) = self.roots()?.open_parent(at)?;
                 let flags = OFlags::WRONLY | OFlags::CREATE | OFlags::EXCL | OFlags::CLOEXEC;
                 write_whole(&fs::openat(folder, name, flags, Mode::from(0o600))?, &content.0)
             }
-            SetupOp::CreateSymlink { at, target } => {
-                let (folder, name) = mounts::open_parent(self.root()?, at)?;
-                unless_it_exists(fs::symlinkat(&**target, folder, name))
-            }
-            SetupOp::MountFilesystem { kind, at } => self.attach(kind.create()?, at),
+            SetupOp::MountFilesystem { kind, at } => self.roots_mut()?.mount(kind.create()?, at),
             SetupOp::BindDevice { at } => {
                 // A device on a read-only mount can be written to, but root cannot change its mode.
                 let flags = MountAttrFlags::MOUNT_ATTR_RDONLY | MountAttrFlags::MOUNT_ATTR_NOSUID;
-                self.attach(mounts::clone_tree(CWD, at, flags)?, at)
+                let device = mounts::clone_tree(&mounts::open_exactly(CWD, at)?, flags)?;
+                self.roots_mut()?.mount(device, at)
             }
             SetupOp::BindHost { source, at, access } => {
-                self.attach(mounts::clone_tree(CWD, source, mounts::flags_for(*access))?, at)
+                let tree = mounts::clone_tree(
+                    &mounts::open_exactly(CWD, source)?,
+                    mounts::flags_for(*access),
+                )?;
+                self.roots_mut()?.mount(tree, at)
             }
             SetupOp::BindInside { from, at } => {
-                let flags = mounts::flags_for(Access::DATA);
-                self.attach(mounts::clone_tree(self.root()?, below_root(from), flags)?, at)
+                let tree = mounts::clone_tree(
+                    &self.roots()?.open(from)?,
+                    mounts::flags_for(Access::DATA),
+                )?;
+                self.roots_mut()?.mount(tree, at)
             }
             SetupOp::Protect { protection, at } => self.roots()?.protect(at, *protection),
             SetupOp::ShareOwnFiles => {
@@ -117,7 +116,7 @@ impl Builder<'_> {
                 self.hand_over(Purpose::OwnFiles, mount::open_tree(self.root()?, "", flags)?)
             }
             SetupOp::MakeReadOnly { at } => {
-                let mount = mounts::open_exactly(self.root()?, below_root(at))?;
+                let mount = self.roots()?.open(at)?;
                 let flags = MountAttrFlags::MOUNT_ATTR_RDONLY;
                 sys::mount::restrict(mount.as_fd(), flags, Depth::OneMount)
             }
@@ -125,7 +124,11 @@ impl Builder<'_> {
                 process::fchdir(self.root()?)?;
                 process::chroot(".")
             }
-            SetupOp::AllowInLandlock { at, rights } => self.ruleset.allow(at, *rights),
+            SetupOp::AllowInLandlock { at, rights } => match self.roots()?.open(at) {
+                Ok(entry) => self.ruleset.allow_file(&entry, *rights),
+                // What is missing needs no rule.
+                Err(_) => Ok(()),
+            },
             SetupOp::EmptyBoundingSet => empty_bounding_set(),
         }
     }
@@ -138,8 +141,13 @@ impl Builder<'_> {
         Ok(self.roots()?.sandbox.as_fd())
     }
 
-    fn attach(&self, tree: OwnedFd, at: &Path) -> Result<()> {
-        mounts::attach(tree, self.root()?, below_root(at))
+    fn roots_mut(&mut self) -> Result<&mut Roots> {
+        self.roots.as_mut().ok_or(Errno::BADF)
+    }
+
+    fn create(&self, at: &Path, wanted: Wanted) -> Result<()> {
+        let (folder, name) = self.roots()?.open_parent(at)?;
+        make_way::create(&folder, name, wanted)
     }
 
     fn listen_for_shims(&self) -> Result<OwnedFd> {
@@ -185,15 +193,6 @@ fn write_whole(file: &OwnedFd, content: &[u8]) -> Result<()> {
         return Err(Errno::NOSPC);
     }
     Ok(())
-}
-
-/// The private `/tmp` keeps the mount points of earlier calls. If something else has taken the
-/// name, the operation that uses it fails.
-fn unless_it_exists(created: Result<()>) -> Result<()> {
-    match created {
-        Err(Errno::EXIST) => Ok(()),
-        other => other,
-    }
 }
 
 fn empty_bounding_set() -> Result<()> {

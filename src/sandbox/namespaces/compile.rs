@@ -167,13 +167,15 @@ impl OpList {
                 if !is_in_host_folder(&at, earlier) {
                     self.create_mount_point(&at, is_folder);
                 }
-                // A folder that is shown at another path, as the private /tmp is, may still need
-                // mount points.
-                let is_moved_folder = is_folder && *source != mount.path;
-                if is_moved_folder && !access.write {
+                self.push(SetupOp::BindHost { source: WirePath::new(source), at, access: *access });
+            }
+            Content::Private { source, access } => {
+                self.create_folders(&at);
+                // It may still need mount points.
+                if !access.write {
                     self.read_only_later.push(at.clone());
                 }
-                let access = Access { write: access.write || is_moved_folder, code: access.code };
+                let access = Access { write: true, code: access.code };
                 self.push(SetupOp::BindHost { source: WirePath::new(source), at, access });
             }
             Content::Scratch(access) => {
@@ -202,9 +204,7 @@ impl OpList {
     /// The rules for single programs are not here. The supervisor adds those to the same ruleset.
     fn add_landlock_rules(&mut self, spec: &Spec) {
         for mount in spec.paths() {
-            if let Content::Host { access, .. } | Content::Scratch(access) = &mount.content
-                && access.write
-            {
+            if mount.access().is_some_and(|access| access.write) {
                 self.allow(&mount.path, landlock::WRITE);
             }
         }

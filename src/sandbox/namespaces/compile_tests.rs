@@ -139,7 +139,13 @@ fn each_kind_of_mount_has_its_operations() {
         ),
         // A read-only private /tmp takes its mount points first, and gets no right to write.
         (
-            vec![host("/tmp", "/state/tmp", Access::DATA), host("/tmp/w", "/tmp/w", Access::DATA)],
+            vec![
+                PathRule::new(
+                    "/tmp",
+                    Content::Private { source: "/state/tmp".into(), access: Access::DATA },
+                ),
+                host("/tmp/w", "/tmp/w", Access::DATA),
+            ],
             &[
                 "mkdir /tmp",
                 "bind /state/tmp /tmp rw,noexec",

@@ -2,9 +2,10 @@
 //!
 //! The agent can change files meanwhile, so no path here is resolved through a symlink.
 
+use std::collections::BTreeMap;
 use std::ffi::OsStr;
 use std::os::fd::{AsFd, BorrowedFd, OwnedFd};
-use std::path::Path;
+use std::path::{Path, PathBuf};
 
 use rustix::fs::{
     self, AtFlags, CWD, FileType, Mode, OFlags, ResolveFlags, StatVfsMountFlags, StatxAttributes,
@@ -56,6 +57,9 @@ pub struct Roots {
     /// The namespace's copy of the host's tree, which the sandbox's root covers.
     host: OwnedFd,
     pub sandbox: OwnedFd,
+    /// Each mount, by its path in the sandbox. A path in one is resolved from
+    /// there, because the agent can move the folders above it that lie in its home folder.
+    anchors: BTreeMap<PathBuf, OwnedFd>,
 }
 
 impl Roots {
@@ -64,29 +68,42 @@ impl Roots {
         let host = fs::open("/", OFlags::PATH | OFlags::CLOEXEC, Mode::empty())?;
         let sandbox = new_mount("tmpfs", &[("mode", "755")], NO_PROGRAMS)?;
         mount::move_mount(&sandbox, "", CWD, "/", MoveMountFlags::MOVE_MOUNT_F_EMPTY_PATH)?;
-        Ok(Self { host, sandbox })
+        Ok(Self { host, sandbox, anchors: BTreeMap::new() })
+    }
+
+    pub fn mount(&mut self, tree: OwnedFd, at: &Path) -> Result<()> {
+        attach(&tree, &self.open(at)?)?;
+        self.anchors.insert(at.to_owned(), tree);
+        Ok(())
+    }
+
+    /// Opens exactly the sandbox's entry at `path`.
+    pub fn open(&self, path: &Path) -> Result<OwnedFd> {
+        let Some((top, anchor)) =
+            path.ancestors().find_map(|level| self.anchors.get_key_value(level))
+        else {
+            return open_exactly(self.sandbox.as_fd(), below_root(path));
+        };
+        match path.strip_prefix(top) {
+            Ok(rest) if top != path => open_exactly(anchor.as_fd(), rest),
+            _ => rustix::io::fcntl_dupfd_cloexec(anchor, 0),
+        }
+    }
+
+    /// Opens the folder in which the sandbox's `path` is to be created, and returns the last name too.
+    pub fn open_parent<'a>(&self, path: &'a Path) -> Result<(OwnedFd, &'a OsStr)> {
+        let folder = self.open(path.parent().ok_or(Errno::INVAL)?)?;
+        Ok((folder, path.file_name().ok_or(Errno::INVAL)?))
     }
 
     pub fn protect(&self, path: &Path, protection: Protection) -> Result<()> {
-        let tree = self.tree_for(protection);
-        let path = below_root(path);
-        let data = flags_for(Access::DATA);
-        let mount = match protection {
-            Protection::NoRename | Protection::ReadOnly => {
-                clone_tree(tree, path, flags_for(Access::CODE))?
-            }
-            // The cover is a device on a `nodev` mount. Opening it fails, and git does not record it.
-            Protection::CoveredFile => clone_tree(self.host.as_fd(), Path::new("dev/null"), data)?,
-            // The cover is a folder that nobody may enter.
-            Protection::CoveredFolder => new_mount("tmpfs", &[("mode", "0")], data)?,
-        };
-        attach(mount, tree, path)
+        self.mount_on(&self.entry_for(path, protection)?, protection)
     }
 
-    /// Applies `protection` unless it is in place. A protection is lost when its file is replaced from outside
+    /// Applies `protection` unless it is in place. It is lost when its file is replaced from outside
     /// the sandbox, as an editor does when it saves.
     pub fn ensure_protected(&self, path: &Path, protection: Protection) -> Result<()> {
-        let entry = match open_exactly(self.tree_for(protection), below_root(path)) {
+        let entry = match self.entry_for(path, protection) {
             // The file has gone since the scan.
             Err(Errno::NOENT | Errno::NOTDIR | Errno::LOOP) => return Ok(()),
             other => other?,
@@ -94,13 +111,33 @@ impl Roots {
         if is_in_place(&entry, protection)? {
             return Ok(());
         }
-        self.protect(path, protection)
+        self.mount_on(&entry, protection)
     }
 
-    /// A mount point cannot be renamed, wherever in the namespace the mount is. So a pin is mounted
-    /// in the host's tree, out of sight, and files still move freely in and out of a pinned folder.
-    fn tree_for(&self, protection: Protection) -> BorrowedFd<'_> {
-        if protection == Protection::NoRename { self.host.as_fd() } else { self.sandbox.as_fd() }
+    /// A mount point cannot be renamed, wherever in the namespace the mount is. So that mount goes
+    /// into the host's tree, out of sight, and files still move freely in and out of the folder.
+    fn entry_for(&self, path: &Path, protection: Protection) -> Result<OwnedFd> {
+        if protection == Protection::NoRename { self.open_on_host(path) } else { self.open(path) }
+    }
+
+    fn open_on_host(&self, path: &Path) -> Result<OwnedFd> {
+        open_exactly(self.host.as_fd(), below_root(path))
+    }
+
+    fn mount_on(&self, entry: &OwnedFd, protection: Protection) -> Result<()> {
+        let data = flags_for(Access::DATA);
+        let mount = match protection {
+            Protection::NoRename | Protection::ReadOnly => {
+                clone_tree(entry, flags_for(Access::CODE))?
+            }
+            // The cover is a device on a `nodev` mount. Opening it fails, and git does not record it.
+            Protection::CoveredFile => {
+                clone_tree(&self.open_on_host(Path::new("/dev/null"))?, data)?
+            }
+            // The cover is a folder that nobody may enter.
+            Protection::CoveredFolder => new_mount("tmpfs", &[("mode", "0")], data)?,
+        };
+        attach(&mount, entry)
     }
 }
 
@@ -132,29 +169,20 @@ pub fn open_exactly(base: BorrowedFd, path: &Path) -> Result<OwnedFd> {
     fs::openat2(base, path, flags, Mode::empty(), ResolveFlags::NO_SYMLINKS)
 }
 
-/// Opens the folder in which the sandbox's `path` is to be created, and returns the last name too.
-/// Other sandboxes write to the same `/tmp`, and an absolute symlink there would lead to the host.
-pub fn open_parent<'a>(root: BorrowedFd, path: &'a Path) -> Result<(OwnedFd, &'a OsStr)> {
-    let parent = path.parent().ok_or(Errno::INVAL)?;
-    let name = path.file_name().ok_or(Errno::INVAL)?;
-    let flags = OFlags::PATH | OFlags::DIRECTORY | OFlags::CLOEXEC;
-    let folder =
-        fs::openat2(root, below_root(parent), flags, Mode::empty(), ResolveFlags::NO_SYMLINKS)?;
-    Ok((folder, name))
-}
-
-/// Returns a copy of the mounts at and below `path`, with `flags` set on all of them.
-pub fn clone_tree(base: BorrowedFd, path: &Path, flags: MountAttrFlags) -> Result<OwnedFd> {
-    let how =
-        OpenTreeFlags::OPEN_TREE_CLONE | OpenTreeFlags::AT_RECURSIVE | OpenTreeFlags::AT_EMPTY_PATH;
-    let tree = mount::open_tree(open_exactly(base, path)?, "", how)?;
+/// Returns a copy of the mounts at and below `entry`, with `flags` set on all of them.
+pub fn clone_tree(entry: &OwnedFd, flags: MountAttrFlags) -> Result<OwnedFd> {
+    let how = OpenTreeFlags::OPEN_TREE_CLONE
+        | OpenTreeFlags::AT_RECURSIVE
+        | OpenTreeFlags::AT_EMPTY_PATH
+        | OpenTreeFlags::OPEN_TREE_CLOEXEC;
+    let tree = mount::open_tree(entry, "", how)?;
     sys::mount::restrict(tree.as_fd(), flags, Depth::Recursive)?;
     Ok(tree)
 }
 
-pub fn attach(tree: OwnedFd, base: BorrowedFd, path: &Path) -> Result<()> {
+pub fn attach(tree: &OwnedFd, on: &OwnedFd) -> Result<()> {
     let how = MoveMountFlags::MOVE_MOUNT_F_EMPTY_PATH | MoveMountFlags::MOVE_MOUNT_T_EMPTY_PATH;
-    mount::move_mount(tree, "", open_exactly(base, path)?, "", how)
+    mount::move_mount(tree, "", on, "", how)
 }
 
 fn new_mount(kind: &str, options: &[(&str, &str)], flags: MountAttrFlags) -> Result<OwnedFd> {

@@ -214,7 +214,7 @@ impl FileCall<'_> {
             return Err(Errno::NOTDIR);
         }
         // `mkdir -p $TMPDIR/a` enters each folder on the way, the covered state folder included.
-        if !self.view.layout.leads_to_tmp(&folder.path) {
+        if !self.view.layout.leads_to_private(&folder.path) {
             folder.check_readable()?;
         }
         let on_host = fs::stat(self.absolute(self.path)?);

@@ -194,7 +194,15 @@ impl View {
         if is_foreign_process(&path) {
             return Err(Errno::NOENT);
         }
-        let (entry, mut on_host) = self.layout.find(&path);
+        let entry = self.layout.entry_at(&path);
+        // Like a mount, an entry has its own access, whatever the folder around it has.
+        let (mut on_host, mut access) = match (entry, folder) {
+            (Some(entry), _) => (entry.source.to_path_buf(), entry.access),
+            (None, Some(folder)) => {
+                (folder.on_host.join(path.file_name().unwrap_or_default()), folder.access)
+            }
+            (None, None) => return Err(Errno::NOENT),
+        };
         let open_file = self.open_file_at(&path)?;
         let stat = match &open_file {
             Some(file) => fs::fstat(file),
@@ -206,25 +214,21 @@ impl View {
         };
         let protection = stat.and_then(|stat| self.protection_of(&path, &stat));
 
-        // The host's path of the sandbox's /tmp leads through the state folder, which is covered.
-        // That one way through is open, and /tmp inherits nothing from the folders on it.
-        let is_tmp = path.as_os_str() == self.layout.tmp.as_os_str();
-        let folder = if is_tmp { None } else { folder };
-        let is_in_covered = folder.is_some_and(|folder| folder.is_covered);
-        if is_in_covered && !self.layout.leads_to_tmp(&path) {
+        // The host's path of a private folder leads through the state folder, which is covered.
+        // That one way through is open.
+        let is_in_covered =
+            folder.is_some_and(|folder| folder.is_covered) && !self.layout.is_private(&path);
+        if is_in_covered && !self.layout.leads_to_private(&path) {
             return Err(Errno::ACCESS);
         }
 
-        // Like a mount, an entry has its own access, whatever the folder around it has.
-        let is_entry = entry.at.as_os_str() == path.as_os_str();
-        let is_in_read_only = !is_entry && folder.is_some_and(|folder| !folder.access.write);
-        let write = entry.access.write && !is_in_read_only && !forbids_writing(protection);
+        access.write &= !forbids_writing(protection);
         if protection == Some(Protection::CoveredFile) {
             // As with namespaces, the cover looks like a device, which git does not record.
             on_host = "/dev/null".into();
         }
         Ok(ResolvedPath {
-            access: Access { write, code: entry.access.code },
+            access,
             is_covered: is_in_covered || is_cover(protection),
             is_mount_point: protection.is_some() || self.layout.leads_to_entry(&path),
             path,
