@@ -4,6 +4,7 @@
 pub mod deadline;
 mod events;
 pub mod input;
+mod network;
 pub mod output;
 pub mod runner;
 pub mod sandbox;

@@ -7,20 +7,20 @@ use std::os::fd::{OwnedFd, RawFd};
 use std::sync::Arc;
 use std::sync::atomic::AtomicBool;
 
-use base64::prelude::{BASE64_STANDARD, Engine};
 use tokio::task::JoinSet;
 
 use super::deadline;
 use super::events::SandboxEvents;
 use super::input::Inputs;
+use super::network::{self, Network};
 use super::output::{Audience, Kept, Output, ProgramStreams};
 use super::sandbox::{Observed, RunningSandbox};
 use crate::credential::{Injection, Unavailable};
 use crate::failure::{Cannot, Failure, Kind, Result};
-use crate::gateway::{Changes, Gateway, Swap};
+use crate::gateway::Changes;
 use crate::host::Host;
 use crate::ledger::RecordedIntent;
-use crate::policy::{Authorities, Decided, HostFacts, Launch, Write};
+use crate::policy::{Decided, HostFacts, Launch, Write};
 use crate::sandbox::{Backends, Supplied};
 use crate::supervisor::call::ActiveCall;
 use crate::supervisor::credentials::Credentials;
@@ -179,25 +179,13 @@ impl Runner {
         call: &ActiveCall,
     ) -> Result<RunningSandbox> {
         let Given { mut credential, variables } = given;
-        let new_swap =
-            |placeholder| Swap::new(placeholder, launch.http_rules.clone(), launch.ca_file.clone());
-        let swap = credential.placeholder.take().map(new_swap).transpose()?;
-        let authorities = match &launch.authorities {
-            None => None,
-            Some(Authorities::Gateway) => {
-                swap.as_ref().map(|swap| swap.authority_pem().into_bytes())
-            }
-            Some(Authorities::File(file)) => {
-                Some(std::fs::read(file).cannot(format_args!("read {}", file.display()))?)
-            }
-            Some(Authorities::System) => Some(system_authorities()),
-        };
+        let Network { gateway, authorities } =
+            network::prepare(launch, credential.placeholder.take())?;
         let supplied = Supplied { credential, variables, authorities, descriptors };
         let started = self.backends.start(&launch.spec, supplied).await?;
         call.audit.note_backend(started.backend);
 
         let mut tasks = JoinSet::new();
-        let gateway = Gateway::new(launch.spec.network().hosts().to_vec(), swap);
         let is_served =
             gateway.serve(started.gateway, &mut tasks).cannot("serve the sandbox's network");
         if let Some(socket) = started.shims {
@@ -225,17 +213,4 @@ impl Runner {
             backend: started.backend,
         })
     }
-}
-
-/// As one file in PEM.
-fn system_authorities() -> Vec<u8> {
-    let mut pem = String::new();
-    for certificate in rustls_native_certs::load_native_certs().certs {
-        pem += "-----BEGIN CERTIFICATE-----\n";
-        for line in certificate.chunks(48) {
-            pem += &(BASE64_STANDARD.encode(line) + "\n");
-        }
-        pem += "-----END CERTIFICATE-----\n";
-    }
-    pem.into_bytes()
 }
