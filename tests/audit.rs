@@ -182,7 +182,7 @@ fn following_goes_on_through_a_rotation() {
 fn the_summary_puts_the_most_frequent_refusal_first_with_a_line_that_allows_it() {
     let rig =
         Rig::with("network = ['localhost:1']\n[tools.say]\nprogram = 'echo'\nreads = ['hello']");
-    rig.sh("for n in 1 2 3; do openssl version; done; say bye now; say bye now; probe 'python3 -c \"import socket; socket.create_connection((\\\"127.0.0.1\\\", 2))\"'");
+    rig.sh("for n in 1 2 3; do ssh-keygen version; done; say bye now; say bye now; probe 'python3 -c \"import socket; socket.create_connection((\\\"127.0.0.1\\\", 2))\"'");
     let summary = rig.call(&["log", "--summary", "--format", "json"]).json();
     let found: Vec<_> = summary["refusals"]
         .as_array()
@@ -193,18 +193,18 @@ fn the_summary_puts_the_most_frequent_refusal_first_with_a_line_that_allows_it()
     assert_eq!(
         found,
         [
-            r#"3 set [shell] commands = ["@core", "git", "python3", "make", "./", "openssl"]"#,
+            r#"3 set [shell] commands = ["@core", "git", "python3", "make", "./", "ssh-keygen"]"#,
             r#"2 set [tools.say] reads = ["hello", "bye now"]"#,
             r#"1 set [tools.probe] network = ["localhost:1", "127.0.0.1:2"]"#
         ]
     );
     assert!(
-        rig.call(&["log", "--summary"])
-            .ok()
-            .contains("3 refused, last: /usr/bin/openssl version\n       to allow it, set [shell]")
+        rig.call(&["log", "--summary"]).ok().contains(
+            "3 refused, last: /usr/bin/ssh-keygen version\n       to allow it, set [shell]"
+        )
     );
     rig.registry(&found[0]["3 set ".len()..].replacen("] ", "]\n", 1));
-    rig.sh("openssl version; ls").ok();
+    rig.sh("ssh-keygen version; ls").ok();
 }
 
 #[test]

@@ -25,11 +25,14 @@ fn declared_hosts_answer_and_any_other_is_refused_by_name() {
             let ran = get(host, port);
             assert_eq!((&*ran.out, &*ran.err), ("b'HTTP/1.1 200'\n", ""));
         }
-        get("127.0.0.1", elsewhere)
-            .says(1, &format!("the host 127.0.0.1:{elsewhere} is not declared"));
+        let refusal = |host: String| match way {
+            ["-c"] => format!("nothing listens on {host} in this sandbox"),
+            _ => format!("the host {host} is not declared"),
+        };
+        get("127.0.0.1", elsewhere).says(1, &refusal(format!("127.0.0.1:{elsewhere}")));
         get("api.localhost", elsewhere)
             .says(1, &format!("the host api.localhost:{elsewhere} is not declared"));
-        assert!(get("127.0.0.2", port).err.contains(&format!("127.0.0.2:{port} is not declared")));
+        assert!(get("127.0.0.2", port).err.contains(&refusal(format!("127.0.0.2:{port}"))));
         get("other.localhost", port).says(1, "the host other.localhost is not declared");
     }
     assert_eq!((web.requests().len(), other.requests().len()), (4, 0));
@@ -50,6 +53,16 @@ fn there_is_no_other_route_and_the_shell_keeps_its_own_loopback() {
     assert_eq!(rig.sh("awk 'NR > 2 { print $1 }' /proc/net/dev | grep -c lo:; tail -n +2 /proc/net/route | grep -vc ^lo").out, "1\n0\n");
     let own = rig.sh("python3 -c \"import socket as s; l = s.create_server(('127.0.0.1', 0)); s.create_connection(l.getsockname())\"");
     assert_eq!((own.code, &*own.err), (0, ""));
+}
+
+#[test]
+fn polling_until_the_shells_own_server_is_up_is_no_failure() {
+    let rig = Rig::new();
+    let connect = "import socket as s; a = ('127.0.0.1', 4000); s.socket().connect_ex(a)";
+    rig.sh(&format!("python3 -c \"{connect}\"")).says(0, "ends with the `-c` call");
+    let polled = rig
+        .sh(&format!("python3 -c \"{connect}; l = s.create_server(a); s.create_connection(a)\""));
+    assert_eq!((polled.code, &*polled.err), (0, ""));
 }
 
 #[test]

@@ -13,6 +13,8 @@ const MAX_NAMES: usize = 10_000;
 
 pub struct Hosts {
     declared: Vec<Host>,
+    /// Those of them that get only GET and HEAD.
+    downloads: Vec<Host>,
     /// The names that have been looked up, in the order of their made-up addresses.
     names: Mutex<Vec<String>>,
 }
@@ -22,6 +24,7 @@ pub struct Hosts {
 pub struct Target {
     host: Host,
     is_by_wildcard: bool,
+    is_for_downloads: bool,
 }
 
 impl Target {
@@ -33,11 +36,15 @@ impl Target {
     pub fn is_by_wildcard(&self) -> bool {
         self.is_by_wildcard
     }
+
+    pub fn is_for_downloads(&self) -> bool {
+        self.is_for_downloads
+    }
 }
 
 impl Hosts {
-    pub fn new(declared: Vec<Host>) -> Self {
-        Self { declared, names: Mutex::default() }
+    pub fn new(declared: Vec<Host>, downloads: Vec<Host>) -> Self {
+        Self { declared, downloads, names: Mutex::default() }
     }
 
     pub fn declared(&self) -> &[Host] {
@@ -77,12 +84,15 @@ impl Hosts {
             host.name = "localhost".to_owned();
         }
         if self.declared.contains(&host) {
-            return Some(Target { host, is_by_wildcard: false });
+            let is_for_downloads = self.downloads.contains(&host);
+            return Some(Target { host, is_by_wildcard: false, is_for_downloads });
         }
         // A wildcard covers names, and never an address that happens to end like its domain.
         let covers = |declared: &Host| declared.port == host.port && declared.covers(&host.name);
         if host.address().is_none() && self.declared.iter().any(covers) {
-            return Some(Target { host, is_by_wildcard: true });
+            let mut open = self.declared.iter().filter(|entry| !self.downloads.contains(entry));
+            let is_for_downloads = !open.any(covers);
+            return Some(Target { host, is_by_wildcard: true, is_for_downloads });
         }
         None
     }
@@ -103,10 +113,30 @@ mod tests {
     use super::*;
 
     #[test]
+    fn a_name_decides_before_a_wildcard_whether_a_host_is_only_for_downloads() {
+        let list = |names: &str| names.split(' ').map(|name| name.parse().unwrap()).collect();
+        let downloads = "a.open.test *.files.test *.deep.open.test";
+        let hosts =
+            Hosts::new(list(&format!("*.open.test a.files.test {downloads}")), list(downloads));
+        for (name, expected) in [
+            ("a.open.test", true),
+            ("b.open.test", false),
+            ("a.files.test", false),
+            ("b.files.test", true),
+            ("a.deep.open.test", false),
+        ] {
+            let target = hosts.target((hosts.address_for(name).unwrap(), 443).into()).unwrap();
+            assert_eq!(target.is_for_downloads(), expected, "{name}");
+        }
+    }
+
+    #[test]
     fn an_address_leads_only_to_a_declared_name_and_port() {
         let declared = [("api.test", 443), ("*.cdn.test", 443), ("localhost", 8080), ("*.7", 443)];
-        let hosts =
-            Hosts::new(declared.map(|(name, port)| Host { name: name.into(), port }).into());
+        let hosts = Hosts::new(
+            declared.map(|(name, port)| Host { name: name.into(), port }).into(),
+            Vec::new(),
+        );
         let made_up = |name| hosts.address_for(name).unwrap();
         for (ip, port, expected) in [
             (made_up("api.test"), 443, Some(("api.test", false))),

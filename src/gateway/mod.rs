@@ -5,10 +5,11 @@
 //! which host was meant, so no program has to know about a proxy.
 //!
 //! `server` accepts a connection and asks `hosts` whether it may go anywhere. If so, it hands the
-//! connection to a `Protocol`, which reaches the real host through `upstream`. There are two:
+//! connection to a `Protocol`, which reaches the real host through `upstream`. There are three:
 //!
 //! - `pass_through` copies bytes, for a sandbox that has no placeholder.
 //! - `http` authenticates each request, and tells a read from a change.
+//! - `http::Downloads` passes only GET and HEAD, for the shell's `downloads`.
 //!
 //! All that is refused or sent is recorded in `observations`, for the agent and for the ledger.
 
@@ -22,9 +23,10 @@ mod pass_through;
 mod protocol;
 mod server;
 pub mod trust;
+mod undeclared;
 mod upstream;
 
 pub use self::hosts::FIRST_ADDRESS;
-pub use self::http::Swap;
+pub use self::http::{Downloads, Swap};
 pub use self::observations::Changes;
 pub use self::server::{Gateway, Sockets};

@@ -11,15 +11,18 @@ use tokio::task::JoinSet;
 use super::dns;
 use super::error::Error;
 use super::hosts::Hosts;
-use super::http::Swap;
+use super::http::{Downloads, Swap};
 use super::observations::{Changes, Observations};
 use super::pass_through::PassThrough;
 use super::protocol::{Link, Protocol};
+use super::undeclared::{self, Owner};
 use crate::registry::Host;
 
 const NAME_SERVER: SocketAddr = SocketAddr::new(IpAddr::V4(Ipv4Addr::LOCALHOST), 53);
 /// For each declared port.
 const MAX_CONNECTIONS: usize = 512;
+/// A port scan would otherwise take memory without end.
+const MAX_UNANSWERED: usize = 256;
 /// Resolvers "connect" to these ports only to sort addresses, and send nothing.
 const PROBE_PORTS: [u16; 4] = [0, 9, 53, 65535];
 
@@ -33,26 +36,49 @@ pub struct Sockets {
 
 /// The gateway of one sandbox.
 pub struct Gateway {
+    owner: Owner,
     hosts: Hosts,
     protocol: Arc<dyn Protocol>,
+    /// For the hosts that are only for downloads.
+    downloads: Option<Arc<Downloads>>,
     observations: Arc<Observations>,
     /// Where the sandbox has been seen to have a server of its own.
     own_servers: Mutex<HashSet<SocketAddr>>,
+    /// Connections to the shell's own loopback that found no server, unless a later one has.
+    unanswered: Mutex<Vec<Host>>,
 }
 
 impl Gateway {
-    /// There is a `swap` if the sandbox has a placeholder.
-    pub fn new(hosts: Vec<Host>, swap: Option<Swap>) -> Arc<Self> {
-        let protocol = match swap {
-            Some(swap) => swap.into_protocol(),
-            None => Arc::new(PassThrough),
-        };
-        Arc::new(Self {
-            hosts: Hosts::new(hosts),
-            protocol,
+    /// There is a `swap` if the tool has a placeholder.
+    pub fn for_tool(hosts: Vec<Host>, swap: Option<Swap>) -> Arc<Self> {
+        let mut gateway = Self::new(Owner::Tool, Hosts::new(hosts, Vec::new()));
+        if let Some(swap) = swap {
+            gateway.protocol = swap.into_protocol();
+        }
+        Arc::new(gateway)
+    }
+
+    /// `download_hosts` are among `hosts`. They are out of reach unless there is a proxy for them.
+    pub fn for_shell(
+        hosts: Vec<Host>,
+        download_hosts: Vec<Host>,
+        proxy: Option<Downloads>,
+    ) -> Arc<Self> {
+        let mut gateway = Self::new(Owner::Shell, Hosts::new(hosts, download_hosts));
+        gateway.downloads = proxy.map(Arc::new);
+        Arc::new(gateway)
+    }
+
+    fn new(owner: Owner, hosts: Hosts) -> Self {
+        Self {
+            owner,
+            hosts,
+            protocol: Arc::new(PassThrough),
+            downloads: None,
             observations: Arc::default(),
             own_servers: Mutex::default(),
-        })
+            unanswered: Mutex::default(),
+        }
     }
 
     /// Serves a sandbox that has a network of its own, until `tasks` is dropped.
@@ -104,18 +130,22 @@ impl Gateway {
         }
         if is_own() {
             self.own_servers().insert(address);
+            // Polling until a server is up is no failure.
+            self.unanswered().retain(|host| host.port != address.port());
         } else {
-            self.note_undeclared(self.hosts.host_at(address));
+            self.note_failed_connection(address);
         }
     }
 
     /// What was refused or failed since this was last called, as lines for the agent.
     pub fn notices(&self) -> Vec<String> {
+        self.note_unanswered();
         self.observations.take_errors().iter().map(Error::to_string).collect()
     }
 
     /// The hosts that were refused since this was last called.
     pub fn refused(&self) -> Vec<Host> {
+        self.note_unanswered();
         self.observations.take_refused_hosts()
     }
 
@@ -147,17 +177,26 @@ impl Gateway {
     /// Every connection out of the sandbox passes here. `address` is what the program connected to.
     async fn carry(self: Arc<Self>, client: TcpStream, address: SocketAddr) {
         let Some(target) = self.hosts.target(address) else {
-            self.note_undeclared(self.hosts.host_at(address));
+            self.note_failed_connection(address);
             return;
         };
         let _ = client.set_nodelay(true);
         let link = Link { target, observations: self.observations.clone() };
-        self.protocol.clone().serve(client, link).await;
+        if !link.target.is_for_downloads() {
+            self.protocol.clone().serve(client, link).await;
+        } else if let Some(downloads) = &self.downloads {
+            downloads.clone().serve(client, link).await;
+        }
     }
 
     /// The made-up address for `name`, if it is declared.
     fn resolve(&self, name: &str) -> Option<Ipv4Addr> {
         if !self.hosts.covers(name) {
+            let machine = nix::sys::utsname::uname()
+                .map(|system| system.nodename().to_string_lossy().to_lowercase());
+            if undeclared::is_own_name(name, &machine.unwrap_or_default()) {
+                return Some(Ipv4Addr::LOCALHOST);
+            }
             // A look-up has no port, and a host is written without 443.
             self.note_undeclared(Host { name: name.to_owned(), port: 443 });
             return None;
@@ -165,13 +204,31 @@ impl Gateway {
         self.hosts.address_for(name)
     }
 
+    fn note_failed_connection(&self, address: SocketAddr) {
+        let host = self.hosts.host_at(address);
+        if self.owner == Owner::Tool || !host.is_loopback() {
+            return self.note_undeclared(host);
+        }
+        let mut unanswered = self.unanswered();
+        if unanswered.len() < MAX_UNANSWERED && !unanswered.contains(&host) {
+            unanswered.push(host);
+        }
+    }
+
+    fn note_unanswered(&self) {
+        for host in std::mem::take(&mut *self.unanswered()) {
+            self.observations.note(undeclared::nothing_listens(&host));
+            self.observations.note_refused_host(host);
+        }
+    }
+
     fn note_undeclared(&self, host: Host) {
-        let declared: Vec<_> = self.hosts.declared().iter().map(Host::to_string).collect();
-        self.observations.note(Error::Refused(format!(
-            "the host {host} is not declared, only {}. Ask the operator to add it to `network`",
-            declared.join(", ")
-        )));
+        self.observations.note(undeclared::refusal(&host, self.hosts.declared(), self.owner));
         self.observations.note_refused_host(host);
+    }
+
+    fn unanswered(&self) -> MutexGuard<'_, Vec<Host>> {
+        self.unanswered.lock().unwrap_or_else(PoisonError::into_inner)
     }
 
     fn own_servers(&self) -> MutexGuard<'_, HashSet<SocketAddr>> {

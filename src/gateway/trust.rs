@@ -1,6 +1,6 @@
 //! Which servers wardsh trusts when it is the TLS client.
 
-use std::path::Path;
+use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use rustls::client::danger::{HandshakeSignatureValid, ServerCertVerified, ServerCertVerifier};
@@ -17,10 +17,21 @@ use rustls::{
 pub fn client_config(
     ca_file: Option<&Path>,
 ) -> Result<ClientConfig, Box<dyn std::error::Error + Send + Sync>> {
-    let certificates = match ca_file {
+    client_config_with(ca_file, &[])
+}
+
+/// Also trusts those in the files `more`, as far as they can be read.
+pub fn client_config_with(
+    ca_file: Option<&Path>,
+    more: &[PathBuf],
+) -> Result<ClientConfig, Box<dyn std::error::Error + Send + Sync>> {
+    let mut certificates: Vec<_> = match ca_file {
         Some(file) => CertificateDer::pem_file_iter(file)?.flatten().collect(),
         None => rustls_native_certs::load_native_certs().certs,
     };
+    for file in more.iter().filter(|file| Some(file.as_path()) != ca_file) {
+        certificates.extend(CertificateDer::pem_file_iter(file).into_iter().flatten().flatten());
+    }
     let mut roots = RootCertStore::empty();
     roots.add_parsable_certificates(certificates.iter().cloned());
     let provider = provider();

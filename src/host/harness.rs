@@ -113,6 +113,7 @@ pub fn registry(
         shell.env.entry(variable).or_insert(format!("{SHIMS}/wardsh"));
     }
     shell.network = declared.network.unwrap_or(Network::Any);
+    shell.downloads.clear();
     shell.max_open_files = shell.max_open_files.max(MIN_OPEN_FILES);
 
     let rules = &mut registry.paths;

@@ -28,6 +28,10 @@ pub fn update(workspace: &Workspace, files: &[HomeFile]) {
     }
 }
 
+pub fn was_given(workspace: &Workspace, name: &Path) -> bool {
+    workspace.state.join("home-files").join(name).exists()
+}
+
 fn update_one(workspace: &Workspace, HomeFile { name, text }: &HomeFile) -> io::Result<()> {
     let path = workspace.home().join(name);
     let record = workspace.state.join("home-files").join(name);

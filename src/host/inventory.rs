@@ -132,7 +132,7 @@ fn installed(
 
     let commands: Vec<&str> =
         registry.shell.commands.iter().map(|entry| &**entry).chain(["bash"]).collect();
-    let shell = Arc::new(finder.for_shell(&commands, &mut view));
+    let shell = Arc::new(finder.for_shell(&commands, &registry.shell, &mut view));
     let find_tool = |(name, tool): (&Name, &Spanned<Tool>)| {
         (name.clone(), tools::find(name, tool.as_ref(), &wardsh, &finder, &mut view))
     };

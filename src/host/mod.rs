@@ -4,13 +4,14 @@
 //! An [`Inventory`] only reads. Everything that changes the disk is in `prepare.rs`, which only a
 //! [`Host`] calls, and `wardsh explain` makes none.
 
+mod cache_links;
 mod disk;
 mod git;
 mod harness;
 mod home_files;
 mod inventory;
 mod machine;
-mod mirrors;
+pub mod mirrors;
 mod prepare;
 mod prepared;
 mod programs;

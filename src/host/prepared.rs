@@ -9,7 +9,7 @@ use super::home_files::{self, HomeFile};
 use super::inventory::{Inventory, Invocation};
 use super::prepare::{self, GitGuard};
 use super::scan::files_to_mask::FileToMask;
-use super::{disk, harness, mirrors};
+use super::{cache_links, disk, harness, mirrors};
 use crate::failure::Result;
 use crate::policy::{self, HarnessFacts, HostFacts, PROFILE};
 use crate::registry::Registry;
@@ -100,7 +100,8 @@ impl Host {
         let folders = policy::private_folders(machine, &facts.installed);
         prepare::private_folders(&folders)?;
         if folders.iter().any(|(path, _)| *path == machine.home) {
-            let mut files = mirrors::home_files(self.registry(), machine);
+            cache_links::remove_stale(facts);
+            let mut files = mirrors::home_files(self.registry(), facts);
             files.push(HomeFile { name: ".gitconfig".into(), text: facts.scan.git_config.clone() });
             let profile = format!(". {PROFILE}\nif [ -f ~/.profile ]; then . ~/.profile; fi\n");
             files.push(HomeFile { name: ".bash_profile".into(), text: profile.into() });

@@ -6,11 +6,13 @@ use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use super::disk;
+use super::mirrors::CARGO_CONFIG;
 use crate::policy::{
-    ExecAllowlist, Machine, Names, Programs, ResolvedPath, SHIMS, TMP, TrustedFolder, VAR_TMP,
-    View, is_within,
+    self, ExecAllowlist, Machine, Names, Programs, ResolvedPath, SHIMS, TMP, TrustedFolder,
+    VAR_TMP, View, is_within,
 };
-use crate::registry::catalogue::Catalogue;
+use crate::registry::Shell;
+use crate::registry::catalogue::{Catalogue, Needs};
 
 /// The kernel starts a loader for every dynamically linked program.
 const LOADERS: [&str; 4] = [
@@ -50,8 +52,11 @@ impl<'a> Finder<'a> {
     }
 
     /// In the shell, so may the shims and all of a toolchain.
-    pub fn for_shell(&self, entries: &[&str], view: &mut View) -> Programs {
+    pub fn for_shell(&self, entries: &[&str], settings: &Shell, view: &mut View) -> Programs {
         let mut found = self.find(entries, view);
+        if policy::is_offline(settings) {
+            found.show_caches();
+        }
         let ExecAllowlist { files, folders } = &mut found.allowlist;
         // Whoever can run what is in the workspace can run what is in its own folders, as
         // builds and package managers do.
@@ -86,18 +91,25 @@ impl<'a> Finder<'a> {
             allowlist: ExecAllowlist::default(),
             names: Names::default(),
             toolchains: Vec::new(),
+            needs: Vec::new(),
         };
 
         let file_names: Vec<&str> =
             expanded.iter().filter_map(|entry| entry.rsplit('/').next()).collect();
-        let resolve_all =
-            |paths: &'static str| paths.split_whitespace().filter_map(|path| machine.resolve(path));
         for needs in &catalogue.needs {
             if needs.programs.split_whitespace().chain(["*"]).any(|name| file_names.contains(&name))
             {
                 expanded.extend(needs.helpers.split_whitespace());
-                resolve_all(&needs.reads).for_each(|path| found.view.show(&path, machine));
-                resolve_all(&needs.toolchain).for_each(|path| found.add_toolchain(path));
+                resolve_all(machine, &needs.reads)
+                    .iter()
+                    .for_each(|path| found.view.show(path, machine));
+                resolve_all(machine, &needs.toolchain)
+                    .into_iter()
+                    .for_each(|path| found.add_toolchain(path));
+                for prefix in self.installations(needs) {
+                    found.add_toolchain(disk::resolve(&prefix));
+                }
+                found.needs.push(needs);
             }
         }
         for entry in expanded {
@@ -110,6 +122,62 @@ impl<'a> Finder<'a> {
         found.allowlist.files.dedup(); // rustup has a dozen names
         found
     }
+
+    /// The installations with the `mark` of `needs` that its programs on the PATH lead into.
+    fn installations(&self, needs: &Needs) -> Vec<PathBuf> {
+        let mut prefixes = Vec::new();
+        for name in needs.programs.split_whitespace().filter(|_| !needs.mark.is_empty()) {
+            for (folder, _) in
+                self.listings.iter().filter(|(_, all)| all.iter().any(|one| one == name))
+            {
+                let program = disk::resolve(&folder.resolved.join(name));
+                if let Some(prefix) = program.target.ancestors().nth(2)
+                    && self.machine.workspace.is_trusted(&program)
+                    && !is_shared(prefix, self.machine)
+                    && prefix.join(&needs.mark).exists()
+                {
+                    prefixes.push(prefix.to_owned());
+                }
+            }
+        }
+        prefixes
+    }
+}
+
+/// Whether many programs are installed in `prefix`, so that it is no one toolchain's.
+fn is_shared(prefix: &Path, machine: &Machine) -> bool {
+    Path::new("/usr/local").starts_with(prefix) || machine.home.join(".local").starts_with(prefix)
+}
+
+/// The catalogue's `paths`. One that ends in `*` stands for each name that starts so.
+fn resolve_all(machine: &Machine, paths: &str) -> Vec<ResolvedPath> {
+    let mut resolved = Vec::new();
+    for path in paths.split_whitespace() {
+        let Some((folder, start)) = path.strip_suffix('*').and_then(|it| it.rsplit_once('/'))
+        else {
+            resolved.extend(machine.resolve(path));
+            continue;
+        };
+        let entries = machine.resolve(folder).and_then(|folder| fs::read_dir(folder.target).ok());
+        for entry in entries.into_iter().flatten().flatten() {
+            if let Some(name) = entry.file_name().to_str().filter(|name| name.starts_with(start)) {
+                resolved.extend(machine.resolve(&format!("{folder}/{name}")));
+            }
+        }
+    }
+    resolved
+}
+
+/// The folder with the Node package that `file` is part of, and with its dependencies.
+fn node_package(file: &Path) -> Option<&Path> {
+    let all = file.ancestors().filter(|folder| folder.ends_with("node_modules")).last()?;
+    if !all.ends_with("lib/node_modules") {
+        return Some(all);
+    }
+    // A global package has its dependencies inside it, and the shell may install others beside it.
+    let is_scoped = file.strip_prefix(all).ok()?.as_os_str().as_encoded_bytes().starts_with(b"@");
+    let depth = all.iter().count() + if is_scoped { 2 } else { 1 };
+    file.ancestors().find(|folder| folder.iter().count() == depth)
 }
 
 /// What one list of entries has led to so far.
@@ -119,9 +187,22 @@ struct Found<'a, 'v> {
     allowlist: ExecAllowlist,
     names: Names,
     toolchains: Vec<PathBuf>,
+    needs: Vec<&'static Needs>,
 }
 
 impl Found<'_, '_> {
+    fn show_caches(&mut self) {
+        // The shell has its own file there, without the tokens.
+        let rewritten = self.machine.home.join(CARGO_CONFIG);
+        for needs in &self.needs {
+            for path in resolve_all(self.machine, &needs.caches) {
+                if path.target != rewritten && !path.symlinks_crossed.contains(&rewritten) {
+                    self.view.show(&path, self.machine);
+                }
+            }
+        }
+    }
+
     fn into_programs(self) -> Programs {
         Programs {
             allowlist: Arc::new(self.allowlist),
@@ -172,6 +253,9 @@ impl Found<'_, '_> {
                 if let Some(other) = path.target.parent().filter(|other| other != resolved) {
                     self.add_installation(other);
                 }
+                if let Some(package) = node_package(&path.target) {
+                    self.add_toolchain(disk::resolve(package));
+                }
                 self.view.show(&path, self.machine);
                 self.allowlist.files.push(path.target);
             }
@@ -181,15 +265,18 @@ impl Found<'_, '_> {
     /// Adds the installation that the folder of programs `bin` is part of, if it is part of one.
     fn add_installation(&mut self, bin: &Path) {
         let Some(prefix) = bin.parent() else { return };
-        let is_shared =
-            prefix.starts_with("/usr") || self.machine.home.join(".local").starts_with(prefix);
+        let is_shared = prefix.starts_with("/usr") || is_shared(prefix, self.machine);
         if !is_shared && !is_within(prefix, &self.toolchains) && is_installation(prefix) {
             self.add_toolchain(disk::resolve(prefix));
         }
     }
 
     fn add_toolchain(&mut self, path: ResolvedPath) {
-        if self.is_usable(&path) && !self.toolchains.contains(&path.target) {
+        // JAVA_HOME, for one, may be /usr.
+        if self.is_usable(&path)
+            && !is_shared(&path.target, self.machine)
+            && !self.toolchains.contains(&path.target)
+        {
             self.view.show(&path, self.machine);
             self.toolchains.push(path.target);
         }

@@ -107,7 +107,7 @@ pub struct Write {
 /// The certificate authorities that a sandbox is given.
 #[derive(Clone, Debug, PartialEq)]
 pub enum Authorities {
-    /// The one that the gateway makes for this call, in order to swap a placeholder.
+    /// The one that the gateway makes for this call, in order to swap a placeholder or check downloads.
     Gateway,
     File(PathBuf),
     System,

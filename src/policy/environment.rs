@@ -7,6 +7,7 @@ use toml::Spanned;
 
 use super::facts::HostFacts;
 use super::machine::{Environment, Machine};
+use super::packages;
 use super::spec::TMP;
 use crate::registry::{Shell, Variable};
 
@@ -44,6 +45,7 @@ pub fn for_shell(settings: &Shell, facts: &HostFacts, path: OsString) -> Environ
     let machine = &facts.machine;
     let mut env = base(machine, path, &machine.home, TMP);
     copy(&mut env, &settings.pass_env, &machine.variables);
+    packages::install_into_home(&mut env, settings, facts);
     set(&mut env, &settings.env);
     // Programs start $SHELL without searching the PATH, so it must be a full path.
     if !env.get(OsStr::new("SHELL")).is_some_and(|shell| Path::new(shell).is_absolute()) {

@@ -7,6 +7,7 @@ use super::machine::Machine;
 use super::paths::is_within;
 use super::sandbox_paths;
 use super::spec::{TMP, VAR_TMP};
+use super::user_site::{SECOND_PYTHON_BASE, user_site_folders};
 
 /// Where package managers install a user's programs.
 const PROGRAM_FOLDERS: [&str; 3] = [".local/bin", ".cargo/bin", "go/bin"];
@@ -54,6 +55,9 @@ pub fn search_path(facts: &HostFacts) -> Vec<PathBuf> {
         if is_private(facts) && !folders.contains(&folder) {
             folders.push(folder);
         }
+    }
+    if is_private(facts) && !user_site_folders(facts).is_empty() {
+        folders.push(home.join(SECOND_PYTHON_BASE).join("bin"));
     }
     folders
 }

@@ -21,6 +21,7 @@ mod machine;
 pub mod metadata;
 mod named_paths;
 mod network;
+mod packages;
 mod paths;
 mod refusals;
 mod request;
@@ -36,6 +37,7 @@ mod tests;
 mod tool_call;
 mod tool_launch;
 pub mod trusted;
+mod user_site;
 mod view;
 mod workspace;
 
@@ -49,6 +51,7 @@ pub use self::files::{CoverUpdate, cover_update};
 pub use self::grant::{Grant, Source};
 pub use self::home::private_folders;
 pub use self::machine::{Environment, Machine, STANDARD_FOLDERS, SearchPath, TrustedFolder};
+pub use self::packages::{JAVA_TRUST_STORE, is_offline, wants_java_trust_store};
 pub use self::paths::{Disk, Entry, Found, ResolvedPath, is_within, outermost};
 pub use self::request::{Call, Origin, Request, WorkingDirectory};
 pub use self::secret_paths::SecretPaths;
@@ -58,5 +61,6 @@ pub use self::spec::{
     OWN_FOLDER, PROFILE, PathRule, Protection, SHIMS, SOCKET, Spec, TMP, VAR_TMP,
 };
 pub use self::stdin::{Offered, Stdin};
+pub use self::user_site::{SECOND_PYTHON_BASE, user_site_folders};
 pub use self::view::{SYSTEM_FOLDERS, View};
 pub use self::workspace::Workspace;

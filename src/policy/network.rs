@@ -8,7 +8,7 @@ use super::decision::{Authorities, Launch};
 use super::facts::HostFacts;
 use super::machine::{Environment, Machine};
 use super::spec::AUTHORITIES_FILE;
-use super::trusted;
+use super::{packages, trusted};
 use crate::failure::Result;
 use crate::registry::{Network, Shell};
 
@@ -36,8 +36,14 @@ pub fn connect_shell(launch: &mut Launch, settings: &Shell, facts: &HostFacts) -
         return Ok(());
     }
     launch.downloads = settings.downloads.clone();
+    launch.downloads.retain(|host| !settings.network.hosts().contains(host));
     launch.ca_file = ca_file(&facts.machine, &launch.spec.network, None)?;
-    launch.authorities = launch.ca_file.clone().map(Authorities::File);
+    if launch.downloads.is_empty() {
+        launch.authorities = launch.ca_file.clone().map(Authorities::File);
+    } else {
+        launch.authorities = Some(Authorities::Gateway);
+        packages::trust_gateway(&mut launch.spec.env);
+    }
     trust(&mut launch.spec.env, launch.authorities.as_ref());
     Ok(())
 }

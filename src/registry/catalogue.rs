@@ -20,7 +20,9 @@ pub struct Needs {
     pub programs: String,
     pub helpers: String,
     pub toolchain: String,
+    pub mark: String,
     pub reads: String,
+    pub caches: String,
 }
 
 impl Catalogue {

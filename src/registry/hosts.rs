@@ -98,6 +98,11 @@ impl Host {
         self.name.parse().ok()
     }
 
+    /// Whether it is an address by which a program means its own machine.
+    pub fn is_loopback(&self) -> bool {
+        self.address().is_some_and(|address| address.is_loopback() || address.is_unspecified())
+    }
+
     /// Whether `name`, in lower case, is this host or one that its wildcard stands for.
     pub fn covers(&self, name: &str) -> bool {
         match self.name.strip_prefix('*') {

@@ -1,10 +1,12 @@
 //! The text of a first registry: the built-in one, cut to what a machine has, with tools for it.
 
 use std::collections::BTreeMap;
+use std::time::Duration;
 
 use serde::Deserialize;
-use toml_edit::{DocumentMut, Item};
+use toml_edit::{Array, DocumentMut, Item, value};
 
+use super::hosts::Host;
 use super::preset::BUILT_IN_REGISTRY;
 
 /// `starter.toml`, parsed.
@@ -29,14 +31,19 @@ pub struct Starter {
 
 impl Starter {
     /// `has_program` and `is_set` say which programs and variables the machine has.
-    pub fn new(has_program: &dyn Fn(&str) -> bool, is_set: &dyn Fn(&str) -> bool) -> Self {
+    pub fn new(
+        has_program: &dyn Fn(&str) -> bool,
+        is_set: &dyn Fn(&str) -> bool,
+        downloads: &[Host],
+    ) -> Self {
         let parts: Parts =
             toml::from_str(include_str!("starter.toml")).expect("the built-in starter is valid");
-        let (shell, commands) = built_in_with(&|entry| match parts.toolchains.get(entry) {
-            Some(programs) => programs.iter().any(|program| has_program(program)),
-            None => entry.contains(['@', '/']) || has_program(entry),
-        });
-        let mut text = parts.head + &shell;
+        let (shell, commands) =
+            built_in_with(downloads, &|entry| match parts.toolchains.get(entry) {
+                Some(programs) => programs.iter().any(|program| has_program(program)),
+                None => entry.contains(['@', '/']) || has_program(entry),
+            });
+        let mut text = parts.head + &shell.to_string();
         let mut tools = Vec::new();
         let mut examples = parts.examples;
         let mut first_call = "-c 'ls'";
@@ -62,6 +69,13 @@ impl Starter {
     }
 }
 
+/// The registry of the scratch sandbox in which `init` tries a package manager.
+pub fn for_trial(downloads: &[Host], timeout: Duration) -> String {
+    let (mut registry, _) = built_in_with(downloads, &|_| true);
+    registry["shell"]["timeout"] = value(format!("{}ms", timeout.as_millis().max(1)));
+    registry.to_string()
+}
+
 /// The line of a credential that says where this machine has a token for GitHub.
 fn github_token_source(
     has_program: &dyn Fn(&str) -> bool,
@@ -74,8 +88,8 @@ fn github_token_source(
 }
 
 /// The built-in registry with only the `commands` that are `wanted`, and without its opening and
-/// closing comments. Returns its text, and those commands.
-fn built_in_with(wanted: &dyn Fn(&str) -> bool) -> (String, Vec<String>) {
+/// closing comments. Returns it, and those commands.
+fn built_in_with(downloads: &[Host], wanted: &dyn Fn(&str) -> bool) -> (DocumentMut, Vec<String>) {
     let start = BUILT_IN_REGISTRY.find("\nversion").map_or(0, |at| at + 1);
     let mut registry: DocumentMut =
         BUILT_IN_REGISTRY[start..].parse().expect("the built-in registry is valid");
@@ -85,5 +99,7 @@ fn built_in_with(wanted: &dyn Fn(&str) -> bool) -> (String, Vec<String>) {
         commands.retain(|entry| entry.as_str().is_some_and(wanted));
         kept.extend(commands.iter().filter_map(|entry| entry.as_str().map(str::to_owned)));
     }
-    (registry.to_string(), kept)
+    let hosts: Array = downloads.iter().map(Host::to_string).collect();
+    registry["shell"]["downloads"] = value(hosts);
+    (registry, kept)
 }

@@ -21,6 +21,7 @@ mod cover_updates;
 pub mod descriptors;
 mod devices;
 mod handle;
+mod java_trust_store;
 mod landlock;
 mod make_way;
 mod message;

@@ -2,7 +2,8 @@
 
 use std::path::{Path, PathBuf};
 
-use crate::policy::{AUTHORITIES_FILE, OWN_FOLDER, Spec};
+use super::java_trust_store;
+use crate::policy::{self, AUTHORITIES_FILE, JAVA_TRUST_STORE, OWN_FOLDER, Spec};
 use crate::registry::Network;
 
 pub struct OwnFile {
@@ -16,6 +17,10 @@ pub struct OwnFile {
 pub fn list(spec: &Spec, authorities: Option<Vec<u8>>) -> Vec<OwnFile> {
     let mut files = Vec::new();
     if let Some(content) = authorities {
+        if policy::wants_java_trust_store(spec.env()) {
+            let content = java_trust_store::from_pem(&content);
+            files.push(OwnFile { path: JAVA_TRUST_STORE.into(), content, replaces: None });
+        }
         files.push(OwnFile { path: AUTHORITIES_FILE.into(), content, replaces: None });
     }
     // The host's own files would lead names past the gateway, to addresses that have no route.

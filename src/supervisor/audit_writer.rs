@@ -148,11 +148,17 @@ impl AuditWriter {
             }
             None => RuleRef::missing(&["shell", "network"], registry.shell.network.hosts(), host),
         };
+        let mut remedy = rule.remedy();
+        // The narrower permission comes first, where the host may be a registry of packages.
+        if tool.is_none() && [80, 443].contains(&host.port) && !host.is_loopback() {
+            let narrow = RuleRef::missing(&["shell", "downloads"], &registry.shell.downloads, host);
+            remedy = format!("{} for packages, or else {remedy}", narrow.remedy());
+        }
         let entry = Entry {
             event: Event::RefusedHost,
             verdict: "refused".into(),
             host: Some(host.to_string()),
-            remedy: Some(rule.remedy()),
+            remedy: Some(remedy),
             ..Entry::default()
         };
         let _ = self.write(entry, &self.call, false);

@@ -22,6 +22,9 @@ pub enum Command {
         /// Print it, and write nothing
         #[arg(long)]
         print: bool,
+        /// Take the hosts for packages from settings alone, and try no package manager
+        #[arg(long)]
+        offline: bool,
         #[arg(long, default_value = "text")]
         format: Format,
     },
@@ -79,7 +82,7 @@ pub fn run(command: Command, options: &Options, grammar: clap::Command) -> Resul
         Command::Doctor { format } => return doctor::run(format, options),
         Command::Log(args) => return log::run(&args, options),
         Command::Setup(args) => return setup::run(&args, options),
-        Command::Init { print, format } => init::run(print, format, options)?,
+        Command::Init { print, offline, format } => init::run(print, offline, format, options)?,
         Command::Approve(arguments) => {
             with_ledger(options, async |ledger| approve::run(arguments, &ledger).await)?
         }

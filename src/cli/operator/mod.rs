@@ -9,6 +9,7 @@ mod init;
 mod ledger;
 mod log;
 mod log_summary;
+mod package_hosts;
 mod proofs;
 mod reference;
 mod setup;

@@ -47,7 +47,7 @@ fn is_ambiguous(path: &str) -> bool {
 }
 
 /// Frameworks let a header or the parameter `_method` replace the request's method.
-fn overrides_method(request: &Parts) -> bool {
+pub fn overrides_method(request: &Parts) -> bool {
     let mut parameters = request.uri.query().unwrap_or_default().split('&');
     parameters.any(|pair| percent_decode_str(pair).decode_utf8_lossy().starts_with("_method="))
         || request.headers.iter().any(|(name, value)| is_override_header(name, value))

@@ -5,10 +5,13 @@
 //! it is a change. `swap` implements that for a token in a header, with `classify` and `graphql`.
 //!
 //! A host may echo the real credential, so each reply passes `scrub` on its way back.
+//!
+//! `downloads` is a second, simpler proxy, for the shell. It has no credential to put in.
 
 mod api;
 mod classify;
 mod client;
+mod downloads;
 mod echo;
 mod graphql;
 mod kubernetes;
@@ -20,5 +23,6 @@ mod swap;
 mod tls;
 
 pub use self::classify::{Verdict, classify};
+pub use self::downloads::Downloads;
 pub use self::graphql::only_queries;
 pub use self::swap::Swap;

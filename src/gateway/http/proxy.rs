@@ -54,9 +54,7 @@ impl<A: Api> Protocol for Proxy<A> {
 impl<A: Api> Proxy<A> {
     /// The connection to the host has TLS if the tool's connection does.
     async fn serve_connection(&self, tool: TcpStream, link: &Link) -> Result<(), Error> {
-        let mut first = [0];
-        let is_tls = tool.peek(&mut first).await.is_ok() && first == [TLS_HANDSHAKE];
-        if !is_tls {
+        if !starts_tls(&tool).await {
             self.serve_requests(tool, Client::new(link.clone(), None), link).await;
             return Ok(());
         }
@@ -155,8 +153,13 @@ impl<A: Api> Proxy<A> {
     }
 }
 
+pub async fn starts_tls(stream: &TcpStream) -> bool {
+    let mut first = [0];
+    stream.peek(&mut first).await.is_ok() && first == [TLS_HANDSHAKE]
+}
+
 /// One server may host many sites, and the credential is for the declared one alone.
-fn check_host(head: &Parts, host: &Host) -> Result<(), Error> {
+pub fn check_host(head: &Parts, host: &Host) -> Result<(), Error> {
     let mut named = head.headers.get_all(header::HOST).iter();
     if head.uri.authority().is_some() || !named.all(|value| names_host(value, host)) {
         return Err(Error::Refused(format!("a request to {host} named another host")));
@@ -182,7 +185,7 @@ fn answer_to_change(status: StatusCode) -> Option<Answer> {
     }
 }
 
-fn error_reply(error: &Error) -> Reply {
+pub fn error_reply<B>(error: &Error) -> Response<Either<B, Full<Bytes>>> {
     let mut reply = Response::new(Either::Right(format!("wardsh: {error}\n").into()));
     *reply.status_mut() = match error {
         Error::Refused(_) => StatusCode::FORBIDDEN,

@@ -36,7 +36,7 @@ impl Swap {
         ca_file: Option<PathBuf>,
     ) -> Result<Self, Failure> {
         Ok(Self(Proxy {
-            tls: Tls::new(ca_file).cannot("make a certificate authority")?,
+            tls: Tls::new(ca_file, Vec::new()).cannot("make a certificate authority")?,
             refuses_changes: rules.is_read_only,
             masks_kubernetes_secrets: rules.masks_secrets,
             api: TokenApi { placeholder, rules },

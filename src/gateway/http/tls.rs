@@ -13,7 +13,7 @@ use rustls::pki_types::PrivatePkcs8KeyDer;
 use tokio::sync::OnceCell;
 use tokio_rustls::{TlsAcceptor, TlsConnector};
 
-use crate::gateway::trust::{client_config, provider};
+use crate::gateway::trust::{client_config_with, provider};
 
 type Result<T> = std::result::Result<T, Box<dyn std::error::Error + Send + Sync>>;
 
@@ -28,19 +28,21 @@ pub struct Tls {
 pub struct Roots {
     /// The operator's own, in place of the system's.
     ca_file: Option<PathBuf>,
+    /// Files with further ones.
+    more: Vec<PathBuf>,
     /// They are read when they are first needed, and once for the whole call.
     connector: Arc<OnceCell<TlsConnector>>,
 }
 
 impl Tls {
-    pub fn new(ca_file: Option<PathBuf>) -> Result<Self> {
+    pub fn new(ca_file: Option<PathBuf>, more: Vec<PathBuf>) -> Result<Self> {
         let mut params = CertificateParams::default();
         params.distinguished_name.push(DnType::CommonName, "wardsh, for one call");
         params.is_ca = IsCa::Ca(BasicConstraints::Constrained(0));
         params.key_usages = vec![KeyUsagePurpose::KeyCertSign];
         Ok(Self {
             authority: CertifiedIssuer::self_signed(params, new_key()?)?,
-            roots: Roots { ca_file, connector: Arc::default() },
+            roots: Roots { ca_file, more, connector: Arc::default() },
         })
     }
 
@@ -74,7 +76,9 @@ impl Roots {
     pub async fn connector(&self) -> Result<&TlsConnector> {
         let build = async || {
             let ca_file = self.ca_file.clone();
-            let config = tokio::task::spawn_blocking(move || client_config(ca_file.as_deref()));
+            let more = self.more.clone();
+            let config =
+                tokio::task::spawn_blocking(move || client_config_with(ca_file.as_deref(), &more));
             Ok(Arc::new(config.await??).into())
         };
         self.connector.get_or_try_init(build).await

@@ -180,7 +180,7 @@ impl Runner {
     ) -> Result<RunningSandbox> {
         let Given { mut credential, variables } = given;
         let Network { gateway, authorities } =
-            network::prepare(launch, credential.placeholder.take())?;
+            network::prepare(launch, credential.placeholder.take(), &facts.machine)?;
         let supplied = Supplied { credential, variables, authorities, descriptors };
         let started = self.backends.start(&launch.spec, supplied).await?;
         call.audit.note_backend(started.backend);
