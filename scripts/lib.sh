@@ -40,12 +40,19 @@ test_tools() {
   need cc:gcc make git perl jq rg:ripgrep ps:procps unshare:util-linux node:nodejs npm \
     /usr/bin/python3:python3 /usr/bin/pytest:python3-pytest \
     curl openssl ssh-keygen:openssh-client gh /usr/bin/aws:awscli kubectl:kubernetes-client pg_createcluster:postgresql \
-    man:man-db /usr/bin/jsonschema:python3-jsonschema strace faketime
+    man:man-db /usr/bin/jsonschema:python3-jsonschema strace faketime \
+    /usr/bin/pip3:python3-pip go:golang-go mvn:maven javac:default-jdk-headless /sbin/ip:iproute2
+  python_tool uv
   python_tool radicale
   python_tool mcp 2.4.1
   python_tool mini-swe-agent 2.4.6
   node_tool opencode-ai 1.19.5
   node_tool @openai/codex 0.177.3
+  node_tool pnpm 10.34.10
+  node_tool yarn 1.22.22
+  # The later yarn has the same name, so it gets a folder of its own, off the PATH.
+  [[ -d $target/node/berry/node_modules/@yarnpkg/cli-dist ]] ||
+    npm install --silent --no-audit --no-fund --prefix "$target/node/berry" @yarnpkg/cli-dist@4.19.0
 }
 
 # Prints the path of the program that holds the integration tests.

@@ -19,7 +19,7 @@ fn with_gh() -> (Rig, String) {
 #[test]
 fn the_next_command_is_a_call_with_the_login_that_gh_has() {
     let (rig, path) = with_gh();
-    let said = Ran::of(rig.command(&["init"]).env("PATH", &path)).ok();
+    let said = Ran::of(rig.command(&["init", "--offline"]).env("PATH", &path)).ok();
     assert!(said.ends_with("wardsh run gh pr list\n"), "{said}");
     assert!(!rig.home.join("ran").exists() && rig.read(FILE).lines().count() < 80);
     assert_eq!(Ran::of(rig.command(&["run", "gh", "pr", "list"]).env("PATH", &path)).ok(), "32\n");
@@ -35,7 +35,7 @@ fn a_variable_is_named_and_its_value_is_not_copied() {
         Ran::of(command.env("GITHUB_TOKEN", &rig.canary).env("GITHUB_API_URL", &server.url))
             .lacks(&rig.canary)
     };
-    assert_eq!(call(&["init", "--format", "json"]).json()["tools"][0], "github");
+    assert_eq!(call(&["init", "--offline", "--format", "json"]).json()["tools"][0], "github");
     let text = rig.read(FILE);
     assert!(text.contains("env = \"GITHUB_TOKEN\"") && !text.contains(&rig.canary));
     let network = format!("[tools.github]\nnetwork = ['{}']", &server.url["http://".len()..]);
@@ -48,7 +48,10 @@ fn a_variable_is_named_and_its_value_is_not_copied() {
 fn it_declares_only_what_is_installed_and_its_examples_are_valid() {
     let rig = Rig::under("/var/tmp");
     let draft = |path: &str| {
-        Ran::of(rig.command(&["init", "--print", "--format", "json"]).env("PATH", path)).json()
+        Ran::of(
+            rig.command(&["init", "--offline", "--print", "--format", "json"]).env("PATH", path),
+        )
+        .json()
     };
     let has_rust =
         |path: &str| draft(path)["commands"].as_array().unwrap().contains(&json!("@rust"));
@@ -71,12 +74,58 @@ fn it_declares_only_what_is_installed_and_its_examples_are_valid() {
 fn it_never_overwrites() {
     let rig = Rig::new();
     let before = rig.read(FILE);
-    rig.call(&["init"]).says(125, "there already");
+    rig.call(&["init", "--offline"]).says(125, "there already");
     assert_eq!(rig.read(FILE), before);
 
     rig.outside("ln -s target link").ok();
-    rig.call(&["init", "--registry", "link"]).says(125, "there already");
+    rig.call(&["init", "--offline", "--registry", "link"]).says(125, "there already");
     assert!(!rig.workspace.join("target").exists());
-    rig.call(&["init", "--registry", "new.toml"]).ok();
+    rig.call(&["init", "--offline", "--registry", "new.toml"]).ok();
     rig.call(&["check", "new.toml"]).ok();
+}
+
+/// Runs `string` in a network of its own, where the only server is a mirror on port 8443.
+fn beside_a_mirror(rig: &Rig, string: &str) -> Ran {
+    rig.write("../mirror.py", include_str!("servers/mirror.py"));
+    rig.outside(&format!("cd ..\n{}", include_str!("servers/certificates.sh"))).ok();
+    let script = format!(
+        "/sbin/ip link set lo up
+         read -r < <(exec python3 ../mirror.py ../log ../web.pem ../web.key 8443 2>/dev/null)
+         trap \"kill $!\" EXIT
+         {string}"
+    );
+    Ran::of(rig.program("unshare").args(["-Urn", "bash", "-ec", &script, wardsh()]))
+}
+
+#[test]
+fn it_learns_hosts_from_settings_and_from_a_trial_and_says_what_it_could_not() {
+    let rig = Rig::under("/var/tmp");
+    let pip = format!(
+        "[global]\nindex-url = https://me:{}@127.0.0.1:8443/simple\ncert = {}/ca.pem\n",
+        rig.canary,
+        rig.base.display()
+    );
+    rig.write("../home/.config/pip/pip.conf", pip);
+    rig.write("../home/.npmrc", "registry=https://down.invalid/\n");
+    rig.write(".npmrc", "registry=https://planted.invalid/\n");
+    let ran = beside_a_mirror(&rig, "$0 init; $0 -c 'pip3 download -q tiny'")
+        .shows("pip: works")
+        .says(0, "hosts of npm: its download failed: cannot reach down.invalid")
+        .lacks(&rig.canary);
+    let text = rig.read(FILE);
+    for wanted in ["127.0.0.1:8443", "api.localhost:8443", "down.invalid", "@go", "@java"] {
+        assert!(text.contains(&format!("\"{wanted}\"")), "{wanted}: {text}: {ran:?}");
+    }
+    assert!(!text.contains("planted") && !text.contains(&rig.canary));
+    assert!(rig.workspace.join("tiny-1.0-py3-none-any.whl").exists());
+}
+
+#[test]
+fn it_learns_nothing_from_settings_that_an_agent_can_write() {
+    let rig = Rig::under("/var/tmp");
+    rig.write("npmrc", "registry=https://planted.invalid/\n");
+    rig.outside("ln -s $PWD/npmrc ~/.npmrc").ok();
+    rig.call(&["init", "--offline", "--print"]).shows("planted.invalid");
+    rig.sh("true").ok();
+    beside_a_mirror(&rig, "$0 init --print").says(0, "as an agent can write").lacks("planted");
 }

@@ -41,6 +41,7 @@ mod interactive;
 mod launch;
 mod ledger;
 mod mcp;
+mod packages;
 mod placeholders;
 mod presets;
 mod project_secrets;

@@ -1,4 +1,4 @@
-//! Runs `web.py` for one test.
+//! Runs `web.py` or `mirror.py` for one test.
 
 use std::io::{BufRead, BufReader};
 use std::path::PathBuf;
@@ -8,6 +8,8 @@ use serde_json::Value;
 
 use crate::rig::*;
 
+const WEB: &str = include_str!("web.py");
+
 pub struct Web {
     process: Child,
     log: PathBuf,
@@ -16,15 +18,24 @@ pub struct Web {
 
 impl Web {
     pub fn plain(rig: &Rig) -> Self {
-        Self::start(rig, &[])
+        Self::start(rig, WEB, &[])
     }
 
     /// Its authority is `BASE/ca.pem`.
     pub fn secure(rig: &Rig) -> Self {
+        Self::start_secure(rig, WEB)
+    }
+
+    /// Has packages. Its authority is the same.
+    pub fn mirror(rig: &Rig) -> Self {
+        Self::start_secure(rig, include_str!("mirror.py"))
+    }
+
+    fn start_secure(rig: &Rig, script: &str) -> Self {
         if !rig.base.join("ca.pem").exists() {
             rig.outside(&format!("cd ..\n{}", include_str!("certificates.sh"))).ok();
         }
-        Self::start(rig, &["../web.pem", "../web.key"])
+        Self::start(rig, script, &["../web.pem", "../web.key"])
     }
 
     /// With a certificate for `name` that ends in `last_year`, marked as an authority's as those of
@@ -36,14 +47,14 @@ impl Web {
         params.not_after = rcgen::date_time_ymd(last_year, 1, 1);
         rig.write("../own.pem", params.self_signed(&key).unwrap().pem());
         rig.write("../own.key", key.serialize_pem());
-        Self::start(rig, &["../own.pem", "../own.key"])
+        Self::start(rig, WEB, &["../own.pem", "../own.key"])
     }
 
-    fn start(rig: &Rig, tls: &[&str]) -> Self {
+    fn start(rig: &Rig, script: &str, tls: &[&str]) -> Self {
         let log = rig.write(&format!("../{}.log", random()), "");
         let mut process = rig
             .program("python3")
-            .args(["-c", include_str!("web.py")])
+            .args(["-c", script])
             .arg(&log)
             .args(tls)
             .stderr(Stdio::null())
