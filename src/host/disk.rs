@@ -2,10 +2,11 @@
 
 use std::fs::{self, File};
 use std::io::{self, ErrorKind, Read};
+use std::os::fd::{AsFd, OwnedFd};
 use std::os::unix::fs::MetadataExt;
 use std::path::{Component, Path, PathBuf};
 
-use rustix::fs::{CWD, Mode, OFlags, ResolveFlags, openat2};
+use rustix::fs::{AtFlags, CWD, Mode, OFlags, ResolveFlags, StatxFlags, openat2, statx};
 use rustix::io::Errno;
 
 use crate::policy::{Disk, Entry, Found, ResolvedPath};
@@ -68,6 +69,19 @@ pub fn inode(path: &Path) -> Option<(u64, u64)> {
     path.symlink_metadata().ok().map(|found| (found.dev(), found.ino()))
 }
 
+/// A name for one file or folder, wherever it is moved. The time of birth tells it from a later one
+/// with the same inode.
+pub fn identity(file: impl AsFd) -> io::Result<String> {
+    let stat = statx(file, "", AtFlags::EMPTY_PATH, StatxFlags::INO | StatxFlags::BTIME)?;
+    Ok(format!("{}-{}-{}", stat.stx_ino, stat.stx_btime.tv_sec, stat.stx_btime.tv_nsec))
+}
+
+/// Opens a folder, by a path that must have no symlink in it.
+pub fn open_folder(path: &Path) -> io::Result<OwnedFd> {
+    let flags = OFlags::PATH | OFlags::DIRECTORY | OFlags::CLOEXEC;
+    Ok(openat2(CWD, path, flags, Mode::empty(), ResolveFlags::NO_SYMLINKS)?)
+}
+
 /// Whether this user owns `path`, so that a sandbox may change its mode.
 pub fn is_ours(path: &Path) -> bool {
     path.symlink_metadata().is_ok_and(|found| found.uid() == rustix::process::geteuid().as_raw())
@@ -85,8 +99,12 @@ pub fn open_regular(file: &Path) -> io::Result<File> {
 
 /// The whole of a regular file, by a path that must have no symlink in it.
 pub fn read_exactly(file: &Path, most: u64) -> io::Result<Vec<u8>> {
+    read_all(&open_exactly(file, OFlags::RDONLY)?, most)
+}
+
+pub fn read_all(file: &File, most: u64) -> io::Result<Vec<u8>> {
     let mut bytes = Vec::new();
-    open_exactly(file, OFlags::RDONLY)?.take(most + 1).read_to_end(&mut bytes)?;
+    file.take(most + 1).read_to_end(&mut bytes)?;
     if bytes.len() as u64 > most {
         return Err(io::Error::new(
             ErrorKind::FileTooLarge,

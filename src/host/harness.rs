@@ -8,7 +8,7 @@ use toml::Spanned;
 
 use super::disk;
 use crate::failure::{Failure, Result};
-use crate::policy::{Grant, HarnessFacts, Installed, Machine, SHIMS};
+use crate::policy::{Grant, HarnessFacts, Installed, Machine, SHIMS, Workspace};
 use crate::registry::{Network, OneOrList, Registry};
 
 const MIN_OPEN_FILES: NonZeroU32 = NonZeroU32::new(65536).unwrap();
@@ -57,13 +57,19 @@ pub fn settings(machine: &Machine, harness: &str) -> Vec<String> {
     paths(machine, Some(harness), "settings")
 }
 
-/// The settings of all harnesses that lie where the agent can write.
+/// The user's settings of all harnesses that lie where the agent can write.
 pub fn exposed_settings(machine: &Machine) -> Vec<PathBuf> {
     let users = [paths(machine, None, "settings"), paths(machine, None, "copy")].concat();
     let mut files: Vec<_> = users.iter().map(|path| in_home(&machine.home, path)).collect();
     files.retain(|file| machine.workspace.is_writable(file));
-    files.extend(built_in(None, "project").iter().map(|path| machine.workspace.root.join(path)));
     files
+}
+
+/// The project's settings of all harnesses, each with whether it is a folder.
+pub fn project_settings(workspace: &Workspace) -> Vec<(PathBuf, bool)> {
+    let located =
+        |name: &str| (workspace.root.join(name.trim_end_matches('/')), name.ends_with('/'));
+    built_in(None, "project").into_iter().map(located).collect()
 }
 
 pub fn find(machine: &Machine, given: &OsStr, cwd: &Path) -> Result<HarnessFacts> {

@@ -1,5 +1,6 @@
 //! Gathers the facts for the policy, and changes nothing.
 
+use std::collections::{BTreeMap, BTreeSet};
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
@@ -10,6 +11,7 @@ use super::programs::Finder;
 use super::scan::files_to_mask::{self, FileToMask};
 use super::scan::walk::Listings;
 use super::scan::{GitNeeds, secrets};
+use super::substitute::Substitute;
 use super::{disk, harness, machine, tools};
 use crate::dirs::Dirs;
 use crate::failure::{Failure, Result};
@@ -42,7 +44,12 @@ pub struct Inventory {
 
 /// The result of one scan.
 pub struct Scanned {
-    pub facts: HostFacts,
+    pub scan: SecretScan,
+    pub substitutes: Vec<Substitute>,
+    /// The dotenv files with secrets that git tracks.
+    pub tracked_dotenv: Vec<PathBuf>,
+    /// The dotenv files that need no protection, each with the digest of its contents.
+    pub ordinary_dotenv: BTreeMap<PathBuf, Vec<u8>>,
     pub files_to_mask: Vec<FileToMask>,
     /// What must be on the disk before a sandbox relies on the facts.
     pub git_needs: GitNeeds,
@@ -95,26 +102,49 @@ impl Inventory {
         &self.state
     }
 
-    /// Finds what is secret or protected now.
-    pub fn scan(&self) -> Result<Scanned> {
+    /// Finds what is secret or protected now. Each of `twins` keeps its twin, even with no secret.
+    pub fn scan(&self, twins: &BTreeSet<PathBuf>) -> Result<Scanned> {
         let machine = &*self.machine;
         let secret_paths = SecretPaths::new(&self.registry, machine, &self.state);
-        let found = secrets::find(machine, &self.installed.view, &secret_paths, &self.own_files)?;
-        let files_to_mask = files_to_mask::list(&found.findings)?;
-        let protections = found.findings.protections;
-        let git = sandbox_config::copy(machine, &protections, &found.git_needs.config_files)?;
-        let scan =
-            SecretScan { secret_paths, protections, git_config: git.config, git_files: git.files };
+        let given = secrets::Given {
+            registry: &self.registry,
+            view: &self.installed.view,
+            secrets: &secret_paths,
+            own_files: &self.own_files,
+            twins,
+        };
+        let secrets::Report { findings, git_needs, listings } = secrets::find(machine, &given)?;
+        let files_to_mask = files_to_mask::list(&findings)?;
+        let git = sandbox_config::copy(
+            machine,
+            &findings.protections,
+            &git_needs.config_files,
+            &findings.substitutes,
+        )?;
         Ok(Scanned {
-            facts: HostFacts {
-                machine: self.machine.clone(),
-                installed: self.installed.clone(),
-                scan: Arc::new(scan),
+            scan: SecretScan {
+                secret_paths,
+                protections: findings.protections,
+                git_config: git.config,
+                git_config_for_shell: git.for_shell,
+                git_files: git.files,
+                missing_settings: findings.missing_settings,
             },
+            substitutes: findings.substitutes,
+            tracked_dotenv: findings.tracked_dotenv,
+            ordinary_dotenv: findings.ordinary_dotenv,
             files_to_mask,
-            git_needs: found.git_needs,
-            listings: found.listings,
+            git_needs,
+            listings,
         })
+    }
+
+    pub fn facts(&self, scan: SecretScan) -> HostFacts {
+        HostFacts {
+            machine: self.machine.clone(),
+            installed: self.installed.clone(),
+            scan: Arc::new(scan),
+        }
     }
 }
 

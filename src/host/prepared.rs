@@ -1,34 +1,40 @@
 //! The host as a supervisor holds it: prepared for sandboxes, with the latest scan.
 
+use std::collections::{BTreeMap, BTreeSet};
 use std::ffi::OsStr;
 use std::path::{Path, PathBuf};
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 
-use super::git::repository;
-use super::home_files::{self, HomeFile};
+use rustix::fs::OFlags;
+
+use super::git::includes::cannot_protect;
 use super::inventory::{Inventory, Invocation};
-use super::prepare::{self, GitGuard};
-use super::scan::files_to_mask::FileToMask;
-use super::{cache_links, disk, harness, mirrors};
+use super::notice::Notice;
+use super::prepare::authorship::{self, Authorship};
+use super::prepare::git_guard::GitGuard;
+use super::prepare::home_files::{self, HomeFile};
+use super::prepare::{cache_links, copies, folders};
+use super::scan::dotenv;
+use super::snapshot::{Protected, Snapshot};
+use super::substitute::{BASE, Kind, Substitute};
+use super::{disk, harness, mirrors};
 use crate::failure::Result;
-use crate::policy::{self, HarnessFacts, HostFacts, PROFILE};
+use crate::policy::{self, HarnessFacts, HostFacts, PROFILE, Protections, Workspace};
 use crate::registry::Registry;
+
+/// A background process can cause any number between two calls.
+const MAX_NOTICES: usize = 10_000;
 
 pub struct Host {
     pub inventory: Inventory,
     invocation: Invocation,
     latest: Mutex<Option<Arc<Snapshot>>>,
-    /// KnownSecrets during a scan, so that an older one never replaces a newer.
-    scanning: Mutex<()>,
-}
-
-/// One scan, with the disk prepared for it.
-pub struct Snapshot {
-    pub facts: HostFacts,
-    pub files_to_mask: Vec<FileToMask>,
-    git: GitGuard,
-    /// Each read-only or covered path, with the inode that was there.
-    inodes: Vec<(PathBuf, Option<(u64, u64)>)>,
+    /// The dotenv files that a sandbox has been given a twin of. It is held during a scan, so that
+    /// an older one never replaces a newer.
+    twins: Mutex<BTreeSet<PathBuf>>,
+    pub(super) authorship: Mutex<Authorship>,
+    /// What the agent has not been told yet.
+    notices: Mutex<Vec<Notice>>,
 }
 
 impl Host {
@@ -42,10 +48,17 @@ impl Host {
         harness: Option<HarnessFacts>,
     ) -> Result<Self> {
         let mut machine = invocation.machine(&registry)?;
-        prepare::workspace_folders(&mut machine.workspace)?;
-        prepare::config_folders(&invocation.exposed_config_folders(&machine))?;
+        folders::workspace_folders(&mut machine.workspace)?;
+        folders::config_folders(&invocation.exposed_config_folders(&machine))?;
         let inventory = Inventory::gather(registry, machine, &invocation, harness)?;
-        Ok(Self { inventory, invocation, latest: Mutex::default(), scanning: Mutex::default() })
+        Ok(Self {
+            inventory,
+            invocation,
+            latest: Mutex::default(),
+            twins: Mutex::default(),
+            authorship: Mutex::default(),
+            notices: Mutex::default(),
+        })
     }
 
     /// The host of the harness `program`. It has a registry and scans of its own, so that the
@@ -53,7 +66,7 @@ impl Host {
     pub fn for_harness(&self, program: &OsStr) -> Result<Self> {
         let machine = &self.inventory.machine;
         let facts = harness::find(machine, program, &self.invocation.cwd)?;
-        prepare::harness_settings(&machine.home, &harness::settings(machine, &facts.name))?;
+        folders::harness_settings(&machine.home, &harness::settings(machine, &facts.name))?;
         let registry = harness::registry(&self.inventory.registry, machine, &facts)?;
         let invocation = Invocation {
             workspace: Some(machine.workspace.root.clone()),
@@ -76,33 +89,90 @@ impl Host {
 
     /// Looks for secret files anew. It blocks.
     pub fn scan(&self) -> Result<Arc<Snapshot>> {
-        let _only_one = self.scanning.lock();
-        let scanned = self.inventory.scan()?;
-        self.prepare_home(&scanned.facts)?;
-        let git = GitGuard::new(scanned.git_needs, &self.inventory.machine.workspace)?;
-        prepare::save_listings(scanned.listings);
-        let protections = &scanned.facts.scan.protections;
-        let protected = protections.read_only.iter().chain(protections.covered.keys());
-        let inodes = protected.map(|path| (path.clone(), disk::inode(path))).collect();
+        let workspace = &self.inventory.machine.workspace;
+        let twins = locked(&self.twins);
+        locked(&self.authorship).settle(workspace);
+        let mut scanned = self.inventory.scan(&twins)?;
+        let git = GitGuard::new(scanned.git_needs, workspace)?;
+        folders::save_listings(scanned.listings);
+        let substitutes =
+            self.prepare_copies(scanned.substitutes, workspace, &mut scanned.scan.protections)?;
+        let facts = self.inventory.facts(scanned.scan);
+        self.prepare_home(&facts)?;
         let snapshot = Arc::new(Snapshot {
-            facts: scanned.facts,
+            protected: Protected::new(&facts),
+            facts,
             files_to_mask: scanned.files_to_mask,
+            tracked_dotenv: scanned.tracked_dotenv,
+            substitutes,
+            ordinary_dotenv: scanned.ordinary_dotenv,
             git,
-            inodes,
         });
-        *self.latest() = Some(snapshot.clone());
+        *locked(&self.latest) = Some(snapshot.clone());
         Ok(snapshot)
+    }
+
+    /// A running sandbox cannot lose a twin, so from now on each one of `snapshot` stays one.
+    pub fn keep_twins(&self, snapshot: &Snapshot) {
+        locked(&self.twins).extend(snapshot.twins().cloned());
+    }
+
+    /// Notes that the agent can read `committed` through git. Returns whether `file` has just that.
+    pub fn note_committed(&self, file: &Path, committed: &[u8]) -> bool {
+        let Ok(file) = disk::open_exactly(file, OFlags::RDONLY) else { return false };
+        let Ok(contents) = disk::read_all(&file, dotenv::MAX_BYTES) else { return false };
+        // git may have changed the ends of its lines.
+        let without_returns =
+            |text: &[u8]| Vec::from_iter(text.iter().copied().filter(|&byte| byte != b'\r'));
+        without_returns(&contents) == without_returns(committed)
+            && authorship::record_known(&self.inventory.machine.workspace, &file, &contents).is_ok()
+    }
+
+    /// What gets no copy is covered or read-only.
+    fn prepare_copies(
+        &self,
+        substitutes: Vec<Substitute>,
+        workspace: &Workspace,
+        protections: &mut Protections,
+    ) -> Result<BTreeMap<PathBuf, Substitute>> {
+        let mut prepared = BTreeMap::new();
+        for substitute in substitutes {
+            let path = substitute.path.clone();
+            let cause = match copies::sync(&substitute, workspace, protections) {
+                Ok(notices) => {
+                    self.tell(notices);
+                    prepared.insert(path, substitute);
+                    continue;
+                }
+                Err(cause) => cause,
+            };
+            match substitute.kind {
+                // Its copy may be behind, but the real file may have a token.
+                Kind::GitConfig { .. } if substitute.store.join(BASE).exists() => {
+                    self.tell([cannot_carry_over(&substitute, workspace, &cause)]);
+                    prepared.insert(path, substitute);
+                    continue;
+                }
+                Kind::GitConfig { .. } => return Err(cannot_protect(&path, cause)),
+                Kind::Twin { .. } => {}
+                Kind::Hooks { .. } | Kind::Settings { .. } => {
+                    protections.read_only.push(path.clone())
+                }
+            }
+            protections.substitutes.remove(&path);
+        }
+        Ok(prepared)
     }
 
     /// At each scan, since `wardsh clean` may have emptied the folders meanwhile.
     fn prepare_home(&self, facts: &HostFacts) -> Result<()> {
         let machine = &facts.machine;
         let folders = policy::private_folders(machine, &facts.installed);
-        prepare::private_folders(&folders)?;
+        folders::private_folders(&folders)?;
         if folders.iter().any(|(path, _)| *path == machine.home) {
             cache_links::remove_stale(facts);
             let mut files = mirrors::home_files(self.registry(), facts);
-            files.push(HomeFile { name: ".gitconfig".into(), text: facts.scan.git_config.clone() });
+            files.push(HomeFile { name: ".gitconfig".into(), text: facts.scan.shell_git_config() });
             let profile = format!(". {PROFILE}\nif [ -f ~/.profile ]; then . ~/.profile; fi\n");
             files.push(HomeFile { name: ".bash_profile".into(), text: profile.into() });
             home_files::update(&machine.workspace, &files);
@@ -110,33 +180,56 @@ impl Host {
         Ok(())
     }
 
-    /// The latest scan, unless a protected file has left its path, as when its checkout was moved.
+    /// The latest scan, with the agent's changes since then carried over. `None` if that scan no
+    /// longer holds.
     pub fn current(&self) -> Option<Arc<Snapshot>> {
-        let latest = self.latest().clone()?;
-        latest.inodes.iter().all(|(path, then)| disk::inode(path) == *then).then_some(latest)
+        let latest = locked(&self.latest).clone().filter(|latest| latest.is_current())?;
+        self.carry_over(&latest);
+        Some(latest)
     }
 
-    /// Undoes what a call did to git that no sandbox can prevent, and says so.
-    pub fn clean_up(&self) -> Vec<String> {
-        let latest = self.latest().clone();
-        latest.map_or(Vec::new(), |latest| latest.git.remove_redirections())
+    /// Follows each call: carries its changes over, and undoes what it did to git that no sandbox
+    /// can prevent.
+    pub fn finish_call(&self) {
+        locked(&self.authorship).settle(&self.inventory.machine.workspace);
+        let Some(latest) = locked(&self.latest).clone() else { return };
+        self.tell(latest.git.remove_redirections().into_iter().map(Notice::Line));
+        self.carry_over(&latest);
     }
 
-    /// Why git may have failed, and the fix, if it tracks a file that is covered.
-    pub fn git_advice(&self) -> Option<String> {
-        let latest = self.latest().clone()?;
-        let workspace = &self.inventory.machine.workspace;
-        let mut covered = latest.facts.scan.protections.covered.keys();
-        let file =
-            covered.find(|file| workspace.is_writable(file) && repository::is_compared(file))?;
-        let name = file.strip_prefix(&workspace.root).unwrap_or(file).display();
-        Some(format!(
-            "git tracks {name}, which is secret and hidden, so git cannot compare or add it. To have git pass over it, run \
-             this in the shell: git update-index --skip-worktree {name}"
-        ))
+    /// One that was moved waits for the next scan.
+    fn carry_over(&self, snapshot: &Snapshot) {
+        let workspace = snapshot.workspace();
+        for substitute in snapshot.substitutes.values().filter(|one| one.is_in_place(workspace)) {
+            match copies::sync(substitute, workspace, &snapshot.facts.scan.protections) {
+                Ok(notices) => self.tell(notices),
+                Err(cause) => self.tell([cannot_carry_over(substitute, workspace, &cause)]),
+            }
+        }
     }
 
-    fn latest(&self) -> MutexGuard<'_, Option<Arc<Snapshot>>> {
-        self.latest.lock().unwrap_or_else(PoisonError::into_inner)
+    pub fn tell(&self, notices: impl IntoIterator<Item = Notice>) {
+        let mut untold = locked(&self.notices);
+        let room = MAX_NOTICES.saturating_sub(untold.len());
+        untold.extend(notices.into_iter().take(room));
     }
+
+    pub fn take_notices(&self) -> Vec<Notice> {
+        std::mem::take(&mut locked(&self.notices))
+    }
+}
+
+fn cannot_carry_over(
+    substitute: &Substitute,
+    workspace: &Workspace,
+    cause: &std::io::Error,
+) -> Notice {
+    let name = workspace.name_of(&substitute.path);
+    Notice::Line(format!(
+        "the sandbox has a copy of {name}, and wardsh cannot keep the two in step: {cause}"
+    ))
+}
+
+pub(super) fn locked<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
+    mutex.lock().unwrap_or_else(PoisonError::into_inner)
 }

@@ -87,8 +87,18 @@ pub struct SecretScan {
     pub protections: Protections,
     /// The user's git configuration, without what holds tokens or needs keys.
     pub git_config: Vec<u8>,
+    /// What follows it for the shell alone.
+    pub git_config_for_shell: Vec<u8>,
     /// The files that it refers to, by their path in the sandbox. One makes git ignore the covers.
     pub git_files: Vec<(PathBuf, Vec<u8>)>,
+    /// The harnesses' settings that the project lacks, each with whether it is a folder.
+    pub missing_settings: Vec<(PathBuf, bool)>,
+}
+
+impl SecretScan {
+    pub fn shell_git_config(&self) -> Vec<u8> {
+        [&self.git_config[..], &self.git_config_for_shell].concat()
+    }
 }
 
 /// The paths that promises 4 and 7 protect inside the visible folders.
@@ -99,6 +109,15 @@ pub struct Protections {
     pub read_only: Vec<PathBuf>,
     /// The folders and symlinks that lead to one of those, which may not be moved or replaced.
     pub no_rename: BTreeSet<PathBuf>,
+    /// The paths at which a sandbox gets a copy, in the place of any other protection.
+    pub substitutes: BTreeMap<PathBuf, Copies>,
+}
+
+pub struct Copies {
+    /// The shell may change it.
+    pub for_shell: PathBuf,
+    /// It has none of the shell's private changes, and is read-only.
+    pub for_tools: Option<PathBuf>,
 }
 
 impl Protections {

@@ -1,4 +1,4 @@
-//! The files of one sandbox: what it may read, write and load as code, and what is protected.
+//! The files of one sandbox: what it may read, write and load as code.
 
 use std::collections::BTreeSet;
 use std::path::{Path, PathBuf};
@@ -6,29 +6,13 @@ use std::path::{Path, PathBuf};
 use super::facts::{HostFacts, Programs};
 use super::machine::STANDARD_FOLDERS;
 use super::paths::is_within;
-use super::spec::{
-    Access, Content, OUTPUTS, PROFILE, PathRule, Protection, SCRATCH, SHIMS, TMP, VAR_TMP,
-};
+use super::spec::{Access, Content, OUTPUTS, PROFILE, PathRule, SCRATCH, SHIMS, TMP, VAR_TMP};
 use super::{home, sandbox_paths};
 use crate::registry::{Registry, WorkspaceAccess};
 
 /// git's configuration, for a shell that has no home folder of its own.
 const GIT_CONFIG: &str = "/.wardsh/git/config";
 const HELPER_FOLDERS: [&str; 2] = ["/usr/libexec", "/usr/local/libexec"];
-
-/// What a persistent shell needs after a new scan.
-pub struct CoverUpdate {
-    pub protections: Vec<(PathBuf, Protection)>,
-    /// Files of wardsh's own, with their new contents.
-    pub files: Vec<(PathBuf, Vec<u8>)>,
-}
-
-pub fn cover_update(facts: &HostFacts) -> CoverUpdate {
-    CoverUpdate {
-        protections: protections(facts, WorkspaceAccess::Write),
-        files: facts.scan.git_files.clone(),
-    }
-}
 
 /// `path` is the shell's PATH.
 pub fn for_shell(registry: &Registry, facts: &HostFacts, path: &[PathBuf]) -> Vec<PathRule> {
@@ -60,7 +44,7 @@ pub fn for_shell(registry: &Registry, facts: &HostFacts, path: &[PathBuf]) -> Ve
     let file =
         if has_scratch_home { facts.machine.home.join(".bash_profile") } else { PROFILE.into() };
     rules.push(PathRule::new(file, Content::File(profile(facts, path).into())));
-    add_git_files(&mut rules, facts, GIT_CONFIG.into());
+    add_git_files(&mut rules, facts, GIT_CONFIG.into(), facts.scan.shell_git_config());
     rules
 }
 
@@ -96,7 +80,12 @@ pub fn for_tool(facts: &HostFacts, programs: &Programs, access: WorkspaceAccess)
     let in_workspace =
         Some(Access { write, code: runs_agents_code }).filter(|_| access != WorkspaceAccess::None);
     add_view(&mut rules, facts, in_workspace, Access { write, code: may_start_anything });
-    add_git_files(&mut rules, facts, Path::new(SCRATCH).join(".gitconfig"));
+    add_git_files(
+        &mut rules,
+        facts,
+        Path::new(SCRATCH).join(".gitconfig"),
+        facts.scan.git_config.clone(),
+    );
     rules
 }
 
@@ -153,33 +142,9 @@ fn add_view(
     rules.sort_by(|one, other| one.path.cmp(&other.path));
 }
 
-fn add_git_files(rules: &mut Vec<PathRule>, facts: &HostFacts, config: PathBuf) {
-    rules.push(PathRule::new(config, Content::File(facts.scan.git_config.clone())));
+fn add_git_files(rules: &mut Vec<PathRule>, facts: &HostFacts, path: PathBuf, config: Vec<u8>) {
+    rules.push(PathRule::new(path, Content::File(config)));
     for (path, text) in &facts.scan.git_files {
         rules.push(PathRule::new(path, Content::File(text.clone())));
     }
-}
-
-/// For a sandbox that has `access` to the folders that the shell can write to.
-pub fn protections(facts: &HostFacts, access: WorkspaceAccess) -> Vec<(PathBuf, Protection)> {
-    let found = &facts.scan.protections;
-    let view = &facts.installed.view;
-    let mut protections = Vec::new();
-    if access == WorkspaceAccess::Write {
-        protections.extend(found.no_rename.iter().map(|path| (path.clone(), Protection::NoRename)));
-        protections.extend(found.read_only.iter().map(|path| (path.clone(), Protection::ReadOnly)));
-    }
-    for (path, &is_folder) in &found.covered {
-        if access != WorkspaceAccess::None || !facts.machine.workspace.is_writable(path) {
-            protections.push((path.clone(), Protection::covered(is_folder)));
-        }
-    }
-    if access == WorkspaceAccess::None {
-        // A workspace in a folder such as /usr/src would be visible through that.
-        for path in view.writable.iter().filter(|path| is_within(path, &view.readable)) {
-            protections
-                .push((path.clone(), Protection::covered(facts.machine.disk.is_folder(path))));
-        }
-    }
-    protections
 }

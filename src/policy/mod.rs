@@ -16,6 +16,7 @@ mod exec;
 mod facts;
 mod files;
 mod grant;
+mod guards;
 mod home;
 mod machine;
 pub mod metadata;
@@ -45,17 +46,19 @@ pub use self::decide::decide;
 pub use self::decision::{Authorities, Decided, Decision, HttpRules, Launch, Write};
 pub use self::exec::{ExecRules, decide_exec};
 pub use self::facts::{
-    HarnessFacts, HostFacts, Installed, Names, Programs, Protections, SecretScan, ToolFacts,
+    Copies, HarnessFacts, HostFacts, Installed, Names, Programs, Protections, SecretScan, ToolFacts,
 };
-pub use self::files::{CoverUpdate, cover_update};
-pub use self::grant::{Grant, Source};
+pub use self::grant::{Grant, Source, source_files};
+pub use self::guards::{CoverUpdate, Guards, NEW_REPOSITORY_FILES, WatchedNames, cover_update};
 pub use self::home::private_folders;
 pub use self::machine::{Environment, Machine, STANDARD_FOLDERS, SearchPath, TrustedFolder};
 pub use self::packages::{JAVA_TRUST_STORE, is_offline, wants_java_trust_store};
 pub use self::paths::{Disk, Entry, Found, ResolvedPath, is_within, outermost};
 pub use self::request::{Call, Origin, Request, WorkingDirectory};
+pub use self::sandbox_paths::resolve as resolve_in_sandbox;
 pub use self::secret_paths::SecretPaths;
 pub use self::shell::SESSION_SHELL;
+pub use self::shell::read_committed;
 pub use self::spec::{
     AUTHORITIES_FILE, Access, CREDENTIAL_FILE, Content, ExecAllowlist, HARNESS_FILE, OUTPUTS,
     OWN_FOLDER, PROFILE, PathRule, Protection, SHIMS, SOCKET, Spec, TMP, VAR_TMP,

@@ -127,6 +127,17 @@ impl SecretPaths {
         is_within(path, &self.fixed) || nearest == Some(true)
     }
 
+    /// Whether the file `path` is secret for no other reason than a built-in pattern for any depth,
+    /// or being a credential's file.
+    pub fn is_only_by_built_in_name(&self, path: &Path) -> bool {
+        let mut entries = self.entries.iter().enumerate();
+        !entries.any(|(index, entry)| {
+            entry.secret
+                && (index >= self.built_in || entry.base.is_some())
+                && entry.matches(path, false)
+        })
+    }
+
     /// Whether a pattern declares `path` itself not to be secret.
     pub fn excepts(&self, path: &Path) -> bool {
         self.entries

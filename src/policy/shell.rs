@@ -3,7 +3,7 @@
 use std::ffi::{OsStr, OsString};
 use std::path::{Path, PathBuf};
 
-use super::decision::{HttpRules, Launch};
+use super::decision::{Decided, HttpRules, Launch};
 use super::exec::ExecRules;
 use super::facts::HostFacts;
 use super::machine::join_path;
@@ -11,10 +11,10 @@ use super::network;
 use super::paths::{Entry, file_name};
 use super::request::WorkingDirectory;
 use super::spec::{Content, HARNESS_FILE, PathRule, SHIMS, Spec};
-use super::{environment, files, home, named_paths, refusals, sandbox_paths};
+use super::{environment, files, guards, home, named_paths, refusals, sandbox_paths};
 use crate::failure::{Failure, Result, RuleRef};
 use crate::registry::catalogue::Catalogue;
-use crate::registry::{Redact, Registry, Weakening, WorkspaceAccess};
+use crate::registry::{Redact, Registry, Weakening};
 
 /// wardsh serves the commands of an MCP connection when it is started under this name.
 pub const SESSION_SHELL: &str = "wardsh-session";
@@ -23,6 +23,24 @@ pub struct Shell<'a> {
     pub registry: &'a Registry,
     pub facts: &'a HostFacts,
     pub cwd: &'a WorkingDirectory,
+}
+
+/// Has git print what the last commit has for the host's `file`, as the agent could.
+pub fn read_committed(
+    registry: &Registry,
+    facts: &HostFacts,
+    file: &Path,
+) -> Option<Decided<Launch>> {
+    let cwd = WorkingDirectory::OnHost(file.parent()?.to_owned());
+    let git = facts.machine.trusted_programs("git").next()?;
+    let mut object = OsString::from("HEAD:./");
+    object.push(file.file_name()?);
+    let args = ["cat-file".into(), "blob".into(), object];
+    let mut launch =
+        Shell { registry, facts, cwd: &cwd }.launch(&git, "git".as_ref(), &args).ok()?;
+    // A program that it may not start is no refusal of the agent's.
+    launch.exec_rules = None;
+    Some(Decided::new(launch))
 }
 
 impl Shell<'_> {
@@ -94,7 +112,8 @@ impl Shell<'_> {
                 env,
                 cwd,
                 paths,
-                protections: files::protections(facts, WorkspaceAccess::Write),
+                guards: guards::for_shell(facts),
+                copies: facts.machine.workspace.copies(),
                 exec: facts.installed.shell.allowlist.clone(),
                 network: network::of_shell(settings),
                 published_ports: settings.publish.iter().map(|port| port.get()).collect(),

@@ -9,6 +9,7 @@ use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
 
+use super::guards::Guards;
 use super::machine::Environment;
 use crate::registry::Network;
 
@@ -41,7 +42,8 @@ pub struct Spec {
     pub(super) env: Environment,
     pub(super) cwd: PathBuf,
     pub(super) paths: Vec<PathRule>,
-    pub(super) protections: Vec<(PathBuf, Protection)>,
+    pub(super) guards: Guards,
+    pub(super) copies: PathBuf,
     pub(super) exec: Arc<ExecAllowlist>,
     pub(super) network: Network,
     pub(super) published_ports: Vec<u16>,
@@ -76,9 +78,14 @@ impl Spec {
         &self.paths
     }
 
-    /// What is protected among the visible paths, in the order in which to apply it.
-    pub fn protections(&self) -> &[(PathBuf, Protection)] {
-        &self.protections
+    /// What is protected among the visible paths.
+    pub fn guards(&self) -> &Guards {
+        &self.guards
+    }
+
+    /// The host's folder that has the source of every substitution.
+    pub fn copies(&self) -> &Path {
+        &self.copies
     }
 
     pub fn exec(&self) -> &ExecAllowlist {
@@ -99,7 +106,7 @@ impl Spec {
         self.has_shims
     }
 
-    /// Whether it outlives one call, and so takes new covers while it runs.
+    /// Whether it outlives one call.
     pub fn is_persistent(&self) -> bool {
         self.is_persistent
     }

@@ -5,6 +5,7 @@ use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use super::facts::{HostFacts, Installed, Programs, Protections, SecretScan, ToolFacts};
+use super::guards::Guards;
 use super::machine::{Machine, SearchPath, TrustedFolder};
 use super::paths::{Disk, Entry};
 use super::secret_paths::SecretPaths;
@@ -108,9 +109,12 @@ pub fn facts(registry: &Registry) -> HostFacts {
             covered: [(root.join(".env"), false)].into(),
             read_only: vec![root.join(".git/config")],
             no_rename: [root.join(".git")].into(),
+            substitutes: BTreeMap::new(),
         },
         git_config: Vec::new(),
+        git_config_for_shell: Vec::new(),
         git_files: Vec::new(),
+        missing_settings: Vec::new(),
     };
     HostFacts { machine: machine.into(), installed: installed.into(), scan: scan.into() }
 }
@@ -135,7 +139,8 @@ impl SpecParts {
             env: BTreeMap::new(),
             cwd: "/".into(),
             paths: self.paths,
-            protections: self.protections,
+            guards: Guards { protections: self.protections, ..Guards::default() },
+            copies: "/state/copies".into(),
             exec: Arc::new(ExecAllowlist { files: Vec::new(), folders: self.exec_folders }),
             network: self.network,
             published_ports: Vec::new(),

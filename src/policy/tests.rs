@@ -227,7 +227,8 @@ fn a_secret_is_covered_wherever_the_workspace_is_visible() {
         with_launch(line, |launch| {
             let found = launch
                 .spec
-                .protections()
+                .guards()
+                .protections
                 .iter()
                 .find(|(path, _)| *path == Path::new(PROJECT).join(name));
             assert_eq!(found.map(|(_, protection)| *protection), expected, "{name} in {line}");

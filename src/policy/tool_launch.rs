@@ -13,7 +13,7 @@ use super::paths::{Entry, file_name, is_within};
 use super::request::{Call, Origin, Request};
 use super::spec::{SCRATCH, Spec};
 use super::stdin::{Offered, Stdin};
-use super::{environment, files, named_paths, sandbox_paths, trusted};
+use super::{environment, files, guards, named_paths, sandbox_paths, trusted};
 use crate::failure::{Result, RuleRef};
 use crate::registry::{Network, Registry, Repeat, Tool, WorkspaceAccess};
 
@@ -123,7 +123,8 @@ impl<'a> ToolCall<'a> {
                 env,
                 cwd,
                 paths: files::for_tool(facts, &installed.programs, access),
-                protections: files::protections(facts, access),
+                guards: guards::for_tool(facts, access),
+                copies: facts.machine.workspace.copies(),
                 exec: installed.programs.allowlist.clone(),
                 network,
                 published_ports: Vec::new(),

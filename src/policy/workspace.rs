@@ -27,7 +27,17 @@ impl Workspace {
         self.state.join("home")
     }
 
-    /// The place in the state folder for a short link to that.
+    /// Where the copies are that a sandbox gets in the place of protected files.
+    pub fn copies(&self) -> PathBuf {
+        self.state.join("copies")
+    }
+
+    /// How a message names `path`.
+    pub fn name_of(&self, path: &Path) -> String {
+        path.strip_prefix(&self.root).unwrap_or(path).display().to_string()
+    }
+
+    /// The place in the state folder for a short link to the folder behind `/tmp`.
     pub fn short_tmp(&self) -> PathBuf {
         let name = self.state.file_name().unwrap_or_default().to_string_lossy();
         self.state.parent().unwrap_or(&self.state).with_file_name(format!("t{name:.8}"))

@@ -29,3 +29,4 @@ pub use self::redacted::Redacted;
 pub use self::redacted_json::RedactedJson;
 pub use self::redactor::{Counts, MASK_PREFIX, Redactor};
 pub use self::rules::Rules;
+pub use self::text::appearance::is_random;

@@ -2,6 +2,7 @@
 
 use std::os::fd::OwnedFd;
 
+use super::file_control::FileControl;
 use super::handle::Sandbox;
 use super::program::Program;
 use super::seccomp_notify::Notifications;
@@ -25,6 +26,7 @@ pub struct Started {
     pub sandbox: Sandbox,
     /// The program cannot start another until these are answered.
     pub notifications: Notifications,
+    pub files: FileControl,
     /// The listening socket for shims, if the spec has them.
     pub shims: Option<OwnedFd>,
     pub gateway: gateway::Sockets,

@@ -10,7 +10,6 @@ use rustix::io::{Errno, retry_on_intr};
 use rustix::process::{self, Pid, Signal, WaitOptions};
 use tokio::io::unix::AsyncFd;
 
-use super::cover_updates::CoverUpdater;
 use super::descriptors;
 use super::message::{self, Attachments};
 use super::program::Invocation;
@@ -21,7 +20,6 @@ use super::sys::spawn::{self, Exec, Reaper};
 use super::wire_path::WirePath;
 use crate::failure::{Cannot, Failure, Kind, Result};
 use crate::gateway;
-use crate::policy::CoverUpdate;
 
 /// How a back end ends its sandbox. It is dropped after the monitor has exited, so it can own what
 /// must be cleaned up then.
@@ -35,7 +33,6 @@ pub struct Sandbox {
     monitor: Pid,
     control: AsyncFd<OwnedFd>,
     teardown: Box<dyn Teardown>,
-    cover_updater: Option<CoverUpdater>,
     /// These two are for messages.
     program: WirePath,
     cwd: WirePath,
@@ -56,15 +53,6 @@ impl Sandbox {
             self.teardown.kill_all(self.monitor, self.control.as_fd());
         } else {
             let _ = process::kill_process(self.monitor, signal);
-        }
-    }
-
-    /// Applies the protections that are not in place, and rewrites the sandbox's own files.
-    /// Only a persistent sandbox accepts this.
-    pub fn update_covers(&self, update: &CoverUpdate) -> Result<()> {
-        match &self.cover_updater {
-            Some(updater) => updater.update(update),
-            None => Err(Failure::error("the sandbox does not accept cover updates")),
         }
     }
 
@@ -102,7 +90,6 @@ impl Sandbox {
             monitor: spawn::spawn(&exec, reaper)?,
             control,
             teardown,
-            cover_updater: None,
             program: invocation.path.clone(),
             cwd: invocation.cwd.clone(),
         })
@@ -149,10 +136,6 @@ impl Sandbox {
     /// Lets the confined child become the program.
     pub(super) fn run_program(&self) -> Result<()> {
         message::send(&self.control, &ReadyReply::RunProgram).cannot(START)
-    }
-
-    pub(super) fn accept_cover_updates(&mut self, updater: CoverUpdater) {
-        self.cover_updater = Some(updater);
     }
 
     fn explain(&self, fault: Fault) -> StartError {

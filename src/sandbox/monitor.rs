@@ -1,5 +1,5 @@
-//! What the monitors of both back ends do: start the program, forward signals to it, apply cover
-//! updates, and wait for it to end.
+//! What the monitors of both back ends do: start the program, forward signals to it, serve the
+//! supervisor's requests about files, and wait for it to end.
 
 use std::ffi::{CStr, CString};
 use std::io;
@@ -15,14 +15,13 @@ use rustix::io::{Errno, retry_on_intr};
 use rustix::process::{self, Pid, Signal, WaitOptions};
 use serde::de::DeserializeOwned;
 
-use super::cover_updates;
+use super::file_control::{self, SandboxFiles};
 use super::landlock::Ruleset;
 use super::message::{self, Attachments, Received, Slot};
 use super::program::{Invocation, Stream, WipedBytes};
 use super::report::{Fault, ReadyReply, Report};
 use super::sys::child::{self, Confinement};
 use super::sys::spawn::Exec;
-use crate::policy::Protection;
 
 /// How long the monitor waits for the program's children after the program has ended, so that
 /// `cmd > >(tee log)` can finish. Each child that ends starts a new period.
@@ -95,31 +94,32 @@ pub fn start_program(
 }
 
 /// Serves the sandbox until `program` has ended and its children have had their grace, and returns
-/// the program's wait status. Each list that arrives on `cover_socket` is given to `apply_covers`.
+/// the program's wait status. The supervisor's requests arrive on `file_socket`.
 pub fn wait_for_program(
     program: Pid,
-    mut cover_socket: Option<OwnedFd>,
-    apply_covers: impl Fn(&[(&Path, Protection)]) -> rustix::io::Result<()>,
+    file_socket: OwnedFd,
+    files: &impl SandboxFiles,
 ) -> io::Result<i32> {
+    let mut file_socket = Some(file_socket);
     let signals =
         SignalFd::with_flags(&SigSet::all(), SfdFlags::SFD_NONBLOCK | SfdFlags::SFD_CLOEXEC)?;
     let mut wait_status = None;
     let mut grace_periods = 0;
     loop {
         let mut sources = vec![PollFd::new(&signals, PollFlags::IN)];
-        if let Some(socket) = &cover_socket {
+        if let Some(socket) = &file_socket {
             sources.push(PollFd::new(socket, PollFlags::IN));
         }
         let timeout = if wait_status.is_some() { Some(&GRACE_PERIOD) } else { None };
         let has_timed_out = retry_on_intr(|| poll(&mut sources, timeout))? == 0;
-        let has_update = sources.get(1).is_some_and(|source| !source.revents().is_empty());
+        let has_request = sources.get(1).is_some_and(|source| !source.revents().is_empty());
 
-        if has_update
-            && let Some(socket) = &cover_socket
-            && cover_updates::serve_one(socket, &apply_covers).is_err()
+        if has_request
+            && let Some(socket) = &file_socket
+            && file_control::serve_one(socket, files).is_err()
         {
             // The supervisor sees the closed socket as a failed update, and ends the sandbox.
-            cover_socket = None;
+            file_socket = None;
         }
         if let Some(info) = signals.read_signal()?
             && let Some(signal) = Signal::from_named_raw(info.ssi_signo as i32)

@@ -1,5 +1,5 @@
-//! Shows the supervisor each program that a sandbox is about to start and, if the sandbox has a
-//! gateway, each connection that it is about to make.
+//! Shows the supervisor each program that a sandbox is about to start, each watched file that it is
+//! about to change and, if the sandbox has a gateway, each connection that it is about to make.
 //!
 //! This is what gives a refusal its explanation, however the path was spelled. It is not a security
 //! boundary, because a process can change its arguments after they were read. Landlock and the back
@@ -8,29 +8,25 @@
 use std::ffi::OsString;
 use std::io;
 use std::net::{SocketAddr, TcpStream};
-use std::os::fd::{AsFd, BorrowedFd, OwnedFd};
+use std::os::fd::OwnedFd;
 use std::path::PathBuf;
 use std::sync::Arc;
 
 use nix::libc;
-use rustix::event::{PollFd, PollFlags, Timespec, poll};
 use rustix::io::Errno;
 use tokio::io::unix::AsyncFd;
 
-use super::descriptors;
-use super::sys::seccomp::Syscall;
+use super::file_event::FileEvent;
 use super::tracee::{Answer, Tracee};
+use super::{descriptors, message};
 
 /// A longer list of arguments is judged by this many of its first.
 const MAX_ARGUMENTS: u64 = 512;
 
 /// The part of handling a notification that depends on the back end.
 pub trait Mediator: Send + Sync {
-    /// Reads one notification from the source, which is readable.
-    fn receive(&self, source: BorrowedFd) -> io::Result<Syscall>;
-
-    /// The answer that a call gets if the supervisor does nothing about it.
-    fn default_answer(&self, syscall: &Syscall) -> rustix::io::Result<Answer>;
+    /// Lets a call take its course, since the supervisor does nothing about it.
+    fn proceed(&self, tracee: &Tracee);
 
     /// The sandbox's name for a path that a process has passed to `execve`.
     fn path_in_sandbox(&self, path: PathBuf) -> PathBuf;
@@ -47,12 +43,12 @@ pub trait Mediator: Send + Sync {
 pub struct Notifications {
     /// Where answers go.
     listener: Arc<OwnedFd>,
-    /// Where notifications come from.
-    source: AsyncFd<OwnedFd>,
+    /// Where the back end passes notifications on.
+    relay: AsyncFd<OwnedFd>,
     mediator: Arc<dyn Mediator>,
 }
 
-/// A thread that waits in `execve` or `connect` until this is dropped.
+/// A thread that waits in a system call until this is dropped.
 pub struct Notification {
     tracee: Tracee,
     mediator: Arc<dyn Mediator>,
@@ -63,41 +59,21 @@ pub struct Notification {
 impl Notifications {
     pub(super) fn new(
         listener: OwnedFd,
-        source: OwnedFd,
+        relay: OwnedFd,
         mediator: impl Mediator + 'static,
     ) -> io::Result<Self> {
         Ok(Self {
             listener: Arc::new(listener),
-            source: descriptors::awaitable(source)?,
+            relay: descriptors::awaitable(relay)?,
             mediator: Arc::new(mediator),
         })
     }
 
     /// Returns `None` once no process is left in the sandbox.
     pub async fn next(&self) -> Option<Notification> {
-        loop {
-            let mut readiness = self.source.readable().await.ok()?;
-            // Receiving from a listener blocks whatever its flags are, so poll it first.
-            let mut sources = [PollFd::new(self.source.get_ref(), PollFlags::IN)];
-            poll(&mut sources, Some(&Timespec::default())).ok()?;
-            let events = sources[0].revents();
-            if events.contains(PollFlags::HUP) {
-                return None;
-            }
-            if !events.contains(PollFlags::IN) {
-                readiness.clear_ready();
-                continue;
-            }
-            // This fails if the calling thread was interrupted or killed meanwhile.
-            if let Ok(syscall) = self.mediator.receive(self.source.as_fd()) {
-                let tracee = Tracee::new(self.listener.clone(), syscall);
-                return Some(Notification {
-                    tracee,
-                    mediator: self.mediator.clone(),
-                    answer: None,
-                });
-            }
-        }
+        let (syscall, _) = message::receive_async(&self.relay).await.ok()??;
+        let tracee = Tracee::new(self.listener.clone(), syscall);
+        Some(Notification { tracee, mediator: self.mediator.clone(), answer: None })
     }
 }
 
@@ -108,7 +84,7 @@ impl Notification {
     }
 
     /// The absolute path, in the sandbox, of the program that is about to start. It is `None` for
-    /// a connection.
+    /// any other call.
     pub fn program(&self) -> Option<PathBuf> {
         let syscall = &self.tracee.syscall;
         if syscall.number != libc::SYS_execve {
@@ -134,7 +110,17 @@ impl Notification {
         self.tracee.write_to_stderr(line);
     }
 
-    /// The address that the thread is about to connect to. It is `None` for a program's start.
+    /// The change to a file that the thread is about to make. It is `None` for any other call.
+    pub fn file_event(&self) -> Option<FileEvent> {
+        FileEvent::read(&self.tracee)
+    }
+
+    /// Ends the call with `answer`, in the place of carrying it out.
+    pub fn answer(mut self, answer: rustix::io::Result<Answer>) {
+        self.answer = Some(answer);
+    }
+
+    /// The address that the thread is about to connect to. It is `None` for any other call.
     pub fn destination(&self) -> Option<SocketAddr> {
         let address = self.tracee.destination()?;
         Some(SocketAddr::new(address.ip().to_canonical(), address.port()))
@@ -164,10 +150,9 @@ impl Notification {
 
 impl Drop for Notification {
     fn drop(&mut self) {
-        let answer = match self.answer.take() {
-            Some(answer) => answer,
-            None => self.mediator.default_answer(&self.tracee.syscall),
-        };
-        self.tracee.answer(answer);
+        match self.answer.take() {
+            Some(answer) => self.tracee.answer(answer),
+            None => self.mediator.proceed(&self.tracee),
+        }
     }
 }

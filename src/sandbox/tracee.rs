@@ -14,6 +14,7 @@ use std::sync::Arc;
 
 use nix::libc;
 use nix::sys::uio::{RemoteIoVec, process_vm_readv, process_vm_writev};
+use rustix::event::{PollFd, PollFlags, poll};
 use rustix::fs::{self, Mode, OFlags};
 use rustix::io::{Errno, Result};
 use rustix::process::{Pid, PidfdFlags, PidfdGetfdFlags, pidfd_getfd, pidfd_open};
@@ -37,6 +38,26 @@ pub enum Answer {
     Continue,
     /// It returns a new descriptor for this file.
     Descriptor { fd: OwnedFd, close_on_exec: bool },
+}
+
+/// Gives `handle` each call that the filter suspends. Returns once no process is left in the sandbox.
+pub fn each(listener: Arc<OwnedFd>, handle: impl Fn(&Tracee)) {
+    // An older kernel lacks this, and is only slower.
+    let _ = seccomp::wake_synchronously(listener.as_fd());
+    loop {
+        // Before Linux 6.11, receiving would go on waiting after the last process has ended.
+        let mut sources = [PollFd::new(&listener, PollFlags::IN)];
+        let _ = poll(&mut sources, None);
+        if sources[0].revents().contains(PollFlags::HUP) {
+            return;
+        }
+        // This fails if the calling thread was interrupted or killed meanwhile.
+        if sources[0].revents().contains(PollFlags::IN)
+            && let Ok(syscall) = seccomp::receive(listener.as_fd())
+        {
+            handle(&Tracee::new(listener.clone(), syscall));
+        }
+    }
 }
 
 impl Tracee {

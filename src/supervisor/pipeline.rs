@@ -16,9 +16,10 @@ use super::sessions::interactive;
 use super::sessions::mcp_shell::Session;
 use super::shims::server::{Handler, McpConnections};
 use super::writes::gate::Gate;
-use crate::failure::{Cannot, Failure, Result};
-use crate::host::Host;
-use crate::policy::{self, Call, Decision, HostFacts, Origin, Request};
+use crate::failure::{Cannot, Failure, Kind, Result};
+use crate::host::notice::{self, Notice};
+use crate::host::{Host, Snapshot};
+use crate::policy::{self, Call, Decision, Origin, Request};
 use crate::redact::MASK_PREFIX;
 use crate::registry::Registry;
 
@@ -92,39 +93,67 @@ impl Supervisor {
             (Origin::Launch, Call::Program { name, .. }) => Arc::new(self.host.for_harness(name)?),
             _ => self.host.clone(),
         };
-        let facts = call.unless_signalled(self.facts(&host, request)).await?;
+        let snapshot = self.snapshot(&host, request, call).await?;
 
-        match policy::decide(host.registry(), &facts, request)? {
+        match policy::decide(host.registry(), &snapshot.facts, request)? {
             Decision::InCallersShell => Ok(End::InCallersShell),
-            Decision::Run(launch) => self.runner.run(&launch, &facts, call).await,
-            Decision::Write(write) => self.gate.handle(&write, &facts, call).await,
+            Decision::Run(launch) => self.runner.run(&launch, &snapshot, call).await,
+            Decision::Write(write) => self.gate.handle(&write, &snapshot, call).await,
             Decision::InSession { command, new_shell } => {
                 let session =
                     session.ok_or_else(|| Failure::error("there is no MCP connection"))?;
-                session.run(&command, new_shell, &facts, &self.runner, call).await
+                session.run(&command, new_shell, &snapshot, &self.runner, call).await
             }
             Decision::OnTerminal(launch) if matches!(request.origin, Origin::Launch) => {
-                self.harness.run(host, &launch, &facts, &self.runner, call).await
+                self.harness.run(host, &launch, &snapshot, &self.runner, call).await
             }
             Decision::OnTerminal(launch) => {
-                interactive::run(&host, &launch, &facts, &self.runner, &self.redaction, call).await
+                interactive::run(&host, &launch, &snapshot, &self.runner, &self.redaction, call)
+                    .await
             }
         }
     }
 
     /// Each call from the agent gets a new scan. The calls that its shell makes share that one.
-    async fn facts(&self, host: &Arc<Host>, request: &Request) -> Result<HostFacts> {
+    async fn snapshot(
+        &self,
+        host: &Arc<Host>,
+        request: &Request,
+        call: &mut ActiveCall,
+    ) -> Result<Arc<Snapshot>> {
         if request.is_from_shell()
             && let Some(snapshot) = host.current()
         {
-            return Ok(snapshot.facts.clone());
+            return Ok(snapshot);
         }
-        let host = host.clone();
-        let snapshot = tokio::task::spawn_blocking(move || host.scan())
-            .await
-            .cannot("look for secret files")??;
+        let mut snapshot = call.unless_signalled(scan(host)).await?;
+        if self.find_committed(host, &snapshot, call).await {
+            snapshot = call.unless_signalled(scan(host)).await?;
+        }
+        host.keep_twins(&snapshot);
         self.redaction.secrets.learn_files(&snapshot.files_to_mask);
-        Ok(snapshot.facts.clone())
+        if call.goes_to_agent {
+            call.outcome.messages.extend(notice::lines(&host.take_notices()));
+        }
+        Ok(snapshot)
+    }
+
+    /// Whether git, in a sandbox, has shown any dotenv file with a twin to be as it was committed.
+    async fn find_committed(
+        &self,
+        host: &Host,
+        snapshot: &Arc<Snapshot>,
+        call: &ActiveCall,
+    ) -> bool {
+        let mut has_found = false;
+        for file in snapshot.maybe_committed() {
+            if let Some(launch) = policy::read_committed(host.registry(), &snapshot.facts, file)
+                && let Some(committed) = self.runner.ask(&launch, snapshot, call).await
+            {
+                has_found |= host.note_committed(file, &committed);
+            }
+        }
+        has_found
     }
 
     fn finish(
@@ -144,7 +173,14 @@ impl Supervisor {
             }
         };
         if call.goes_to_agent {
-            call.outcome.messages.extend(self.host.clean_up());
+            self.host.finish_call();
+            let notices = self.host.take_notices();
+            if call.outcome.end == End::Exited(0)
+                && notices.iter().any(|notice| matches!(notice, Notice::Undone(_)))
+            {
+                call.outcome.end = End::Failed(Kind::Refused);
+            }
+            call.outcome.messages.extend(notice::lines(&notices));
             // The call may have made a secret file, and the harness's file tools come next.
             if let Err(failure) = self.harness.update_covers() {
                 call.say(failure.message);
@@ -163,6 +199,11 @@ impl Supervisor {
         }
         outcome
     }
+}
+
+async fn scan(host: &Arc<Host>) -> Result<Arc<Snapshot>> {
+    let host = host.clone();
+    tokio::task::spawn_blocking(move || host.scan()).await.cannot("look for secret files")?
 }
 
 impl Handler for Supervisor {

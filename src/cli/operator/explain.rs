@@ -28,7 +28,7 @@ pub struct Args {
 pub fn run(Args { format, mut argv }: Args, options: &Options) -> Result<u8> {
     let startup = Startup::read(options)?;
     let inventory = startup.inventory()?;
-    let facts = inventory.scan()?.facts;
+    let facts = inventory.facts(inventory.scan(&Default::default())?.scan);
     let call = if argv[0] == "-c" {
         Call::Shell(argv)
     } else {
@@ -141,6 +141,7 @@ fn fields(launch: &Launch) -> Vec<(&'static str, Value)> {
         ("readable", outermost_paths(spec, false)),
         ("frozen", protected(spec, &[Protection::ReadOnly])),
         ("hidden", protected(spec, &[Protection::CoveredFile, Protection::CoveredFolder])),
+        ("copied", list(spec.guards().substitutions.iter().map(|substitution| &substitution.path))),
         ("timeout", humantime::format_duration(launch.timeout).to_string().into()),
     ]
 }
@@ -160,7 +161,13 @@ fn outermost_paths(spec: &Spec, is_writable: bool) -> Value {
 }
 
 fn protected(spec: &Spec, kinds: &[Protection]) -> Value {
-    list(spec.protections().iter().filter(|(_, kind)| kinds.contains(kind)).map(|(path, _)| path))
+    list(
+        spec.guards()
+            .protections
+            .iter()
+            .filter(|(_, kind)| kinds.contains(kind))
+            .map(|(path, _)| path),
+    )
 }
 
 /// The file and the line that have `rule`, or that name the preset which has it.

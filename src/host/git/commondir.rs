@@ -9,7 +9,9 @@ use std::io;
 use std::os::fd::OwnedFd;
 use std::path::{Path, PathBuf};
 
-use rustix::fs::{self, AtFlags, CWD, Mode, OFlags, ResolveFlags, StatxFlags};
+use rustix::fs::{self, AtFlags};
+
+use crate::host::disk;
 
 pub const NAME: &str = "commondir";
 
@@ -25,13 +27,8 @@ pub struct Watched {
 impl Watched {
     /// `None` if the folder has had a `commondir` since before wardsh saw it.
     pub fn open(git_folder: &Path, state: &Path) -> io::Result<Option<Self>> {
-        let flags = OFlags::PATH | OFlags::DIRECTORY | OFlags::CLOEXEC;
-        let folder = fs::openat2(CWD, git_folder, flags, Mode::empty(), ResolveFlags::NO_SYMLINKS)?;
-        // The time of birth tells it from a later folder with the same inode.
-        let stat =
-            fs::statx(&folder, "", AtFlags::EMPTY_PATH, StatxFlags::INO | StatxFlags::BTIME)?;
-        let born = stat.stx_btime;
-        let record = state.join(format!("git-{}-{}-{}", stat.stx_ino, born.tv_sec, born.tv_nsec));
+        let folder = disk::open_folder(git_folder)?;
+        let record = state.join(format!("git-{}", disk::identity(&folder)?));
         if !record.exists() && fs::statat(&folder, NAME, AtFlags::SYMLINK_NOFOLLOW).is_ok() {
             return Ok(None);
         }

@@ -109,6 +109,14 @@ fn check(old: &[u8], changes: &Changes, new: &[u8]) -> io::Result<()> {
     Ok(())
 }
 
+/// As `git config` takes it.
+pub fn spell((section, subsection, key): &Name) -> String {
+    match subsection {
+        Some(subsection) => format!("{section}.{}.{key}", String::from_utf8_lossy(subsection)),
+        None => format!("{section}.{key}"),
+    }
+}
+
 fn name_of(setting: &Setting) -> Name {
     (setting.section.clone(), setting.subsection.clone(), setting.key.clone())
 }

@@ -4,8 +4,10 @@
 pub mod branch;
 pub mod commondir;
 pub mod edit;
+pub mod harmless;
 pub mod includes;
 pub mod repository;
 pub mod reserved;
 pub mod sandbox_config;
 pub mod settings;
+pub mod without_tokens;

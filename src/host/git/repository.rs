@@ -105,11 +105,22 @@ pub fn in_checkout(file: &Path) -> Option<(&Path, &Path)> {
 
 /// Whether git tracks `file` and compares it with the working tree.
 pub fn is_compared(file: &Path) -> bool {
-    in_checkout(file).is_some_and(|(name, checkout)| {
-        // Before an entry's name stand its length and flags; skip-worktree would set one of those.
+    in_checkout(file).is_some_and(|(name, checkout)| Index::of(checkout).has(name))
+}
+
+/// The paths that a checkout's index has. The agent writes the index, so this proves nothing.
+pub struct Index(Vec<u8>);
+
+impl Index {
+    pub fn of(checkout: &Path) -> Self {
+        Self(read_start(&git_folder(checkout).join("index"), MAX_INDEX_BYTES).unwrap_or_default())
+    }
+
+    /// `name` is relative to the checkout.
+    pub fn has(&self, name: &Path) -> bool {
+        // Before an entry's name stand its length and flags. skip-worktree would set one of those.
         let name = name.as_os_str().as_bytes();
         let entry = [&(name.len() as u16).to_be_bytes(), name, b"\0"].concat();
-        read_start(&git_folder(checkout).join("index"), MAX_INDEX_BYTES)
-            .is_some_and(|index| memchr::memmem::find(&index, &entry).is_some())
-    })
+        memchr::memmem::find(&self.0, &entry).is_some()
+    }
 }

@@ -142,16 +142,6 @@ impl Setting {
         Self { value: Some(value.into()), ..self.clone() }
     }
 
-    /// As `git config` names it.
-    pub fn name(&self) -> String {
-        match &self.subsection {
-            Some(middle) => {
-                format!("{}.{}.{}", self.section, String::from_utf8_lossy(middle), self.key)
-            }
-            None => format!("{}.{}", self.section, self.key),
-        }
-    }
-
     /// Appends it to a configuration file, under a header of its own.
     pub fn write(&self, text: &mut Vec<u8>) {
         self.write_header(text);

@@ -16,7 +16,7 @@ pub use self::cargo::CONFIG as CARGO_CONFIG;
 pub use self::reader::Mirrors;
 use self::reader::Reader;
 pub use self::url::Url;
-use super::home_files::HomeFile;
+use super::prepare::home_files::HomeFile;
 use crate::policy::{self, HostFacts, Machine, SECOND_PYTHON_BASE};
 use crate::registry::Registry;
 

@@ -5,7 +5,7 @@ use std::path::PathBuf;
 
 use super::url::Url;
 use crate::host::disk;
-use crate::host::home_files::{self, HomeFile};
+use crate::host::prepare::home_files::{self, HomeFile};
 use crate::policy::Machine;
 use crate::registry::Host;
 

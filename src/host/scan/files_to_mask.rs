@@ -28,7 +28,10 @@ pub struct FileToMask {
 
 pub fn list(findings: &Findings) -> Result<Vec<FileToMask>> {
     let covered = findings.protections.covered.keys().filter(|path| sensitive::is_dotenv(path));
-    let dotenv = covered.chain(&findings.dotenv_behind_symlinks).map(|path| (path, None));
+    let dotenv = covered
+        .chain(&findings.dotenv_behind_symlinks)
+        .chain(&findings.tracked_dotenv)
+        .map(|path| (path, None));
     let sensitive = findings.sensitive.iter().map(|(path, hint)| (path, Some(*hint)));
     let mut files = Vec::new();
     for (path, hint) in dotenv.chain(sensitive) {

@@ -1,7 +1,9 @@
 //! What a scan has found so far.
 
+use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
 
+use crate::host::substitute::{Kind, Substitute};
 use crate::policy::{Protections, ResolvedPath, Workspace, outermost};
 use crate::redact::Hint;
 
@@ -12,6 +14,15 @@ pub struct Findings<'a> {
     pub dotenv_behind_symlinks: Vec<PathBuf>,
     /// Readable, but their secrets are masked.
     pub sensitive: Vec<(PathBuf, Hint)>,
+    pub substitutes: Vec<Substitute>,
+    /// The files that must exist while a sandbox runs, and are reserved if they do not.
+    pub reserved: Vec<PathBuf>,
+    /// The harnesses' settings that the project lacks, each with whether it is a folder.
+    pub missing_settings: Vec<(PathBuf, bool)>,
+    /// The dotenv files with secrets that git tracks.
+    pub tracked_dotenv: Vec<PathBuf>,
+    /// The dotenv files that need no protection, each with the digest of its contents.
+    pub ordinary_dotenv: BTreeMap<PathBuf, Vec<u8>>,
 }
 
 impl<'a> Findings<'a> {
@@ -21,6 +32,11 @@ impl<'a> Findings<'a> {
             protections: Protections::default(),
             dotenv_behind_symlinks: Vec::new(),
             sensitive: Vec::new(),
+            substitutes: Vec::new(),
+            reserved: Vec::new(),
+            missing_settings: Vec::new(),
+            tracked_dotenv: Vec::new(),
+            ordinary_dotenv: BTreeMap::new(),
         }
     }
 
@@ -62,7 +78,7 @@ impl<'a> Findings<'a> {
 
     /// Drops whatever another protection implies.
     pub fn simplify(&mut self) {
-        let Protections { covered, read_only, no_rename } = &mut self.protections;
+        let Protections { covered, read_only, no_rename, .. } = &mut self.protections;
         let mut tops: Vec<_> = covered.keys().cloned().collect();
         outermost(&mut tops);
         covered.retain(|path, _| tops.binary_search(path).is_ok());
@@ -72,5 +88,21 @@ impl<'a> Findings<'a> {
         no_rename.retain(is_uncovered);
         self.sensitive.retain(|(path, _)| is_uncovered(path));
         outermost(read_only);
+        // A twin has its own cover beneath it. Nothing may show through another.
+        self.substitutes.retain(|substitute| {
+            let is_twin = matches!(substitute.kind, Kind::Twin { .. });
+            if is_twin {
+                covered.contains_key(&substitute.path)
+            } else {
+                is_uncovered(&substitute.path)
+            }
+        });
+        self.substitutes.sort_by(|one, other| one.path.cmp(&other.path));
+        self.substitutes.dedup_by(|inner, outer| inner.path.starts_with(&outer.path));
+        let copies = self
+            .substitutes
+            .iter()
+            .map(|substitute| (substitute.path.clone(), substitute.for_policy()));
+        self.protections.substitutes = copies.collect();
     }
 }

@@ -2,8 +2,10 @@
 //!
 //! A checkout may be moved as a whole. So where a function takes `movable`, that is the folder
 //! which holds a checkout and its git folder, and only the folders below it are kept in place.
+//!
+//! Nothing is kept in place in a repository that the agent made, which it may move and delete.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::io::ErrorKind;
 use std::path::{Path, PathBuf};
 
@@ -11,19 +13,22 @@ use rustix::fs::{Access, access};
 use rustix::io::Errno;
 
 use super::findings::Findings;
+use super::hooks;
 use crate::failure::Result;
-use crate::host::disk;
 use crate::host::git::commondir::Watched;
 use crate::host::git::includes::{self, cannot_protect};
 use crate::host::git::repository;
-use crate::host::git::settings::Setting;
-use crate::policy::{Found, ResolvedPath, is_within};
+use crate::host::git::settings::{self, MAX_BYTES, Setting};
+use crate::host::git::without_tokens::without_tokens;
+use crate::host::substitute::{Kind, Substitute};
+use crate::host::{disk, evidence};
+use crate::policy::{Found, ResolvedPath, View, is_within};
 
 /// What must be on the disk for the protections to hold.
 #[derive(Default)]
 pub struct GitNeeds {
     pub watched: Vec<Watched>,
-    /// Missing folders of hooks, which `git init` would have made.
+    /// Missing folders of hooks, which are made empty.
     pub hooks_folders: Vec<PathBuf>,
     /// The read-only files of configuration. Those that are missing have to be reserved.
     pub config_files: Vec<PathBuf>,
@@ -32,11 +37,16 @@ pub struct GitNeeds {
 pub struct GitScan<'a, 'f> {
     findings: &'f mut Findings<'a>,
     home: &'f Path,
+    view: &'f View,
     needs: GitNeeds,
     /// Each git folder, with whether its worktrees have configuration files of their own.
     seen: BTreeMap<PathBuf, bool>,
     /// The configuration files in writable folders, each with its `movable`.
     files: BTreeMap<PathBuf, Option<PathBuf>>,
+    /// Those of them that are a repository's own.
+    repository_files: BTreeSet<PathBuf>,
+    /// For each configuration file, the `core.hooksPath` settings in it and its includes.
+    hooks_paths: BTreeMap<PathBuf, Vec<Setting>>,
 }
 
 impl<'a, 'f> GitScan<'a, 'f> {
@@ -46,11 +56,15 @@ impl<'a, 'f> GitScan<'a, 'f> {
         findings: &'f mut Findings<'a>,
         checkouts: &[PathBuf],
         home: &'f Path,
+        view: &'f View,
     ) -> Result<GitNeeds> {
         let writable = &findings.workspace.writable;
         let mut scan = Self {
             findings,
             home,
+            view,
+            repository_files: BTreeSet::new(),
+            hooks_paths: BTreeMap::new(),
             needs: GitNeeds::default(),
             seen: BTreeMap::new(),
             files: BTreeMap::new(),
@@ -63,22 +77,57 @@ impl<'a, 'f> GitScan<'a, 'f> {
             scan.configuration(&file, None)?;
         }
         let above = writable.iter().flat_map(|top| top.ancestors().skip(1));
-        for checkout in above.filter(|folder| repository::is_checkout(folder)) {
+        let above: Vec<_> = above.filter(|folder| repository::is_checkout(folder)).collect();
+        for checkout in &above {
             scan.checkout(checkout)?;
         }
         for (file, movable) in std::mem::take(&mut scan.files) {
             scan.protect_configuration(file, movable.as_deref());
         }
+        let named = scan.named_hooks(checkouts.iter().map(PathBuf::as_path).chain(above));
+        scan.needs.hooks_folders.extend(hooks::protect(scan.findings, &named));
         Ok(scan.needs)
+    }
+
+    /// Each folder that a `core.hooksPath` names, with the checkouts that it holds for.
+    fn named_hooks<'c>(
+        &self,
+        checkouts: impl Iterator<Item = &'c Path>,
+    ) -> BTreeMap<PathBuf, Vec<PathBuf>> {
+        let mut named: BTreeMap<_, Vec<_>> = BTreeMap::new();
+        for checkout in checkouts {
+            let own = disk::resolve(&repository::git_folder(checkout)).target;
+            if !self.seen.contains_key(&own) || self.is_agents(&own) {
+                continue;
+            }
+            let common = repository::named_path(&own.join("commondir"), "")
+                .map_or(own.clone(), |common| disk::resolve(&common).target);
+            let mut files = includes::shared_files(self.home);
+            files.extend([common.join("config"), own.join("config.worktree")]);
+            let settings = files.iter().filter_map(|file| self.hooks_paths.get(file)).flatten();
+            let folders: BTreeSet<_> = settings
+                .filter_map(|setting| setting.path(&checkout.join(".git"), self.home))
+                .collect();
+            for folder in folders {
+                named.entry(folder).or_default().push(checkout.to_owned());
+            }
+        }
+        named
+    }
+
+    fn is_agents(&self, git_folder: &Path) -> bool {
+        evidence::agent_made(self.findings.workspace, git_folder)
     }
 
     fn checkout(&mut self, checkout: &Path) -> Result<()> {
         let dot_git = checkout.join(".git");
         let mut git_folder = disk::resolve(&dot_git);
         if !git_folder.target.is_dir() {
-            self.findings.make_read_only(&git_folder, Some(checkout));
             let Some(named) = repository::named_path(&dot_git, "gitdir:") else { return Ok(()) };
-            git_folder = disk::resolve(&named);
+            let pointer = std::mem::replace(&mut git_folder, disk::resolve(&named));
+            if git_folder.found != Found::No && !self.is_agents(&git_folder.target) {
+                self.findings.make_read_only(&pointer, Some(checkout));
+            }
         }
         let movable = checkout.ancestors().find(|folder| git_folder.target.starts_with(folder));
         self.repository(&git_folder, movable)
@@ -108,6 +157,11 @@ impl<'a, 'f> GitScan<'a, 'f> {
         }
         let hooks = folder.join("hooks");
         let workspace = self.findings.workspace;
+        if self.is_agents(folder) {
+            self.needs.watched.extend(Watched::open(folder, &workspace.state).ok().flatten());
+            self.agents_repository(folder);
+            return Ok(());
+        }
         if workspace.is_writable(folder) && !self.findings.protections.covers(folder) {
             match Watched::open(folder, &workspace.state) {
                 Ok(Some(watched)) => self.needs.watched.push(watched),
@@ -120,18 +174,53 @@ impl<'a, 'f> GitScan<'a, 'f> {
                 self.needs.hooks_folders.push(hooks.clone());
             }
         }
-        self.findings.make_read_only(&disk::resolve(&hooks), movable);
-        let settings = self.configuration(&folder.join("config"), movable)?;
+        let is_made = self.needs.hooks_folders.last() == Some(&hooks);
+        let hooks = disk::resolve(&hooks);
+        self.findings.make_read_only(&hooks, movable);
+        if is_made
+            || hooks.target.is_dir()
+                && self.findings.protections.read_only.last() == Some(&hooks.target)
+        {
+            let anchor = Some(folder).filter(|folder| hooks.target.starts_with(folder));
+            self.findings.substitutes.push(Substitute::new(
+                workspace,
+                &hooks.target,
+                anchor,
+                Kind::Hooks { checkout: None },
+            ));
+        }
+        let config = folder.join("config");
+        self.repository_files.insert(config.clone());
+        let settings = self.configuration(&config, movable)?;
         let per_worktree =
             settings.iter().any(|setting| setting.is("extensions", "worktreeconfig"));
         self.seen.insert(folder.to_owned(), per_worktree);
         if per_worktree {
+            self.repository_files.insert(folder.join("config.worktree"));
             self.configuration(&folder.join("config.worktree"), movable)?;
         }
         for worktree in repository::linked_worktrees(folder) {
             self.worktree(&worktree, per_worktree, movable)?;
         }
         Ok(())
+    }
+
+    fn agents_repository(&mut self, folder: &Path) {
+        let (config, hooks) = (folder.join("config"), folder.join("hooks"));
+        let mut found = Vec::new();
+        if !config.is_symlink() && settings::read(&config).is_ok() {
+            found.push((config, Kind::GitConfig { is_repositorys: true }));
+        }
+        if !hooks.is_symlink() && hooks.is_dir() {
+            found.push((hooks, Kind::Hooks { checkout: None }));
+        }
+        for (path, kind) in found {
+            let mut substitute =
+                Substitute::new(self.findings.workspace, &path, Some(folder), kind);
+            substitute.agents_repository = Some(folder.to_owned());
+            self.findings.substitutes.push(substitute);
+            self.findings.protections.read_only.push(path);
+        }
     }
 
     /// A git folder whose `commondir` names the folder that has the configuration and the hooks.
@@ -153,10 +242,14 @@ impl<'a, 'f> GitScan<'a, 'f> {
         per_worktree: bool,
         movable: Option<&Path>,
     ) -> Result<()> {
+        if self.is_agents(folder) {
+            return Ok(());
+        }
         for name in ["gitdir", "commondir"] {
             self.findings.make_read_only(&disk::resolve(&folder.join(name)), movable);
         }
         if per_worktree {
+            self.repository_files.insert(folder.join("config.worktree"));
             self.configuration(&folder.join("config.worktree"), movable)?;
         }
         Ok(())
@@ -167,10 +260,14 @@ impl<'a, 'f> GitScan<'a, 'f> {
         let path = disk::resolve(file);
         let settings = includes::settings_at(&path)?;
         self.note(&path, movable)?;
+        let mut all = settings.clone();
         for included in includes::follow(file, &settings, self.home)? {
+            all.extend(includes::settings_at(&included)?);
             // Moving the checkout would point an include somewhere else, so all of its path stays.
             self.note(&included, None)?;
         }
+        all.retain(|setting| setting.is("core", "hookspath"));
+        self.hooks_paths.insert(file.to_owned(), all);
         Ok(settings)
     }
 
@@ -190,6 +287,9 @@ impl<'a, 'f> GitScan<'a, 'f> {
             if movable.is_none() {
                 *known = None;
             }
+        } else if self.view.shows(&file.target) && has_token(&file.target) {
+            let kind = Kind::GitConfig { is_repositorys: false };
+            self.findings.substitutes.push(Substitute::new(workspace, &file.target, None, kind));
         }
         Ok(())
     }
@@ -204,6 +304,16 @@ impl<'a, 'f> GitScan<'a, 'f> {
         let exists = nearest == file;
         if exists && kind.is_file() || !exists && kind.is_dir() && agent_can_write_in(nearest) {
             self.findings.add_read_only(&file, movable);
+            if !exists || disk::open_regular(&file).is_ok() {
+                let is_repositorys = self.repository_files.contains(&file);
+                let anchor = file.parent().filter(|_| is_repositorys);
+                self.findings.substitutes.push(Substitute::new(
+                    self.findings.workspace,
+                    &file,
+                    anchor,
+                    Kind::GitConfig { is_repositorys },
+                ));
+            }
             self.needs.config_files.push(file);
             return;
         }
@@ -214,6 +324,12 @@ impl<'a, 'f> GitScan<'a, 'f> {
         // While this is in the way, no file can be made there.
         self.findings.forbid_rename(nearest, movable);
     }
+}
+
+/// Signing counts too, since it would fail.
+fn has_token(file: &Path) -> bool {
+    disk::read_exactly(file, MAX_BYTES)
+        .is_ok_and(|text| without_tokens(&text).is_ok_and(|shown| shown != text))
 }
 
 /// The agent can open a folder of its own that was closed with `chmod`.

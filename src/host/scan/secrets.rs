@@ -1,16 +1,19 @@
 //! Goes through the visible folders, and protects what is secret in them under any of its names.
 
+use std::collections::BTreeSet;
 use std::os::unix::ffi::OsStrExt;
 use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 
+use super::dotenv::DotenvScan;
 use super::findings::Findings;
 use super::git::{GitNeeds, GitScan};
-use super::sensitive;
 use super::walk::{self, Kind, Listings};
+use super::{sensitive, settings};
 use crate::failure::Result;
 use crate::host::disk;
 use crate::policy::{Found, Machine, ResolvedPath, SecretPaths, View, is_within};
+use crate::registry::Registry;
 
 pub struct Report<'a> {
     pub findings: Findings<'a>,
@@ -18,16 +21,28 @@ pub struct Report<'a> {
     pub listings: Vec<Listings>,
 }
 
-/// `own_files` are wardsh's and the harnesses', which become read-only.
-pub fn find<'a>(
-    machine: &'a Machine,
-    view: &View,
-    secrets: &SecretPaths,
-    own_files: &[PathBuf],
-) -> Result<Report<'a>> {
+/// What a scan starts from, beside the machine.
+pub struct Given<'s> {
+    pub registry: &'s Registry,
+    pub view: &'s View,
+    pub secrets: &'s SecretPaths,
+    /// wardsh's own files and the user's settings of harnesses, which become read-only.
+    pub own_files: &'s [PathBuf],
+    /// The dotenv files that a running sandbox has a twin of.
+    pub twins: &'s BTreeSet<PathBuf>,
+}
+
+pub fn find<'a>(machine: &'a Machine, given: &Given) -> Result<Report<'a>> {
+    let Given { registry, view, secrets, own_files, twins } = *given;
     let workspace = &machine.workspace;
-    let mut scan =
-        Scan { machine, view, secrets, findings: Findings::new(workspace), checkouts: Vec::new() };
+    let mut scan = Scan {
+        machine,
+        view,
+        secrets,
+        findings: Findings::new(workspace),
+        dotenv: DotenvScan::new(registry, machine, secrets, twins),
+        checkouts: Vec::new(),
+    };
     for path in &secrets.named {
         scan.named_secret(path);
     }
@@ -43,8 +58,10 @@ pub fn find<'a>(
     for file in own_files {
         scan.findings.make_read_only(&disk::resolve(file), None);
     }
-    let git_needs = GitScan::run(&mut scan.findings, &scan.checkouts, &machine.home)?;
+    settings::protect(&mut scan.findings);
+    let mut git_needs = GitScan::run(&mut scan.findings, &scan.checkouts, &machine.home, view)?;
     scan.hard_links(&git_needs.config_files)?;
+    git_needs.config_files.append(&mut scan.findings.reserved);
     scan.findings.simplify();
     Ok(Report { findings: scan.findings, git_needs, listings })
 }
@@ -54,6 +71,7 @@ struct Scan<'a, 's> {
     view: &'s View,
     secrets: &'s SecretPaths,
     findings: Findings<'a>,
+    dotenv: DotenvScan<'s>,
     /// Those that the agent can write to.
     checkouts: Vec<PathBuf>,
 }
@@ -71,6 +89,9 @@ impl Scan<'_, '_> {
             Kind::Symlink if is_secret(path.is_dir()) => self.secret_symlink(path),
             Kind::Folder if is_secret(true) => self.findings.cover(path, true),
             Kind::Folder => {}
+            Kind::File if is_secret(false) && sensitive::is_dotenv(path) => {
+                self.dotenv.file(&mut self.findings, path, path)
+            }
             Kind::File if is_secret(false) => self.findings.cover(path, false),
             Kind::File | Kind::Symlink | Kind::Sensitive => self.sensitive(path, kind, root),
         }
@@ -134,7 +155,17 @@ impl Scan<'_, '_> {
         if sensitive::is_dotenv(symlink) {
             self.findings.dotenv_behind_symlinks.push(target.clone());
         }
-        self.findings.cover(target, target.is_dir());
+        // The agent can make such a symlink to any other secret, too.
+        let is_other_secret = self.secrets.covers(target, false, &self.findings.workspace.root)
+            && !(sensitive::is_dotenv(target) && self.secrets.is_only_by_built_in_name(target));
+        if sensitive::is_dotenv(symlink) && target.is_file() && !is_other_secret {
+            self.dotenv.file(&mut self.findings, symlink, target);
+            if self.findings.ordinary_dotenv.contains_key(target) {
+                return;
+            }
+        } else {
+            self.findings.cover(target, target.is_dir());
+        }
         self.keep_leading_there(&path);
     }
 

@@ -1,23 +1,25 @@
 //! The supervisor's side: starts pid1 and sends it its order.
 
 use std::io;
-use std::os::fd::BorrowedFd;
+use std::os::fd::{BorrowedFd, OwnedFd};
+use std::sync::{Arc, RwLock};
 
 use rustix::io::Errno;
 use rustix::process::{self, Pid, Signal};
 
 use super::compile::{self, Machine};
-use super::filter::Sockets;
+use super::dispatch;
+use super::filter::Settings;
 use super::mediator::Direct;
 use super::order::Order;
 use super::pid1;
 use super::setup_ops::is_denial;
 use crate::failure::{Cannot, Failure};
-use crate::policy::Spec;
+use crate::policy::{Spec, WatchedNames};
 use crate::registry::Network;
 use crate::sandbox::backend::{Backend, Started};
-use crate::sandbox::cover_updates::CoverUpdater;
 use crate::sandbox::descriptors;
+use crate::sandbox::file_control::FileControl;
 use crate::sandbox::handle::{Sandbox, Teardown};
 use crate::sandbox::landlock::{self, Reading, Ruleset};
 use crate::sandbox::message::Attachments;
@@ -42,18 +44,13 @@ impl Backend for Namespaces {
     async fn build(&self, spec: &Spec, program: &Program) -> Result<Started, StartError> {
         let ruleset = Ruleset::new(Reading::Unrestricted)?;
         let teardown = Box::new(KillPid1);
-        let mut sandbox =
+        let sandbox =
             Sandbox::spawn_monitor(pid1::NAME, Reaper::Pid1, teardown, &program.invocation)
                 .map_err(explain_spawn_error)?;
 
         ruleset.allow_programs(spec.exec())?;
         ruleset.allow_streams(program);
-        let cover_sockets = if spec.is_persistent() {
-            Some(descriptors::pair().cannot("open a socket")?)
-        } else {
-            None
-        };
-        let (cover_socket, pid1_cover_socket) = cover_sockets.unzip();
+        let (file_socket, pid1_file_socket) = descriptors::pair().cannot("open a socket")?;
         let mut attachments = Attachments::default();
         let order = Order {
             setup_ops: compile::setup_ops(
@@ -63,36 +60,42 @@ impl Backend for Namespaces {
                 &Machine::this(),
             ),
             ruleset: ruleset.attach(&mut attachments),
-            sockets: Sockets {
+            filter: Settings {
                 // Where Landlock cannot keep a tool from the shell's named sockets, it gets none.
                 allow_unix: spec.has_shims() || landlock::guards_sockets(),
                 notify_connect: matches!(spec.network(), Network::Hosts(_)),
+                notify_changes: spec.guards().watched.is_some(),
             },
             invocation: program.invocation.clone(),
             streams: program.attach_streams(&mut attachments),
-            cover_socket: pid1_cover_socket.as_ref().map(|socket| attachments.add(socket)),
+            file_socket: attachments.add(&pid1_file_socket),
         };
         sandbox.send_order(&order, attachments)?;
 
         let handover = sandbox.wait_until_ready().await?;
-        if let Some(socket) = cover_socket
-            && let Some(own_files) = handover.own_files
-        {
-            sandbox.accept_cover_updates(CoverUpdater { socket, own_files });
-        }
-        let listener = handover.seccomp_listener;
-        let notifications = listener
-            .try_clone()
-            .and_then(|source| Notifications::new(listener, source, Direct))
-            .cannot("watch the sandbox")?;
+        let own_files =
+            handover.own_files.ok_or(Errno::BADF).cannot("open the sandbox's own files")?;
+        let watched = Arc::new(RwLock::new(spec.guards().watched.clone()));
+        let notifications =
+            watch(handover.seccomp_listener, watched.clone()).cannot("watch the sandbox")?;
         Ok(Started {
             sandbox,
             notifications,
+            files: FileControl { socket: file_socket.into(), own_files, watched },
             shims: handover.shims,
             gateway: handover.gateway,
             backend: Self::NAME,
         })
     }
+}
+
+fn watch(
+    listener: OwnedFd,
+    watched: Arc<RwLock<Option<WatchedNames>>>,
+) -> io::Result<Notifications> {
+    let (relay, dispatchers_end) = descriptors::pair()?;
+    dispatch::start(listener.try_clone()?, dispatchers_end, watched)?;
+    Notifications::new(listener, relay, Direct)
 }
 
 /// When process 1 of a PID namespace dies, the kernel kills all the others, and lets it be reaped

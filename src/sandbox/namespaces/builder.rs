@@ -111,6 +111,7 @@ impl Builder<'_> {
                 self.roots_mut()?.mount(tree, at)
             }
             SetupOp::Protect { protection, at } => self.roots()?.protect(at, *protection),
+            SetupOp::Substitute(substitution) => self.roots()?.substitute(substitution),
             SetupOp::ShareOwnFiles => {
                 let flags = OpenTreeFlags::OPEN_TREE_CLONE | OpenTreeFlags::AT_EMPTY_PATH;
                 self.hand_over(Purpose::OwnFiles, mount::open_tree(self.root()?, "", flags)?)

@@ -16,6 +16,7 @@ use crate::sandbox::devices::{DEVICES, STREAM_LINKS};
 use crate::sandbox::landlock;
 use crate::sandbox::own_files::OwnFile;
 use crate::sandbox::program::WipedBytes;
+use crate::sandbox::wire_guards::WireGuards;
 use crate::sandbox::wire_path::WirePath;
 
 /// Once process ids wrap round, the kernel hands out none below this.
@@ -76,12 +77,12 @@ pub fn setup_ops(
     if let Some(content) = credential_file {
         list.push(SetupOp::CreateFile { at: WirePath::new(CREDENTIAL_FILE), content });
     }
-    for (path, protection) in spec.protections() {
-        list.push(SetupOp::Protect { protection: *protection, at: WirePath::new(path) });
+    let guards = WireGuards::new(spec.guards());
+    for (at, protection) in guards.protections {
+        list.push(SetupOp::Protect { protection, at });
     }
-    if spec.is_persistent() {
-        list.push(SetupOp::ShareOwnFiles);
-    }
+    list.ops.extend(guards.substitutions.into_iter().map(SetupOp::Substitute));
+    list.push(SetupOp::ShareOwnFiles);
     list.enter_root();
 
     list.add_landlock_rules(spec);

@@ -1,31 +1,50 @@
 //! The seccomp filter of a sandbox with namespaces.
 
-use nix::libc::{self, sock_filter};
+use nix::libc::{self, c_long, sock_filter};
 use serde::{Deserialize, Serialize};
 
+use crate::sandbox::file_calls::{self, FIRST_UNKNOWN};
+use crate::sandbox::file_event::{WRITING_FLAGS, is_change};
 use crate::sandbox::seccomp_filter::{FIRST_X32_NUMBER, Filter, Rule};
 
-/// What the filter does about sockets. The rest is the same for every sandbox.
+/// What differs from one sandbox to the next.
 #[derive(Clone, Copy, Serialize, Deserialize)]
-pub struct Sockets {
+pub struct Settings {
     pub allow_unix: bool,
     /// Whether the supervisor sees each `connect`, so that it can name a host that it refuses.
     pub notify_connect: bool,
+    /// Whether it sees each call that makes, moves or removes a file.
+    pub notify_changes: bool,
 }
 
-pub fn assemble(sockets: Sockets) -> Vec<sock_filter> {
+pub fn assemble(settings: Settings) -> Vec<sock_filter> {
     let mut filter = Filter::new(FIRST_X32_NUMBER, &[]);
-    if sockets.notify_connect {
+    if settings.notify_connect {
         filter.add(&[libc::SYS_connect], Rule::notify());
+    }
+    if settings.notify_changes {
+        notify_changes(&mut filter);
     }
     // A network namespace does not confine every family. vsock, for one, reaches the hypervisor.
     let mut families = vec![libc::AF_INET as u32, libc::AF_INET6 as u32, libc::AF_NETLINK as u32];
-    if sockets.allow_unix {
+    if settings.allow_unix {
         families.push(libc::AF_UNIX as u32);
     }
     let only_those = Rule::if_one_of(0, &families, Rule::allow(), Rule::fail(libc::EAFNOSUPPORT));
     filter.add(&[libc::SYS_socket], only_those);
     filter.finish()
+}
+
+fn notify_changes(filter: &mut Filter) {
+    let if_writing = |index| Rule::if_flag(index, WRITING_FLAGS, Rule::notify(), Rule::allow());
+    filter.add(&[libc::SYS_openat], if_writing(2));
+    #[cfg(target_arch = "x86_64")]
+    filter.add(&[libc::SYS_open], if_writing(1));
+    for number in 0..c_long::from(FIRST_UNKNOWN) {
+        if file_calls::decode(number, [0; 6]).is_some_and(|(_, op)| is_change(&op)) {
+            filter.add(&[number], Rule::notify());
+        }
+    }
 }
 
 #[cfg(test)]
@@ -43,7 +62,8 @@ mod tests {
             (true, false, Allow, Allow),
             (true, true, Allow, Notify),
         ] {
-            let filter = assemble(Sockets { allow_unix, notify_connect });
+            let filter =
+                assemble(Settings { allow_unix, notify_connect, notify_changes: notify_connect });
             check_common_rules(&filter);
             check(
                 &filter,
@@ -58,6 +78,8 @@ mod tests {
                     (libc::SYS_socket, &[1 << 32 | i64::from(libc::AF_VSOCK)], unsupported),
                     (libc::SYS_connect, &[], connect),
                     (libc::SYS_openat, &[], Allow),
+                    (libc::SYS_openat, &[0, 0, libc::O_CREAT.into()], connect),
+                    (libc::SYS_renameat2, &[], connect),
                     (libc::SYS_kill, &[], Allow),
                     // A call that is newer than wardsh is left to the namespaces and Landlock.
                     (1000, &[], Allow),

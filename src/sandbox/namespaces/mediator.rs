@@ -1,24 +1,17 @@
-//! Notifications with namespaces: they come straight from the kernel, which also carries out every
-//! call that the supervisor does not refuse.
+//! Notifications with namespaces. The kernel carries out every call that the supervisor lets go on.
 
+use std::fs;
 use std::net::{SocketAddr, TcpStream};
-use std::os::fd::BorrowedFd;
 use std::path::PathBuf;
-use std::{fs, io};
 
 use crate::sandbox::seccomp_notify::Mediator;
-use crate::sandbox::sys::seccomp::{self, Syscall};
 use crate::sandbox::tracee::{Answer, Tracee};
 
 pub struct Direct;
 
 impl Mediator for Direct {
-    fn receive(&self, listener: BorrowedFd) -> io::Result<Syscall> {
-        Ok(seccomp::receive(listener)?)
-    }
-
-    fn default_answer(&self, _: &Syscall) -> rustix::io::Result<Answer> {
-        Ok(Answer::Continue)
+    fn proceed(&self, tracee: &Tracee) {
+        tracee.answer(Ok(Answer::Continue));
     }
 
     fn path_in_sandbox(&self, path: PathBuf) -> PathBuf {

@@ -9,6 +9,7 @@ mod builder;
 mod compile;
 #[cfg(test)]
 mod compile_tests;
+mod dispatch;
 mod filter;
 mod mediator;
 mod mounts;

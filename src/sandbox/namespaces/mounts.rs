@@ -3,7 +3,7 @@
 //! The agent can change files meanwhile, so no path here is resolved through a symlink.
 
 use std::collections::BTreeMap;
-use std::ffi::OsStr;
+use std::ffi::{OsStr, OsString};
 use std::os::fd::{AsFd, BorrowedFd, OwnedFd};
 use std::path::{Path, PathBuf};
 
@@ -18,8 +18,10 @@ use rustix::mount::{
 use serde::{Deserialize, Serialize};
 
 use crate::policy::{Access, Protection};
+use crate::sandbox::file_control::SandboxFiles;
 use crate::sandbox::sys;
 use crate::sandbox::sys::mount::Depth;
+use crate::sandbox::wire_guards::{WireGuards, WireSubstitution};
 use crate::sandbox::wire_path::below_root;
 
 /// A new file system that belongs to one sandbox.
@@ -100,14 +102,21 @@ impl Roots {
         self.mount_on(&self.entry_for(path, protection)?, protection)
     }
 
-    /// Applies `protection` unless it is in place. It is lost when its file is replaced from outside
-    /// the sandbox, as an editor does when it saves.
-    pub fn ensure_protected(&self, path: &Path, protection: Protection) -> Result<()> {
-        let entry = match self.entry_for(path, protection) {
-            // The file has gone since the scan.
-            Err(Errno::NOENT | Errno::NOTDIR | Errno::LOOP) => return Ok(()),
-            other => other?,
-        };
+    /// Mounts the copy, unless it is in place.
+    pub fn substitute(
+        &self,
+        WireSubstitution { at, source, access }: &WireSubstitution,
+    ) -> Result<()> {
+        let (entry, copy) = (self.open(at)?, self.open_on_host(source)?);
+        let (there, wanted) = (fs::fstat(&entry)?, fs::fstat(&copy)?);
+        if (there.st_dev, there.st_ino) == (wanted.st_dev, wanted.st_ino) {
+            return Ok(());
+        }
+        attach(&clone_tree(&copy, flags_for(*access))?, &entry)
+    }
+
+    fn ensure_protected(&self, path: &Path, protection: Protection) -> Result<()> {
+        let entry = self.entry_for(path, protection)?;
         if is_in_place(&entry, protection)? {
             return Ok(());
         }
@@ -138,6 +147,33 @@ impl Roots {
             Protection::CoveredFolder => new_mount("tmpfs", &[("mode", "0")], data)?,
         };
         attach(&mount, entry)
+    }
+}
+
+impl SandboxFiles for Roots {
+    /// A guard is lost when its file is replaced from outside the sandbox, as an editor does when it
+    /// saves.
+    fn guard(&self, guards: &WireGuards) -> Result<()> {
+        let unless_gone = |path: &Path, done: Result<()>| match done {
+            Err(Errno::NOENT | Errno::NOTDIR | Errno::LOOP) if self.open(path).is_err() => Ok(()),
+            other => other,
+        };
+        for (path, protection) in &guards.protections {
+            unless_gone(path, self.ensure_protected(path, *protection))?;
+        }
+        guards.substitutions.iter().try_for_each(|one| unless_gone(&one.at, self.substitute(one)))
+    }
+
+    fn changeable_entry(&self, path: &Path) -> Result<(OwnedFd, OsString)> {
+        let (folder, name) = self.open_parent(path)?;
+        if fs::fstatvfs(&folder)?.f_flag.contains(StatVfsMountFlags::RDONLY) {
+            return Err(Errno::ROFS);
+        }
+        let status = fs::statx(&folder, name, AtFlags::SYMLINK_NOFOLLOW, StatxFlags::TYPE)?;
+        if status.stx_attributes.contains(StatxAttributes::MOUNT_ROOT) {
+            return Err(Errno::BUSY);
+        }
+        Ok((folder, name.to_owned()))
     }
 }
 

@@ -2,7 +2,7 @@
 
 use serde::{Deserialize, Serialize};
 
-use super::filter::Sockets;
+use super::filter::Settings;
 use super::setup_ops::SetupOp;
 use crate::sandbox::landlock::AttachedRuleset;
 use crate::sandbox::message::Slot;
@@ -13,9 +13,8 @@ pub struct Order {
     pub setup_ops: Vec<SetupOp>,
     /// It has the rules for the host's files. The set-up operations add the rest.
     pub ruleset: AttachedRuleset,
-    pub sockets: Sockets,
+    pub filter: Settings,
     pub invocation: Invocation,
     pub streams: Vec<Stream<Slot>>,
-    /// Only a persistent sandbox has this.
-    pub cover_socket: Option<Slot>,
+    pub file_socket: Slot,
 }

@@ -37,22 +37,17 @@ fn run_sandbox(control: &OwnedFd) -> Result<i32, Fault> {
     let (order, mut received): (Order, _) = monitor::receive_order(control)?;
     let ruleset = Ruleset::take(order.ruleset, &mut received)?;
     let streams = monitor::take_streams(&order.streams, &mut received)?;
-    let cover_socket = order.cover_socket.map(|slot| received.take(slot)).transpose()?;
+    let file_socket = received.take(order.file_socket)?;
 
     let roots = builder::build(order.setup_ops, &ruleset, control)?;
 
-    let filter = filter::assemble(order.sockets);
+    let filter = filter::assemble(order.filter);
     let (program, listener) =
         monitor::start_program(control, order.invocation, streams, &filter, &ruleset)?;
     // Only the supervisor answers notifications.
     drop(listener);
 
-    let wait_status = monitor::wait_for_program(program, cover_socket, |protections| {
-        protections
-            .iter()
-            .try_for_each(|(path, protection)| roots.ensure_protected(path, *protection))
-    })?;
-    Ok(wait_status)
+    Ok(monitor::wait_for_program(program, file_socket, &roots)?)
 }
 
 /// The supervisor takes the last report to mean that nothing can change the workspace any more.

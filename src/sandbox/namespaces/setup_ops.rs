@@ -9,6 +9,7 @@ use serde::{Deserialize, Serialize};
 use super::mounts::Filesystem;
 use crate::policy::{Access, Protection};
 use crate::sandbox::program::WipedBytes;
+use crate::sandbox::wire_guards::WireSubstitution;
 use crate::sandbox::wire_path::WirePath;
 
 /// A field named `at` or `from` is a path of the sandbox. One named `source` is a path of the host.
@@ -74,6 +75,7 @@ pub enum SetupOp {
         protection: Protection,
         at: WirePath,
     },
+    Substitute(WireSubstitution),
     /// Hands the supervisor a writable view of the root's own files, for cover updates.
     ShareOwnFiles,
     /// Makes one mount read-only, and leaves the mounts below it as they are.
@@ -141,6 +143,7 @@ impl fmt::Display for SetupOp {
             | Self::BindHost { at, .. }
             | Self::BindInside { at, .. }
             | Self::Protect { at, .. }
+            | Self::Substitute(WireSubstitution { at, .. })
             | Self::MakeReadOnly { at } => write!(f, "mount {}", at.display()),
             Self::AllowInLandlock { at, .. } => {
                 write!(f, "add a Landlock rule for {}", at.display())

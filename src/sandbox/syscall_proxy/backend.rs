@@ -21,8 +21,8 @@ use crate::failure::{Cannot, Failure};
 use crate::policy::{SOCKET, Spec};
 use crate::registry::Network;
 use crate::sandbox::backend::{Backend, Started};
-use crate::sandbox::cover_updates::CoverUpdater;
 use crate::sandbox::descriptors;
+use crate::sandbox::file_control::FileControl;
 use crate::sandbox::handle::{Sandbox, Teardown};
 use crate::sandbox::landlock::{Reading, Ruleset};
 use crate::sandbox::message::Attachments;
@@ -30,6 +30,7 @@ use crate::sandbox::program::{Invocation, Program};
 use crate::sandbox::seccomp_notify::Notifications;
 use crate::sandbox::start_error::StartError;
 use crate::sandbox::sys::spawn::Reaper;
+use crate::sandbox::wire_guards::WireGuards;
 use crate::sandbox::wire_path::WirePath;
 
 pub struct SyscallProxy;
@@ -54,19 +55,10 @@ impl Backend for SyscallProxy {
         ruleset.allow_streams(program);
 
         let (relay, proxy_relay) = descriptors::pair().cannot("open a socket")?;
-        let cover_sockets = if spec.is_persistent() {
-            Some(descriptors::pair().cannot("open a socket")?)
-        } else {
-            None
-        };
-        let (cover_socket, proxy_cover_socket) = cover_sockets.unzip();
+        let (file_socket, proxy_file_socket) = descriptors::pair().cannot("open a socket")?;
         let mut attachments = Attachments::default();
         let order = Order {
-            protections: spec
-                .protections()
-                .iter()
-                .map(|(path, protection)| (WirePath::new(path), *protection))
-                .collect(),
+            guards: WireGuards::new(spec.guards()),
             network: NetworkAccess {
                 any: *spec.network() == Network::Any,
                 gateway: matches!(spec.network(), Network::Hosts(_)),
@@ -79,25 +71,28 @@ impl Backend for SyscallProxy {
             credential_file: program.credential_file.clone(),
             streams: program.attach_streams(&mut attachments),
             relay: attachments.add(&proxy_relay),
-            cover_socket: proxy_cover_socket.as_ref().map(|socket| attachments.add(socket)),
+            file_socket: attachments.add(&proxy_file_socket),
             layout,
         };
 
         let teardown = Box::new(AskProxy { _root: folder });
-        let mut sandbox =
+        let sandbox =
             Sandbox::spawn_monitor(process::NAME, Reaper::Subreaper, teardown, &program.invocation)
                 .cannot("start the syscall proxy")?;
         sandbox.send_order(&order, attachments)?;
-        if let Some(socket) = cover_socket {
-            sandbox.accept_cover_updates(CoverUpdater { socket, own_files });
-        }
 
         let handover = sandbox.wait_until_ready().await?;
-        let notifications = Notifications::new(handover.seccomp_listener, relay, Relayed { root })
+        let mediator = Relayed { root, relay: relay.try_clone().cannot("watch the sandbox")? };
+        let notifications = Notifications::new(handover.seccomp_listener, relay, mediator)
             .cannot("watch the sandbox")?;
         Ok(Started {
             sandbox,
             notifications,
+            files: FileControl {
+                socket: file_socket.into(),
+                own_files,
+                watched: Default::default(),
+            },
             shims,
             gateway: handover.gateway,
             backend: Self::NAME,

@@ -1,10 +1,9 @@
 //! The proxy's loop: receives each suspended system call, and answers it.
 
-use std::os::fd::{AsFd, OwnedFd};
+use std::os::fd::OwnedFd;
 use std::sync::{Arc, PoisonError, RwLock};
 use std::thread;
 
-use rustix::event::{PollFd, PollFlags, poll};
 use rustix::io::{Errno, Result};
 
 use super::decode::{self, Op};
@@ -13,9 +12,9 @@ use super::processes;
 use super::reply::{BlockingWork, Reply};
 use super::sockets::{self, NetworkAccess};
 use super::view::View;
+use crate::sandbox::file_event::is_watched;
 use crate::sandbox::message;
-use crate::sandbox::sys::seccomp;
-use crate::sandbox::tracee::Tracee;
+use crate::sandbox::tracee::{self, Tracee};
 
 pub struct Dispatcher {
     pub view: Arc<RwLock<View>>,
@@ -24,33 +23,47 @@ pub struct Dispatcher {
     pub relay: OwnedFd,
 }
 
+/// Where a suspended call has come from.
+#[derive(Clone, Copy, PartialEq)]
+enum Source {
+    Kernel,
+    Supervisor,
+}
+
 impl Dispatcher {
     /// Returns once no process is left in the sandbox.
-    pub fn serve(&self, listener: OwnedFd) {
-        // An older kernel lacks this, and is only slower.
-        let _ = seccomp::wake_synchronously(listener.as_fd());
-        let listener = Arc::new(listener);
-        loop {
-            match seccomp::receive(listener.as_fd()) {
-                Ok(syscall) => self.handle(&Tracee::new(listener.clone(), syscall)),
-                Err(_) if has_hung_up(&listener) => return,
-                // The calling thread was interrupted.
-                Err(_) => {}
+    pub fn serve(self, listener: OwnedFd) {
+        let (listener, dispatcher) = (Arc::new(listener), Arc::new(self));
+        let returned = (listener.clone(), dispatcher.clone());
+        // It inherits this thread's Landlock rules.
+        let serve_returned = move || {
+            let (listener, dispatcher) = returned;
+            while let Ok(Some((syscall, _))) = message::receive(&dispatcher.relay) {
+                dispatcher.handle(&Tracee::new(listener.clone(), syscall), Source::Supervisor);
             }
+        };
+        if thread::Builder::new().spawn(serve_returned).is_ok() {
+            tracee::each(listener, |tracee| dispatcher.handle(tracee, Source::Kernel));
         }
     }
 
-    fn handle(&self, tracee: &Tracee) {
-        let outcome = self.carry_out(tracee).and_then(|reply| self.deliver(tracee, reply));
+    fn handle(&self, tracee: &Tracee, source: Source) {
+        let outcome = self.carry_out(tracee, source).and_then(|reply| self.deliver(tracee, reply));
         if let Err(errno) = outcome {
             tracee.answer(Err(errno));
         }
     }
 
-    fn carry_out(&self, tracee: &Tracee) -> Result<Reply> {
+    fn carry_out(&self, tracee: &Tracee, source: Source) -> Result<Reply> {
         let op = decode::decode(tracee.syscall.number, tracee.syscall.args).ok_or(Errno::NOSYS)?;
         let view = self.view.read().unwrap_or_else(PoisonError::into_inner);
         match op {
+            Op::File(path, op)
+                if source == Source::Kernel
+                    && is_watched(tracee, path, &op, view.watched.as_ref()) =>
+            {
+                Ok(Reply::Relay)
+            }
             Op::File(path, op) => files::carry_out(&view, tracee, path, op),
             Op::CreateSocket(socket) => sockets::create(self.network, socket),
             Op::Connect => sockets::connect(self.network, &view, tracee),
@@ -86,11 +99,4 @@ fn answer_in_thread(tracee: &Tracee, work: BlockingWork) -> Result<()> {
     let tracee = tracee.clone();
     thread::Builder::new().spawn(move || tracee.answer(work(&tracee))).map_err(|_| Errno::AGAIN)?;
     Ok(())
-}
-
-/// Waits until there is either another notification or no process left.
-fn has_hung_up(listener: &OwnedFd) -> bool {
-    let mut sources = [PollFd::new(listener, PollFlags::IN)];
-    let _ = poll(&mut sources, None);
-    sources[0].revents().contains(PollFlags::HUP)
 }

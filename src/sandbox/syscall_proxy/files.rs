@@ -2,7 +2,6 @@
 
 use std::os::fd::{AsFd, OwnedFd};
 use std::os::unix::ffi::OsStrExt;
-use std::path::PathBuf;
 
 use nix::libc;
 use rustix::fs::{
@@ -10,16 +9,16 @@ use rustix::fs::{
 };
 use rustix::io::{Errno, Result};
 
-use super::decode::{FileOp, PathArg};
 use super::reply::Reply;
 use super::resolved_path::{FileId, ResolvedPath, file_type};
 use super::view::{LastLink, View};
 use crate::sandbox::descriptors::path_of;
+use crate::sandbox::file_calls::{FileOp, PathArg};
 use crate::sandbox::sys;
-use crate::sandbox::tracee::{Answer, PATH_MAX, Tracee};
+use crate::sandbox::tracee::{Answer, Tracee};
 
-const ONLY_BY_TMPDIR: &str = "without user namespaces, a folder in /tmp or the home folder cannot \
-    be entered, nor a program there started. Write $TMPDIR for /tmp, or work in the workspace";
+const ONLY_BY_TMPDIR: &str = "without user namespaces, a folder cannot be entered, nor a program \
+    started, by this path. Write $TMPDIR for /tmp, and ~ or $HOME for the home folder";
 
 pub fn carry_out(view: &View, tracee: &Tracee, path: PathArg, op: FileOp) -> Result<Reply> {
     let call = FileCall { view, tracee, path };
@@ -40,7 +39,7 @@ pub fn carry_out(view: &View, tracee: &Tracee, path: PathArg, op: FileOp) -> Res
         FileOp::SetOwner { user, group } => call.set_owner(user, group),
         FileOp::SetTimes { address } => call.set_times(address),
         FileOp::ChangeFolder => call.change_folder(),
-        FileOp::Execute => call.relay_if_same_on_host(&call.file()?),
+        FileOp::Execute => call.execute(),
         FileOp::MapCode => call.map_code(),
     }
 }
@@ -72,6 +71,11 @@ impl FileCall<'_> {
         check_open(&file, creates || flags.intersects(OFlags::RWMODE | OFlags::TRUNC))?;
 
         let close_on_exec = flags.contains(OFlags::CLOEXEC);
+        if file.has_crossed_copy
+            && let Some(fd) = self.view.trampolines.open(self.tracee.syscall.pid, &file)
+        {
+            return Ok(Reply::Now(Answer::Descriptor { fd, close_on_exec }));
+        }
         // A terminal must not become the proxy's own.
         let mut flags = flags | OFlags::NOCTTY;
         flags.set(OFlags::CREATE, creates && flags.contains(OFlags::CREATE));
@@ -150,6 +154,9 @@ impl FileCall<'_> {
         let handle = existing.handle()?;
         // Through a new name in a writable folder, a read-only file could be changed.
         existing.check_writable().map_err(|_| Errno::XDEV)?;
+        if existing.has_crossed_copy && existing.is_mount_point {
+            return Err(Errno::XDEV);
+        }
         let new = self.new_entry()?;
         let (folder, name) = new.changeable_entry()?;
         fs::linkat(CWD, path_of(&handle), folder, name, AtFlags::SYMLINK_FOLLOW)?;
@@ -217,22 +224,28 @@ impl FileCall<'_> {
         if !self.view.layout.leads_to_private(&folder.path) {
             folder.check_readable()?;
         }
-        let on_host = fs::stat(self.absolute(self.path)?);
-        if on_host.is_ok_and(|stat| file_type(&stat) == FileType::Directory) {
+        let on_host = fs::stat(self.path.absolute(self.tracee)?);
+        let is_folder = on_host.is_ok_and(|stat| file_type(&stat) == FileType::Directory);
+        if is_folder || folder.path.starts_with("/proc") {
             return Ok(Reply::CONTINUE);
         }
-        self.relay_if_same_on_host(&folder)
+        Ok(Reply::Refuse(ONLY_BY_TMPDIR))
     }
 
-    /// For a call that only the kernel can carry out, and that therefore resolves its path on the
-    /// host. If a process changes the path after this check, Landlock still decides what starts.
-    fn relay_if_same_on_host(&self, file: &ResolvedPath) -> Result<Reply> {
+    /// Only the kernel can start a program, and it resolves the path on the host. If a process
+    /// changes the path after this check, Landlock still decides what starts.
+    fn execute(&self) -> Result<Reply> {
+        let pid = self.tracee.syscall.pid;
+        self.view.trampolines.note_exec(pid);
+        let file = self.file()?;
         let id = FileId::of(&file.stat.ok_or(Errno::NOENT)?);
         file.check_readable()?;
-        let on_host = fs::stat(self.absolute(self.path)?);
-        let is_same = on_host.is_ok_and(|stat| FileId::of(&stat) == id);
+        let spelled = self.path.absolute(self.tracee)?;
+        let is_same = fs::stat(&spelled).is_ok_and(|stat| FileId::of(&stat) == id);
         if is_same || file.path.starts_with("/proc") {
             Ok(Reply::Relay)
+        } else if file.has_crossed_copy {
+            self.view.trampolines.start(pid, &file, &spelled).map(|()| Reply::Relay)
         } else {
             Ok(Reply::Refuse(ONLY_BY_TMPDIR))
         }
@@ -265,38 +278,7 @@ impl FileCall<'_> {
     }
 
     fn resolve(&self, path: PathArg, last: LastLink) -> Result<ResolvedPath> {
-        self.view.resolve(self.tracee, &self.absolute(path)?, last)
-    }
-
-    /// Reads a path from the tracee's memory, and makes it absolute without following its symlinks.
-    fn absolute(&self, arg: PathArg) -> Result<PathBuf> {
-        let mut path = PathBuf::new();
-        if arg.address != 0 {
-            path = self.tracee.read_string(arg.address)?.into();
-        }
-        if path.as_os_str().len() >= PATH_MAX {
-            return Err(Errno::NAMETOOLONG);
-        }
-        if path.is_absolute() {
-            return Ok(path);
-        }
-        let base_link = match arg.dirfd {
-            libc::AT_FDCWD => self.tracee.proc_path("cwd"),
-            fd => self.tracee.proc_path(format_args!("fd/{fd}")),
-        };
-        if path.as_os_str().is_empty() {
-            return if arg.has_flag(libc::AT_EMPTY_PATH) {
-                Ok(base_link)
-            } else {
-                Err(Errno::NOENT)
-            };
-        }
-        let base = std::fs::read_link(base_link).map_err(|_| Errno::BADF)?;
-        // The link of a pipe or a socket holds no path.
-        if base.is_relative() {
-            return Err(Errno::NOTDIR);
-        }
-        Ok(base.join(path))
+        self.view.resolve(self.tracee, &path.absolute(self.tracee)?, last)
     }
 
     fn apply_umask(&self, mode: u32) -> Result<Mode> {

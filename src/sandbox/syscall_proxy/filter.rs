@@ -4,10 +4,8 @@ use nix::libc::{self, c_long, sock_filter};
 use serde::{Deserialize, Serialize};
 
 use super::decode::decode;
+use crate::sandbox::file_calls::FIRST_UNKNOWN;
 use crate::sandbox::seccomp_filter::{Filter, Rule};
-
-/// Some later calls take paths, and the proxy cannot decode them. They fail as on an older kernel.
-const FIRST_UNKNOWN: u32 = 451;
 
 // Each of these could have SIGIO sent to a process outside, and has its argument in memory.
 const FIOSETOWN: u32 = 0x8901;
@@ -49,6 +47,7 @@ pub enum MappedCode {
     Unchecked,
 }
 
+/// A call that is too new for the proxy to decode fails, as on an older kernel.
 pub fn assemble(mapped_code: MappedCode) -> Vec<sock_filter> {
     let mut filter = Filter::new(FIRST_UNKNOWN, &[FIOSETOWN, SIOCSPGRP]);
     deny_what_cannot_be_proxied(&mut filter);

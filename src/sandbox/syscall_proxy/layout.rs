@@ -27,6 +27,8 @@ const PATH_VARIABLES: [&str; 3] = ["TMPDIR=", "HOME=", "PATH="];
 pub struct Layout {
     /// The host's folder that holds the sandbox's own files.
     pub root: WirePath,
+    /// The host's folder that holds the copies.
+    pub copies: WirePath,
     /// By the path in the sandbox. There is one for `/`.
     entries: BTreeMap<OsString, Entry>,
     /// The paths of all entries, and of the folders above them.
@@ -62,6 +64,7 @@ impl Layout {
     pub fn build(spec: &Spec, own_files: &[OwnFile], root: &Path) -> io::Result<Self> {
         let mut layout = Self {
             root: WirePath::new(root),
+            copies: WirePath::new(spec.copies()),
             entries: BTreeMap::new(),
             fixed: BTreeSet::new(),
             private: Vec::new(),
@@ -170,6 +173,8 @@ impl Layout {
                 ruleset.allow(&on_host, landlock::EXECUTE)?;
             }
         }
+        let copies = if spec.has_shims() { landlock::WRITE | landlock::EXECUTE } else { 0 };
+        ruleset.allow(spec.copies(), landlock::READ | copies)?;
         // This is for the terminals that the sandbox creates. The proxy opens none by its name.
         ruleset.allow(Path::new("/dev/pts"), landlock::READ | landlock::WRITE_CONTENT)?;
         ruleset.allow(&self.on_host(Path::new(SOCKET)), landlock::RESOLVE_UNIX)

@@ -1,9 +1,9 @@
 //! Notifications under the syscall proxy. The proxy receives them all, and relays to the supervisor
-//! those that start a program or connect through the gateway.
+//! those that start a program, connect through the gateway or change a watched file.
 
 use std::io;
 use std::net::{Ipv4Addr, SocketAddr, TcpListener, TcpStream};
-use std::os::fd::{AsFd, BorrowedFd};
+use std::os::fd::{AsFd, OwnedFd};
 use std::path::{Path, PathBuf};
 
 use nix::libc;
@@ -11,28 +11,24 @@ use rustix::io::Errno;
 
 use crate::sandbox::message;
 use crate::sandbox::seccomp_notify::Mediator;
-use crate::sandbox::sys::seccomp::Syscall;
 use crate::sandbox::tracee::{Answer, Tracee};
 
 pub struct Relayed {
     /// The host's folder that holds the sandbox's own files.
     pub root: PathBuf,
+    pub relay: OwnedFd,
 }
 
 impl Mediator for Relayed {
-    fn receive(&self, relay: BorrowedFd) -> io::Result<Syscall> {
-        match message::receive(relay)? {
-            Some((syscall, _)) => Ok(syscall),
-            None => Err(Errno::PIPE.into()),
+    /// The kernel must carry out neither a `connect` nor a change to a file, because it would use
+    /// the host's network and the host's files.
+    fn proceed(&self, tracee: &Tracee) {
+        match tracee.syscall.number {
+            libc::SYS_execve => tracee.answer(Ok(Answer::Continue)),
+            libc::SYS_connect => tracee.answer(Err(Errno::CONNREFUSED)),
+            _ if message::send(&self.relay, &tracee.syscall).is_ok() => {}
+            _ => tracee.answer(Err(Errno::PIPE)),
         }
-    }
-
-    /// The kernel must never carry out a `connect`, because it would use the host's network.
-    fn default_answer(&self, syscall: &Syscall) -> rustix::io::Result<Answer> {
-        if syscall.number == libc::SYS_connect {
-            return Err(Errno::CONNREFUSED);
-        }
-        Ok(Answer::Continue)
     }
 
     fn path_in_sandbox(&self, path: PathBuf) -> PathBuf {

@@ -8,13 +8,14 @@
 //! rules.
 //!
 //! A call passes through `filter`, `decode` and `dispatch`, to `files`, `sockets` or `processes`.
-//! `view` resolves each path, with the table in `layout`.
+//! `view` resolves each path, with the tables in `layout` and `guards`.
 
 pub mod backend;
 mod decode;
 mod dispatch;
 mod files;
 mod filter;
+mod guards;
 mod layout;
 mod mediator;
 mod order;
@@ -23,4 +24,5 @@ mod processes;
 mod reply;
 mod resolved_path;
 mod sockets;
+mod trampoline;
 mod view;

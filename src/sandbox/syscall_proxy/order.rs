@@ -5,16 +5,15 @@ use serde::{Deserialize, Serialize};
 use super::filter::MappedCode;
 use super::layout::Layout;
 use super::sockets::NetworkAccess;
-use crate::policy::Protection;
 use crate::sandbox::landlock::AttachedRuleset;
 use crate::sandbox::message::Slot;
 use crate::sandbox::program::{Invocation, Stream, WipedBytes};
-use crate::sandbox::wire_path::WirePath;
+use crate::sandbox::wire_guards::WireGuards;
 
 #[derive(Serialize, Deserialize)]
 pub struct Order {
     pub layout: Layout,
-    pub protections: Vec<(WirePath, Protection)>,
+    pub guards: WireGuards,
     pub network: NetworkAccess,
     pub mapped_code: MappedCode,
     pub ruleset: AttachedRuleset,
@@ -22,8 +21,8 @@ pub struct Order {
     pub invocation: Invocation,
     pub credential_file: Option<WipedBytes>,
     pub streams: Vec<Stream<Slot>>,
-    /// The socket on which the proxy passes a system call on to the supervisor.
+    /// The socket on which the proxy passes a system call on to the supervisor, and gets back those
+    /// that it is to carry out after all.
     pub relay: Slot,
-    /// Only a persistent sandbox has this.
-    pub cover_socket: Option<Slot>,
+    pub file_socket: Slot,
 }

@@ -5,6 +5,7 @@
 //! rules. The main thread and the one that watches the supervisor are not, so that they can apply
 //! cover updates and remove the sandbox's folder.
 
+use std::ffi::OsString;
 use std::fs::{self, Permissions};
 use std::io;
 use std::os::fd::OwnedFd;
@@ -23,6 +24,7 @@ use super::order::Order;
 use super::view::View;
 use crate::policy::CREDENTIAL_FILE;
 use crate::sandbox::descriptors;
+use crate::sandbox::file_control::SandboxFiles;
 use crate::sandbox::landlock::Ruleset;
 use crate::sandbox::message::Received;
 use crate::sandbox::monitor;
@@ -30,6 +32,7 @@ use crate::sandbox::process_tree;
 use crate::sandbox::program::{Stream, WipedBytes};
 use crate::sandbox::report::Fault;
 use crate::sandbox::sys;
+use crate::sandbox::wire_guards::WireGuards;
 
 /// wardsh is the syscall proxy when it is started under this name.
 pub const NAME: &str = "wardsh-syscall-proxy";
@@ -56,13 +59,11 @@ fn run_sandbox(order: Order, mut received: Received, control: &OwnedFd) -> Resul
     let ruleset = Ruleset::take(order.ruleset, &mut received)?;
     let streams = monitor::take_streams(&order.streams, &mut received)?;
     let relay = received.take(order.relay)?;
-    let cover_socket = order.cover_socket.map(|slot| received.take(slot)).transpose()?;
+    let file_socket = received.take(order.file_socket)?;
 
     let root = order.layout.root.to_path_buf();
     let mut view = View::new(order.layout);
-    for (path, protection) in &order.protections {
-        view.protect(path, *protection)?;
-    }
+    view.guard(&order.guards)?;
     if let Some(content) = order.credential_file {
         add_credential_file(&mut view, content)?;
     }
@@ -81,10 +82,18 @@ fn run_sandbox(order: Order, mut received: Received, control: &OwnedFd) -> Resul
     let program = start_and_serve(start, dispatcher)?;
     exit_with_supervisor(control.try_clone()?, root)?;
 
-    let wait_status = monitor::wait_for_program(program, cover_socket, |protections| {
-        view.write().unwrap_or_else(PoisonError::into_inner).update_protections(protections)
-    })?;
-    Ok(wait_status)
+    Ok(monitor::wait_for_program(program, file_socket, &*view)?)
+}
+
+impl SandboxFiles for RwLock<View> {
+    fn guard(&self, guards: &WireGuards) -> rustix::io::Result<()> {
+        self.write().unwrap_or_else(PoisonError::into_inner).guard(guards)
+    }
+
+    fn changeable_entry(&self, path: &Path) -> rustix::io::Result<(OwnedFd, OsString)> {
+        let entry = self.read().unwrap_or_else(PoisonError::into_inner).resolve_exactly(path)?;
+        entry.changeable_entry().map(|(folder, name)| (folder, name.to_owned()))
+    }
 }
 
 /// The credential never gets a name on the host, where another process of the user could read it.

@@ -5,6 +5,7 @@
 use std::ffi::OsStr;
 use std::os::fd::OwnedFd;
 use std::path::{Path, PathBuf};
+use std::sync::Arc;
 
 use rustix::fs::{self, CWD, FileType, Mode, OFlags, ResolveFlags, Stat};
 use rustix::io::{Errno, Result};
@@ -12,18 +13,21 @@ use rustix::io::{Errno, Result};
 use crate::policy::Access;
 use crate::sandbox::descriptors;
 
+#[derive(Clone)]
 pub struct ResolvedPath {
     /// The path in the sandbox. None of its folders is a symlink.
     pub path: PathBuf,
     pub on_host: PathBuf,
     /// This is set for a file that is reached by a descriptor, and not by `on_host`.
-    pub open_file: Option<OwnedFd>,
+    pub open_file: Option<Arc<OwnedFd>>,
     /// This is `None` if there is no such file.
     pub stat: Option<Stat>,
     pub access: Access,
     pub is_covered: bool,
     /// Whether it is like a mount point, which cannot be renamed, replaced or removed.
     pub is_mount_point: bool,
+    /// Whether the path has led through a copy, so that the kernel would follow it elsewhere.
+    pub has_crossed_copy: bool,
 }
 
 /// What identifies a file under any of its names.

@@ -5,33 +5,37 @@ use std::ffi::{CString, OsStr, OsString};
 use std::os::fd::OwnedFd;
 use std::os::unix::ffi::{OsStrExt, OsStringExt};
 use std::path::{Path, PathBuf};
+use std::sync::{Arc, Mutex, PoisonError};
 
-use rustix::fs::{self, FileType, Mode, OFlags, Stat};
-use rustix::io::{Errno, Result, fcntl_dupfd_cloexec};
+use rustix::fs::{self, FileType, Mode, OFlags};
+use rustix::io::{Errno, Result};
 
+use super::guards::{Guard, Guards};
 use super::layout::{Layout, below};
 use super::processes;
-use super::resolved_path::{FileId, ResolvedPath, file_type, open_exactly};
-use crate::policy::{Access, Protection};
+use super::resolved_path::{FileId, ResolvedPath, file_type};
+use super::trampoline::Trampolines;
+use crate::policy::{Access, Protection, WatchedNames};
 use crate::sandbox::descriptors;
 use crate::sandbox::tracee::Tracee;
+use crate::sandbox::wire_guards::WireGuards;
 
 /// The kernel's own limit.
 const MAX_SYMLINKS: usize = 40;
 
+/// When it has this many folders, the cache starts afresh.
+const MAX_CACHED: usize = 2048;
+
 pub struct View {
     pub layout: Layout,
-    protections_by_path: HashMap<PathBuf, Protection>,
-    /// A protection also holds for its file under any other name, because a folder above it may be
-    /// moved, and some file systems ignore case.
-    protections_by_file: HashMap<FileId, ProtectedFile>,
+    pub watched: Option<WatchedNames>,
+    pub trampolines: Trampolines,
+    guards: Guards,
     open_files: Vec<OpenFile>,
-}
-
-struct ProtectedFile {
-    protection: Protection,
-    /// This keeps the inode's number from being given to another file.
-    _handle: OwnedFd,
+    /// The folders that paths have led through, so that a deep one is not walked again at each
+    /// call. No folder can be moved into or out of a guarded one, so an entry holds for as long as
+    /// the same folder is at its path.
+    folders: Mutex<HashMap<OsString, ResolvedPath>>,
 }
 
 /// A file that the sandbox may open though it is in no folder of the layout: the credential, the
@@ -39,7 +43,7 @@ struct ProtectedFile {
 struct OpenFile {
     /// Without a path, it is reached only through `/proc/PID/fd`.
     path: Option<PathBuf>,
-    fd: OwnedFd,
+    fd: Arc<OwnedFd>,
 }
 
 /// What to do if the last name of a path is a symlink.
@@ -56,46 +60,22 @@ impl View {
     pub fn new(layout: Layout) -> Self {
         Self {
             layout,
-            protections_by_path: HashMap::new(),
-            protections_by_file: HashMap::new(),
+            watched: None,
+            trampolines: Trampolines::default(),
+            guards: Guards::default(),
             open_files: Vec::new(),
+            folders: Mutex::default(),
         }
     }
 
     pub fn add_open_file(&mut self, path: Option<&Path>, fd: OwnedFd) {
-        self.open_files.push(OpenFile { path: path.map(Path::to_owned), fd });
+        self.open_files.push(OpenFile { path: path.map(Path::to_owned), fd: fd.into() });
     }
 
-    /// Of two protections for one file, the stricter holds.
-    pub fn protect(&mut self, path: &Path, protection: Protection) -> Result<()> {
-        let handle = match open_exactly(path, OFlags::PATH, Mode::empty()) {
-            // The file has gone since the scan.
-            Err(Errno::NOENT | Errno::NOTDIR | Errno::LOOP) => return Ok(()),
-            // Root's scan sees into a folder that is closed to the proxy. The agent could open that
-            // again, so all of it is covered.
-            Err(Errno::ACCESS) => {
-                return self
-                    .protect(path.parent().ok_or(Errno::ACCESS)?, Protection::CoveredFolder);
-            }
-            other => other?,
-        };
-        let id = FileId::of(&fs::fstat(&handle)?);
-        let file = self
-            .protections_by_file
-            .entry(id)
-            .or_insert(ProtectedFile { protection, _handle: handle });
-        file.protection = file.protection.max(protection);
-        self.protections_by_path.insert(path.to_owned(), file.protection);
-        Ok(())
-    }
-
-    /// A path that is no longer listed loses its protection, but the file that was there keeps it.
-    pub fn update_protections(&mut self, protections: &[(&Path, Protection)]) -> Result<()> {
-        self.protections_by_path.clear();
-        for (path, protection) in protections {
-            self.protect(path, *protection)?;
-        }
-        Ok(())
+    pub fn guard(&mut self, guards: &WireGuards) -> Result<()> {
+        self.watched = guards.watched.clone();
+        self.folders = Mutex::default();
+        self.guards.update(guards)
     }
 
     /// Resolves an absolute path. Its last name need not exist.
@@ -106,10 +86,10 @@ impl View {
             LastLink::NoFollow => must_be_folder,
             LastLink::Entry => false,
         };
-        let names = names_in_reverse(path);
-        let ends_in_name = names.first().is_some_and(|name| name != "." && name != "..");
+        let ends_in_name =
+            names_in_reverse(path).next().is_some_and(|name| name != "." && name != "..");
 
-        let mut resolved = self.walk(tracee, names, follows_last)?;
+        let mut resolved = self.walk(Some(tracee), path, follows_last)?;
         if must_be_folder && resolved.file_type().is_some_and(|kind| kind != FileType::Directory) {
             return Err(Errno::NOTDIR);
         }
@@ -118,6 +98,11 @@ impl View {
             resolved.is_mount_point = true;
         }
         Ok(resolved)
+    }
+
+    /// Resolves an absolute path that has no symlink in its folders.
+    pub fn resolve_exactly(&self, path: &Path) -> Result<ResolvedPath> {
+        self.walk(None, path, false)
     }
 
     /// The target of the symlink `link`, as the tracee would read it.
@@ -133,19 +118,20 @@ impl View {
         }
     }
 
-    /// `remaining` is a stack of names, with the next one on top.
+    /// Without a tracee, no symlink is followed.
     fn walk(
         &self,
-        tracee: &Tracee,
-        mut remaining: Vec<OsString>,
+        tracee: Option<&Tracee>,
+        path: &Path,
         follows_last: bool,
     ) -> Result<ResolvedPath> {
-        // This goes from the root, which is never removed, down to the current folder.
-        let mut trail = vec![self.look_up("/".into(), None)?];
+        // This is a stack of names, with the next one on top.
+        let mut remaining = Vec::new();
+        let mut current = self.start_of(path, &mut remaining)?;
+        let mut has_crossed_copy = false;
         let mut symlinks_crossed = 0;
         while let Some(name) = remaining.pop() {
-            let folder = trail.last().ok_or(Errno::NOENT)?;
-            match folder.file_type() {
+            match current.file_type() {
                 Some(FileType::Directory) => {}
                 Some(_) => return Err(Errno::NOTDIR),
                 None => return Err(Errno::NOENT),
@@ -154,39 +140,85 @@ impl View {
                 continue;
             }
             if name == ".." {
-                if trail.len() > 1 {
-                    trail.pop();
-                }
+                current = self.resolve_exactly(current.path.parent().unwrap_or(&current.path))?;
                 continue;
             }
 
-            let next = self.look_up(folder.path.join(name), Some(folder))?;
+            let next = self.look_up(current.path.join(name), Some(&current))?;
+            has_crossed_copy |= next.has_crossed_copy;
             let may_follow = follows_last || !remaining.is_empty();
             if next.file_type() != Some(FileType::Symlink) || !may_follow {
-                trail.push(next);
+                if !remaining.is_empty() {
+                    self.remember(&next);
+                }
+                current = next;
                 continue;
             }
             symlinks_crossed += 1;
-            if symlinks_crossed > MAX_SYMLINKS {
-                return Err(Errno::LOOP);
-            }
+            let tracee = tracee.filter(|_| symlinks_crossed <= MAX_SYMLINKS).ok_or(Errno::LOOP)?;
             if let Some(file) = self.pathless_file_behind(&next) {
-                trail.push(ResolvedPath {
+                current = ResolvedPath {
                     stat: Some(fs::fstat(&file)?),
-                    open_file: Some(file),
+                    open_file: Some(file.into()),
                     access: Access::ALL,
                     is_mount_point: true,
                     ..next
-                });
+                };
                 continue;
             }
             let target = self.read_link(tracee, &next)?;
             if target.is_absolute() {
-                trail.truncate(1);
+                current = self.start_of(&target, &mut remaining)?;
+            } else {
+                remaining.extend(names_in_reverse(&target).map(OsStr::to_owned));
             }
-            remaining.extend(names_in_reverse(&target));
         }
-        trail.pop().ok_or(Errno::NOENT)
+        current.has_crossed_copy |= has_crossed_copy;
+        Ok(current)
+    }
+
+    /// The folder from which to follow the absolute `path`. The names after it go onto `remaining`.
+    fn start_of(&self, path: &Path, remaining: &mut Vec<OsString>) -> Result<ResolvedPath> {
+        let in_copy = below(path, &self.layout.copies).and_then(|_| self.guards.in_sandbox(path));
+        let path = in_copy.as_deref().unwrap_or(path);
+        let known = path
+            .ancestors()
+            .skip(1)
+            .take(3)
+            .find_map(|folder| Some((self.recall(folder)?, below(path, folder)?)));
+        let (start, rest) = match known {
+            Some(known) => known,
+            None => (self.look_up("/".into(), None)?, path),
+        };
+        remaining.extend(names_in_reverse(rest).map(OsStr::to_owned));
+        Ok(start)
+    }
+
+    /// A copy's place may move while its folder on the host stays, and a process may end.
+    fn remember(&self, folder: &ResolvedPath) {
+        if folder.file_type() != Some(FileType::Directory)
+            || folder.has_crossed_copy
+            || folder.path.starts_with("/proc")
+        {
+            return;
+        }
+        let mut folders = self.folders.lock().unwrap_or_else(PoisonError::into_inner);
+        if folders.len() == MAX_CACHED {
+            folders.clear();
+        }
+        folders.insert(folder.path.clone().into(), folder.clone());
+    }
+
+    fn recall(&self, path: &Path) -> Option<ResolvedPath> {
+        let known = self
+            .folders
+            .lock()
+            .unwrap_or_else(PoisonError::into_inner)
+            .get(path.as_os_str())?
+            .clone();
+        let now = fs::fstat(known.handle().ok()?).ok()?;
+        (FileId::of(&now) == FileId::of(&known.stat?))
+            .then_some(ResolvedPath { stat: Some(now), ..known })
     }
 
     /// Looks at `path`, which is directly in `folder`, without following a symlink.
@@ -203,16 +235,21 @@ impl View {
             }
             (None, None) => return Err(Errno::NOENT),
         };
-        let open_file = self.open_file_at(&path)?;
+        let open_file = self
+            .open_files
+            .iter()
+            .find(|file| file.path.as_ref() == Some(&path))
+            .map(|file| file.fd.clone());
         let stat = match &open_file {
             Some(file) => fs::fstat(file),
             None => fs::lstat(&on_host),
         };
-        let stat = match stat {
+        let mut stat = match stat {
             Err(Errno::NOENT) => None,
             other => Some(other?),
         };
-        let protection = stat.and_then(|stat| self.protection_of(&path, &stat));
+        let folder_id = folder.and_then(|folder| folder.stat.as_ref()).map(FileId::of);
+        let guard = stat.and_then(|stat| self.guards.of(&on_host, FileId::of(&stat), folder_id));
 
         // The host's path of a private folder leads through the state folder, which is covered.
         // That one way through is open.
@@ -222,33 +259,35 @@ impl View {
             return Err(Errno::ACCESS);
         }
 
-        access.write &= !forbids_writing(protection);
-        if protection == Some(Protection::CoveredFile) {
-            // As with namespaces, the cover looks like a device, which git does not record.
-            on_host = "/dev/null".into();
+        let mut is_covered = is_in_covered;
+        match &guard {
+            None | Some(Guard::Protected(Protection::NoRename)) => {}
+            Some(Guard::Protected(Protection::ReadOnly)) => access.write = false,
+            Some(Guard::Protected(cover)) => {
+                access.write = false;
+                is_covered = true;
+                if *cover == Protection::CoveredFile {
+                    // As with namespaces, the cover looks like a device, which git does not record.
+                    on_host = "/dev/null".into();
+                }
+            }
+            Some(Guard::Substituted(copy)) => {
+                copy.note_seen_at(&path);
+                (on_host, access) = (copy.source.clone(), copy.access);
+                stat = Some(fs::lstat(&on_host)?);
+            }
         }
         Ok(ResolvedPath {
             access,
-            is_covered: is_in_covered || is_cover(protection),
-            is_mount_point: protection.is_some() || self.layout.leads_to_entry(&path),
+            is_covered,
+            is_mount_point: guard.is_some() || self.layout.leads_to_entry(&path),
+            has_crossed_copy: matches!(guard, Some(Guard::Substituted(_)))
+                || folder.is_some_and(|folder| folder.has_crossed_copy),
             path,
             on_host,
             open_file,
             stat,
         })
-    }
-
-    fn protection_of(&self, path: &Path, stat: &Stat) -> Option<Protection> {
-        let by_file = self.protections_by_file.get(&FileId::of(stat)).map(|file| file.protection);
-        let by_path = self.protections_by_path.get(path).copied();
-        by_file.max(by_path)
-    }
-
-    fn open_file_at(&self, path: &Path) -> Result<Option<OwnedFd>> {
-        match self.open_files.iter().find(|file| file.path.as_deref() == Some(path)) {
-            Some(file) => Ok(Some(fcntl_dupfd_cloexec(&file.fd, 0)?)),
-            None => Ok(None),
-        }
     }
 
     /// If `link` is in `/proc/PID/fd`, and its file is the sandbox's own but has no path there,
@@ -284,12 +323,12 @@ impl View {
             Some(rest) => Path::new("/").join(rest),
             None => on_host.to_owned(),
         };
-        let (entry, _) = self.layout.find(&path);
-        let is_protected = self.protections_by_file.contains_key(&id)
-            || path
-                .ancestors()
-                .any(|part| forbids_writing(self.protections_by_path.get(part).copied()));
-        entry.access.write && !is_protected
+        // Its folder may have been deleted too.
+        let folder = path
+            .ancestors()
+            .skip(1)
+            .find_map(|level| self.resolve_exactly(level).ok().filter(ResolvedPath::exists));
+        !self.guards.had(id) && folder.is_some_and(|folder| folder.check_writable().is_ok())
     }
 
     fn is_open_file(&self, id: FileId) -> bool {
@@ -297,14 +336,6 @@ impl View {
             .iter()
             .any(|file| fs::fstat(&file.fd).is_ok_and(|stat| FileId::of(&stat) == id))
     }
-}
-
-fn forbids_writing(protection: Option<Protection>) -> bool {
-    protection == Some(Protection::ReadOnly) || is_cover(protection)
-}
-
-fn is_cover(protection: Option<Protection>) -> bool {
-    matches!(protection, Some(Protection::CoveredFile | Protection::CoveredFolder))
 }
 
 /// Whether `path` is `/proc/PID` for a process outside the sandbox.
@@ -315,9 +346,9 @@ fn is_foreign_process(path: &Path) -> bool {
 }
 
 /// `Path::components` would drop a `.`, which the kernel accepts only after a folder.
-fn names_in_reverse(path: &Path) -> Vec<OsString> {
+fn names_in_reverse(path: &Path) -> impl Iterator<Item = &OsStr> {
     let names = path.as_os_str().as_bytes().rsplit(|&byte| byte == b'/');
-    names.filter(|name| !name.is_empty()).map(|name| OsStr::from_bytes(name).to_owned()).collect()
+    names.filter(|name| !name.is_empty()).map(OsStr::from_bytes)
 }
 
 fn into_path(text: CString) -> PathBuf {

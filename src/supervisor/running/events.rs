@@ -1,14 +1,17 @@
-//! Answers what the processes of a sandbox are about to do: start a program, or connect.
+//! Answers what the processes of a sandbox are about to do: start a program, connect, or change a file.
 
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
 
+use rustix::fs::OFlags;
 use tokio::task::JoinSet;
 
+use super::sandbox::SharedEdits;
 use crate::gateway::Gateway;
+use crate::host::Verdict;
 use crate::policy::{self, ExecRules, HostFacts};
 use crate::registry::Registry;
-use crate::sandbox::{Notification, Notifications};
+use crate::sandbox::{Action, Answer, FileEvent, Notification, Notifications};
 use crate::supervisor::audit_writer::AuditWriter;
 use crate::supervisor::redaction::Redaction;
 
@@ -17,6 +20,7 @@ pub struct SandboxEvents {
     pub facts: HostFacts,
     pub exec_rules: Option<ExecRules>,
     pub gateway: Arc<Gateway>,
+    pub edits: SharedEdits,
     pub redaction: Arc<Redaction>,
     /// That of the call which started the sandbox.
     pub audit: AuditWriter,
@@ -38,8 +42,23 @@ impl SandboxEvents {
                     while connections.try_join_next().is_some() {}
                     connections.spawn(self.gateway.clone().take(stream, address));
                 }
+            } else if let Some(event) = notification.file_event() {
+                self.answer_edit(notification, &event);
             } else {
                 self.answer_exec(notification, &mut last_refused);
+            }
+        }
+    }
+
+    fn answer_edit(&self, notification: Notification, event: &FileEvent) {
+        match self.edits.lock().answer(event) {
+            Verdict::Proceed => {}
+            Verdict::Done => notification.answer(Ok(Answer::Value(0))),
+            Verdict::Fails(errno) => notification.answer(Err(errno)),
+            Verdict::Opened(file) => {
+                let close_on_exec =
+                    matches!(event.action, Action::Open(flags) if flags.contains(OFlags::CLOEXEC));
+                notification.answer(Ok(Answer::Descriptor { fd: file.into(), close_on_exec }));
             }
         }
     }

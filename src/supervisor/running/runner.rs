@@ -3,30 +3,36 @@
 //! Each public function takes either a launch that the policy has decided to be no write, or a
 //! write together with the proof that its intent is in the ledger.
 
+use std::fs::File;
 use std::os::fd::{OwnedFd, RawFd};
 use std::sync::Arc;
 use std::sync::atomic::AtomicBool;
+use std::time::Duration;
 
+use tokio::io::AsyncReadExt;
+use tokio::net::unix::pipe;
 use tokio::task::JoinSet;
 
 use super::deadline;
 use super::events::SandboxEvents;
 use super::input::Inputs;
 use super::network::{self, Network};
-use super::output::{Audience, Kept, Output, ProgramStreams};
-use super::sandbox::{Observed, RunningSandbox};
+use super::output::{Audience, Kept, MAX_KEPT, Output, ProgramStreams};
+use super::sandbox::{Observed, RunningSandbox, SharedEdits};
 use crate::credential::{Injection, Unavailable};
 use crate::failure::{Cannot, Failure, Kind, Result};
 use crate::gateway::Changes;
-use crate::host::Host;
+use crate::host::{Edits, Host, Snapshot, Writer};
 use crate::ledger::RecordedIntent;
-use crate::policy::{Decided, HostFacts, Launch, Write};
+use crate::policy::{Decided, Launch, Write};
 use crate::sandbox::{Backends, Supplied};
 use crate::supervisor::call::ActiveCall;
 use crate::supervisor::credentials::Credentials;
 use crate::supervisor::outcome::End;
 use crate::supervisor::redaction::Redaction;
 use crate::supervisor::shims::server::{self, Peer};
+
+const ASKING_TIME: Duration = Duration::from_secs(5);
 
 pub struct Runner {
     backends: Backends,
@@ -61,7 +67,7 @@ impl Runner {
     pub async fn run(
         &self,
         launch: &Decided<Launch>,
-        facts: &HostFacts,
+        snapshot: &Arc<Snapshot>,
         call: &mut ActiveCall,
     ) -> Result<End> {
         let given =
@@ -72,7 +78,7 @@ impl Runner {
         }
         let mut inputs = Inputs::connect(sources).cannot("pass on the input")?;
         call.audit.read_launch(launch);
-        self.run_until_exit(launch, given, &mut inputs, Audience::Caller, facts, call).await?.end
+        self.run_until_exit(launch, given, &mut inputs, Audience::Caller, snapshot, call).await?.end
     }
 
     /// Runs an action's preview or check, whose output is for the supervisor.
@@ -81,12 +87,33 @@ impl Runner {
         launch: &Decided<Launch>,
         variables: Vec<(&'static str, String)>,
         inputs: &mut Inputs,
-        facts: &HostFacts,
+        snapshot: &Arc<Snapshot>,
         call: &mut ActiveCall,
     ) -> Result<Ran> {
         let given = Given { credential: self.credential(launch, call).await?, variables };
         call.audit.read_launch(launch);
-        self.run_until_exit(launch, given, inputs, Audience::Supervisor, facts, call).await
+        self.run_until_exit(launch, given, inputs, Audience::Supervisor, snapshot, call).await
+    }
+
+    /// Runs a program for wardsh's own sake, and returns the start of what it prints if it succeeds.
+    pub async fn ask(
+        &self,
+        launch: &Decided<Launch>,
+        snapshot: &Arc<Snapshot>,
+        call: &ActiveCall,
+    ) -> Option<Vec<u8>> {
+        let (writer, reader) = pipe::pipe().ok()?;
+        let null =
+            || File::options().read(true).write(true).open("/dev/null").ok().map(OwnedFd::from);
+        let descriptors = vec![(0, null()?), (1, writer.into_blocking_fd().ok()?), (2, null()?)];
+        let sandbox =
+            self.start(launch, Given::default(), descriptors, snapshot, call).await.ok()?;
+        let answered = async {
+            let mut printed = Vec::new();
+            reader.take(MAX_KEPT as u64).read_to_end(&mut printed).await.ok()?;
+            matches!(sandbox.wait().await, Ok(End::Exited(0))).then_some(printed)
+        };
+        tokio::time::timeout(ASKING_TIME, answered).await.ok()?
     }
 
     /// An error means that the sandbox was never built.
@@ -96,7 +123,7 @@ impl Runner {
         _proof: RecordedIntent,
         given: Given,
         inputs: &mut Inputs,
-        facts: &HostFacts,
+        snapshot: &Arc<Snapshot>,
         call: &mut ActiveCall,
     ) -> Result<Ran> {
         call.audit.write_launch(&write.launch)?;
@@ -105,7 +132,7 @@ impl Runner {
             given,
             inputs,
             Audience::CallerAndSupervisor,
-            facts,
+            snapshot,
             call,
         )
         .await
@@ -116,10 +143,10 @@ impl Runner {
         &self,
         launch: &Decided<Launch>,
         descriptors: Vec<(RawFd, OwnedFd)>,
-        facts: &HostFacts,
+        snapshot: &Arc<Snapshot>,
         call: &ActiveCall,
     ) -> Result<RunningSandbox> {
-        self.start(launch, Given::default(), descriptors, facts, call).await
+        self.start(launch, Given::default(), descriptors, snapshot, call).await
     }
 
     pub async fn credential(&self, launch: &Launch, call: &mut ActiveCall) -> Result<Injection> {
@@ -146,13 +173,13 @@ impl Runner {
         given: Given,
         inputs: &mut Inputs,
         audience: Audience,
-        facts: &HostFacts,
+        snapshot: &Arc<Snapshot>,
         call: &mut ActiveCall,
     ) -> Result<Ran> {
         let (output, streams) = self.output(launch, audience, call)?;
         let mut descriptors = std::mem::take(&mut inputs.descriptors);
         descriptors.extend([(1, streams.stdout), (2, streams.stderr)]);
-        let sandbox = self.start(launch, given, descriptors, facts, call).await?;
+        let sandbox = self.start(launch, given, descriptors, snapshot, call).await?;
 
         let send_signal = |signal| sandbox.signal(signal);
         let mut has_started = true;
@@ -175,12 +202,12 @@ impl Runner {
         launch: &Launch,
         given: Given,
         descriptors: Vec<(RawFd, OwnedFd)>,
-        facts: &HostFacts,
+        snapshot: &Arc<Snapshot>,
         call: &ActiveCall,
     ) -> Result<RunningSandbox> {
         let Given { mut credential, variables } = given;
         let Network { gateway, authorities } =
-            network::prepare(launch, credential.placeholder.take(), &facts.machine)?;
+            network::prepare(launch, credential.placeholder.take(), &snapshot.facts.machine)?;
         let supplied = Supplied { credential, variables, authorities, descriptors };
         let started = self.backends.start(&launch.spec, supplied).await?;
         call.audit.note_backend(started.backend);
@@ -189,13 +216,27 @@ impl Runner {
         let is_served =
             gateway.serve(started.gateway, &mut tasks).cannot("serve the sandbox's network");
         if let Some(socket) = started.shims {
-            let peer = if facts.installed.harness.is_some() { Peer::Harness } else { Peer::Shell };
+            let peer = if snapshot.facts.installed.harness.is_some() {
+                Peer::Harness
+            } else {
+                Peer::Shell
+            };
             tasks.spawn(server::serve(call.handler.clone(), socket, peer));
         }
         let used_git = Arc::new(AtomicBool::new(launch.spec.program().ends_with("git")));
+        let is_shell = launch.tool.is_none() && snapshot.facts.installed.harness.is_none();
+        let writer = if is_shell { Writer::Shell } else { Writer::Tool };
+        let edits = Edits {
+            host: self.host.clone(),
+            control: started.files,
+            writer,
+            snapshot: snapshot.clone(),
+        };
+        let edits = SharedEdits(Arc::new(edits.into()));
         let events = SandboxEvents {
+            edits: edits.clone(),
             registry: self.host.registry().clone(),
-            facts: facts.clone(),
+            facts: snapshot.facts.clone(),
             exec_rules: launch.exec_rules.clone(),
             gateway: gateway.clone(),
             redaction: self.redaction.clone(),
@@ -203,8 +244,7 @@ impl Runner {
             used_git: used_git.clone(),
         };
         tasks.spawn(events.answer_all(started.notifications));
-        let observed =
-            Observed { host: self.host.clone(), gateway, used_git, tool: launch.tool.clone() };
+        let observed = Observed { edits, gateway, used_git, tool: launch.tool.clone() };
         Ok(RunningSandbox {
             sandbox: started.sandbox,
             tasks,

@@ -1,15 +1,14 @@
 //! A sandbox that is running, with the tasks that serve it.
 
-use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
+use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 
 use rustix::process::Signal;
 use tokio::task::JoinSet;
 
 use crate::failure::Result;
 use crate::gateway::{Changes, Gateway};
-use crate::host::Host;
-use crate::policy::{self, HostFacts};
+use crate::host::{Edits, Snapshot};
 use crate::sandbox::Sandbox;
 use crate::supervisor::audit_writer::AuditWriter;
 use crate::supervisor::outcome::End;
@@ -26,11 +25,20 @@ pub struct RunningSandbox {
 
 /// What the supervisor has seen a sandbox do.
 pub struct Observed {
-    pub(super) host: Arc<Host>,
+    pub(super) edits: SharedEdits,
     pub(super) gateway: Arc<Gateway>,
     pub(super) used_git: Arc<AtomicBool>,
     /// `None` for the shell.
     pub(super) tool: Option<String>,
+}
+
+#[derive(Clone)]
+pub struct SharedEdits(pub Arc<Mutex<Edits>>);
+
+impl SharedEdits {
+    pub fn lock(&self) -> MutexGuard<'_, Edits> {
+        self.0.lock().unwrap_or_else(PoisonError::into_inner)
+    }
 }
 
 impl RunningSandbox {
@@ -45,9 +53,11 @@ impl RunningSandbox {
     }
 
     /// Gives a persistent sandbox the covers of a new scan, or else ends it.
-    pub fn update_covers(&self, facts: &HostFacts) -> Result<()> {
-        self.sandbox
-            .update_covers(&policy::cover_update(facts))
+    pub fn update_covers(&self, snapshot: &Arc<Snapshot>) -> Result<()> {
+        self.observed
+            .edits
+            .lock()
+            .update(snapshot.clone())
             .inspect_err(|_| self.signal(Signal::KILL))
     }
 
@@ -76,7 +86,7 @@ impl Observed {
         }
         let mut notices = self.gateway.notices();
         if self.used_git.swap(false, Ordering::Relaxed) && has_failed {
-            notices.extend(self.host.git_advice());
+            notices.extend(self.edits.lock().snapshot.git_advice());
         }
         notices
     }

@@ -6,8 +6,8 @@ use rustix::process::Signal;
 
 use super::terminal::{self, Terminal};
 use crate::failure::{Cannot, Result};
-use crate::host::Host;
-use crate::policy::{Decided, HostFacts, Launch};
+use crate::host::{Host, Snapshot, notice};
+use crate::policy::{Decided, Launch};
 use crate::supervisor::call::ActiveCall;
 use crate::supervisor::outcome::End;
 use crate::supervisor::running::runner::Runner;
@@ -23,15 +23,16 @@ impl RunningHarness {
         &self,
         host: Arc<Host>,
         launch: &Decided<Launch>,
-        facts: &HostFacts,
+        snapshot: &Arc<Snapshot>,
         runner: &Runner,
         call: &mut ActiveCall,
     ) -> Result<End> {
         let (terminal, streams) = Terminal::open(None).cannot("open a terminal")?;
-        let sandbox = Arc::new(runner.start_persistent(launch, streams, facts, call).await?);
+        let sandbox = Arc::new(runner.start_persistent(launch, streams, snapshot, call).await?);
         let _ = self.0.set((host.clone(), Arc::downgrade(&sandbox)));
         let end = terminal::run_until_exit(&sandbox, terminal, || self.update_covers(), call).await;
-        call.outcome.messages.extend(host.clean_up());
+        host.finish_call();
+        call.outcome.messages.extend(notice::lines(&host.take_notices()));
         end
     }
 
@@ -40,6 +41,6 @@ impl RunningHarness {
         let Some((host, sandbox)) = self.0.get() else { return Ok(()) };
         let Some(sandbox) = sandbox.upgrade() else { return Ok(()) };
         let snapshot = host.scan().inspect_err(|_| sandbox.signal(Signal::KILL))?;
-        sandbox.update_covers(&snapshot.facts)
+        sandbox.update_covers(&snapshot)
     }
 }

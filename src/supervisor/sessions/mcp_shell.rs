@@ -8,7 +8,8 @@ use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 use rustix::process::Signal;
 
 use crate::failure::{Cannot, Failure, Result};
-use crate::policy::{Call, Decided, HostFacts, Launch, Origin, Request, WorkingDirectory};
+use crate::host::Snapshot;
+use crate::policy::{Call, Decided, Launch, Origin, Request, WorkingDirectory};
 use crate::sandbox::descriptors;
 use crate::sandbox::session_shell::Command;
 use crate::supervisor::call::ActiveCall;
@@ -50,11 +51,11 @@ impl Session {
         &self,
         text: &OsStr,
         new_shell: Result<Decided<Launch>>,
-        facts: &HostFacts,
+        snapshot: &Arc<Snapshot>,
         runner: &Runner,
         call: &mut ActiveCall,
     ) -> Result<End> {
-        let shell = self.shell(new_shell, facts, runner, call).await?;
+        let shell = self.shell(new_shell, snapshot, runner, call).await?;
         call.audit.note_backend(shell.sandbox.backend);
         let (output, streams) = runner.output(&shell.launch, Audience::Caller, call)?;
         let command = Command::start(
@@ -90,20 +91,21 @@ impl Session {
     async fn shell(
         &self,
         new_shell: Result<Decided<Launch>>,
-        facts: &HostFacts,
+        snapshot: &Arc<Snapshot>,
         runner: &Runner,
         call: &mut ActiveCall,
     ) -> Result<Arc<Shell>> {
         let mut current = self.shell.lock().await;
         if let Some(shell) = current.take() {
-            if shell.sandbox.update_covers(facts).is_ok() {
+            if shell.sandbox.update_covers(snapshot).is_ok() {
                 return Ok(current.insert(shell).clone());
             }
             call.say(LOST);
         }
         let launch = new_shell.map_err(|refusal| self.leave_folder(refusal))?;
         let (socket, its_stdin) = descriptors::pair().cannot("open a socket")?;
-        let sandbox = runner.start_persistent(&launch, vec![(0, its_stdin)], facts, call).await?;
+        let sandbox =
+            runner.start_persistent(&launch, vec![(0, its_stdin)], snapshot, call).await?;
         Ok(current.insert(Arc::new(Shell { launch, sandbox, socket })).clone())
     }
 

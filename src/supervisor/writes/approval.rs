@@ -66,8 +66,11 @@ impl Approvals<'_> {
         call: &mut ActiveCall,
     ) -> Result<Approval> {
         let settings = &self.registry.approval;
-        let notifier =
-            trusted::command(&locked.facts.machine, &settings.notify, "`approval.notify`")?;
+        let notifier = trusted::command(
+            &locked.snapshot.facts.machine,
+            &settings.notify,
+            "`approval.notify`",
+        )?;
         let preview = self.preview(locked, intent, call).await?;
         let lasts = settings.expires.map_or(DEFAULT_EXPIRY, |period| period.0);
         let approval = locked

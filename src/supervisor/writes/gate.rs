@@ -11,9 +11,9 @@ use super::locked::{LockedWrite, within_time_limit};
 use super::preview;
 use crate::credential::Unavailable;
 use crate::failure::Result;
-use crate::host::Host;
+use crate::host::{Host, Snapshot};
 use crate::ledger::{Ledger, Record, Server, State};
-use crate::policy::{Decided, HostFacts, Launch, Stdin, Write};
+use crate::policy::{Decided, Launch, Stdin, Write};
 use crate::supervisor::call::ActiveCall;
 use crate::supervisor::credentials::Credentials;
 use crate::supervisor::outcome::End;
@@ -45,19 +45,25 @@ impl Gate {
     pub async fn handle(
         &self,
         write: &Decided<Write>,
-        facts: &HostFacts,
+        snapshot: &Arc<Snapshot>,
         call: &mut ActiveCall,
     ) -> Result<End> {
         let inputs = std::mem::take(&mut call.caller.inputs);
         let look_up = async {
-            let mut locked =
-                LockedWrite::new(write, facts, inputs, self.open_ledger(facts), &self.redaction)
-                    .await?;
+            let mut locked = LockedWrite::new(
+                write,
+                snapshot,
+                inputs,
+                self.open_ledger(snapshot),
+                &self.redaction,
+            )
+            .await?;
             let earlier = within_time_limit(write, earlier::find(&mut locked)).await?;
             Ok((locked, earlier))
         };
         let (locked, earlier) = call.unless_signalled(look_up).await?;
-        let answers = Answers { redaction: &self.redaction, launch: &write.launch, facts };
+        let answers =
+            Answers { redaction: &self.redaction, launch: &write.launch, facts: &snapshot.facts };
 
         let reads_all_input = match earlier {
             Earlier::None { reads_all_input } => reads_all_input,
@@ -94,9 +100,9 @@ impl Gate {
         launcher.launch_once(locked, reads_all_input, approval, call).await
     }
 
-    async fn open_ledger(&self, facts: &HostFacts) -> Result<Ledger> {
+    async fn open_ledger(&self, snapshot: &Arc<Snapshot>) -> Result<Ledger> {
         let state = self.host.inventory.state();
-        let Some(server) = Server::of(self.host.registry(), &facts.machine)? else {
+        let Some(server) = Server::of(self.host.registry(), &snapshot.facts.machine)? else {
             return Ledger::open(state, None).await;
         };
         let url = self.credentials.value(&server.url).await.map_err(Unavailable::for_agent)?;
@@ -119,7 +125,7 @@ impl Gate {
         let intent = locked.intent()?;
         let mut inputs = locked.input.copy(&intent.stdin.bytes)?;
         let ran =
-            self.runner.run_quietly(check, variables, &mut inputs, locked.facts, call).await?;
+            self.runner.run_quietly(check, variables, &mut inputs, locked.snapshot, call).await?;
         record.result = self.redaction.for_ledger(&ran.kept.stdout);
         record.state = match ran.end {
             Ok(End::Exited(0)) => State::Done,

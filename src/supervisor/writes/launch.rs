@@ -59,7 +59,7 @@ impl Launcher<'_> {
             .await?;
         let ran = self
             .runner
-            .run_write(write, recorded, given, &mut passed.inputs, locked.facts, call)
+            .run_write(write, recorded, given, &mut passed.inputs, locked.snapshot, call)
             .await;
 
         let mut state = State::Failed;

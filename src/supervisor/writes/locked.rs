@@ -5,17 +5,20 @@ use std::io;
 use std::os::fd::{OwnedFd, RawFd};
 
 use super::input::WriteInput;
+use std::sync::Arc;
+
 use crate::failure::{Cannot, Failure, Kind, Result};
 use crate::host;
+use crate::host::Snapshot;
 use crate::ledger::{self, Key, Ledger, Subject};
-use crate::policy::{Decided, HostFacts, Stdin, Write};
+use crate::policy::{Decided, Stdin, Write};
 use crate::supervisor::redaction::Redaction;
 use crate::supervisor::running::input::MAX_KEPT;
 use crate::supervisor::running::source::Peeked;
 
 pub struct LockedWrite<'a> {
     pub write: &'a Decided<Write>,
-    pub facts: &'a HostFacts,
+    pub snapshot: &'a Arc<Snapshot>,
     /// As the ledger keeps it.
     pub command: String,
     pub subject: Subject,
@@ -35,7 +38,7 @@ impl<'a> LockedWrite<'a> {
     /// An input that has to be read ahead is read before the ledger is opened.
     pub async fn new(
         write: &'a Decided<Write>,
-        facts: &'a HostFacts,
+        snapshot: &'a Arc<Snapshot>,
         inputs: Vec<(RawFd, OwnedFd)>,
         open_ledger: impl Future<Output = Result<Ledger>>,
         redaction: &Redaction,
@@ -49,7 +52,7 @@ impl<'a> LockedWrite<'a> {
         let mut ledger = open_ledger.await?;
         ledger.lock(&subject.words(), true).await?;
         let command = redaction.for_ledger(write.command.as_bytes());
-        let mut locked = Self { write, facts, command, subject, input, ledger };
+        let mut locked = Self { write, snapshot, command, subject, input, ledger };
         // Under the lock, because the write before this one may have been changing the files.
         locked.read_workspace().await?;
         Ok(locked)
@@ -64,7 +67,8 @@ impl<'a> LockedWrite<'a> {
     /// Puts the named files and folders and the branch into the subject, as they are now.
     pub async fn read_workspace(&mut self) -> Result<()> {
         // A file in the sandbox's /tmp lies in the state folder, which no two machines share.
-        let private = self.ledger.is_shared().then(|| self.facts.machine.workspace.state.clone());
+        let private =
+            self.ledger.is_shared().then(|| self.snapshot.facts.machine.workspace.state.clone());
         let mut context = self.write.checkout.as_deref().and_then(host::branch).unwrap_or_default();
         let files = self.write.files.clone();
         let folders = self.write.folders.clone();

@@ -55,7 +55,7 @@ async fn run_actions_own(
 ) -> Result<Value> {
     let variables = vec![("WARDSH_WRITE_KEY", intent.key.whole.clone())];
     let mut inputs = locked.input.copy(&intent.stdin.bytes)?;
-    let ran = runner.run_quietly(launch, variables, &mut inputs, locked.facts, call).await?;
+    let ran = runner.run_quietly(launch, variables, &mut inputs, locked.snapshot, call).await?;
     if ran.end? != End::Exited(0) {
         let output = [ran.kept.stdout, ran.kept.stderr].concat();
         return Err(Failure::refused(format_args!(

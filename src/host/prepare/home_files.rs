@@ -4,13 +4,13 @@
 //! the agent's changes from the user's.
 
 use std::io::{self, Write};
-use std::os::fd::OwnedFd;
 use std::path::{Path, PathBuf};
 
-use rustix::fs::{self, Mode, OFlags};
+use rustix::fs;
 
-use super::disk;
-use super::git::edit;
+use super::folders::make_below;
+use crate::host::disk;
+use crate::host::git::edit;
 use crate::policy::Workspace;
 
 const MAX_BYTES: u64 = 4 << 20;
@@ -51,16 +51,9 @@ fn update_one(workspace: &Workspace, HomeFile { name, text }: &HomeFile) -> io::
     std::fs::write(record, text)
 }
 
-/// No symlink below `home` is followed, since the agent could point one anywhere.
 fn replace(home: &Path, name: &Path, text: &[u8]) -> io::Result<()> {
-    let flags = OFlags::PATH | OFlags::DIRECTORY | OFlags::NOFOLLOW | OFlags::CLOEXEC;
-    let mut folder: OwnedFd = fs::open(home, flags, Mode::empty())?;
-    let mut names = name.iter();
-    let last = names.next_back().ok_or(io::ErrorKind::InvalidInput)?;
-    for name in names {
-        let _ = fs::mkdirat(&folder, name, Mode::from(0o755));
-        folder = fs::openat(&folder, name, flags, Mode::empty())?;
-    }
+    let (inner, last) = name.parent().zip(name.file_name()).ok_or(io::ErrorKind::InvalidInput)?;
+    let folder = make_below(home, inner)?;
     let mut draft = tempfile::NamedTempFile::new_in(home.parent().unwrap_or(home))?;
     draft.write_all(text)?;
     fs::renameat(fs::CWD, draft.path(), &folder, last)?;

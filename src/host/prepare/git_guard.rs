@@ -1,27 +1,22 @@
-//! All that wardsh makes, changes or removes on the host in order to run a sandbox.
-//!
-//! Beside this, it writes only its own records: the ledger, the audit log and saved output.
+//! Keeps the files that git and the harnesses obey as a scan needs them, while a sandbox runs.
 
 use std::ffi::{OsStr, OsString};
-use std::fs::{File, Permissions};
+use std::fs::File;
 use std::io::{self, ErrorKind, Write};
 use std::os::fd::OwnedFd;
-use std::os::unix::fs::PermissionsExt;
-use std::path::{Path, PathBuf};
+use std::path::Path;
 use std::time::Duration;
 
 use rustix::fs::{self, AtFlags, FlockOperation, Mode, OFlags};
 use rustix::io::Errno;
 
-use super::git::commondir::{self, Watched};
-use super::git::includes::cannot_protect;
-use super::git::reserved;
-use super::scan::GitNeeds;
-use super::scan::walk::Listings;
-use super::workspace::ROOT_LINK;
-use super::{disk, harness};
-use crate::dirs::{private_folder, unwritable};
-use crate::failure::{Cannot, Result};
+use super::folders;
+use crate::failure::Result;
+use crate::host::disk;
+use crate::host::git::commondir::{self, Watched};
+use crate::host::git::includes::cannot_protect;
+use crate::host::git::reserved;
+use crate::host::scan::GitNeeds;
 use crate::policy::Workspace;
 use crate::sandbox::descriptors;
 
@@ -29,72 +24,7 @@ use crate::sandbox::descriptors;
 const ATTEMPTS: usize = 200;
 const PAUSE: Duration = Duration::from_millis(5);
 
-/// Makes the workspace's folders in the state folder, and the writable paths that are missing.
-/// One that cannot be made is dropped from the workspace.
-pub fn workspace_folders(workspace: &mut Workspace) -> Result<()> {
-    if !workspace.outputs().exists() {
-        private_folder(&workspace.outputs())?;
-        // Another call may have been first.
-        let _ = std::os::unix::fs::symlink(&workspace.root, workspace.state.join(ROOT_LINK));
-    }
-    // The agent may have closed it.
-    let tmp = workspace.tmp();
-    if std::fs::set_permissions(&tmp, Permissions::from_mode(0o700)).is_err() {
-        private_folder(&tmp)?;
-        // Better to fail now than halfway through a command that needs /tmp.
-        fs::access(&tmp, fs::Access::WRITE_OK).map_err(|cause| unwritable(&tmp, cause))?;
-    }
-    workspace.writable.retain(|path| path.exists() || std::fs::create_dir_all(path).is_ok());
-    Ok(())
-}
-
-/// Makes the shell's own folders, and opens those that the agent has closed.
-pub fn private_folders(folders: &[(PathBuf, PathBuf)]) -> Result<()> {
-    for (_, folder) in folders {
-        if std::fs::set_permissions(folder, Permissions::from_mode(0o700)).is_err() {
-            private_folder(folder)?;
-        }
-    }
-    Ok(())
-}
-
-/// If one were missing, the agent could make it and put the next call's registry there.
-pub fn config_folders(folders: &[PathBuf]) -> Result<()> {
-    folders.iter().try_for_each(|folder| private_folder(folder))
-}
-
-/// Makes those that are missing empty, so that the agent cannot make them. A folder ends in a slash.
-pub fn harness_settings(home: &Path, settings: &[String]) -> Result<()> {
-    for written in settings {
-        let path = harness::in_home(home, written);
-        if path.symlink_metadata().is_ok() {
-            continue;
-        }
-        let made = if written.ends_with('/') {
-            std::fs::create_dir_all(&path)
-        } else {
-            let text = if written.ends_with(".json") { "{}\n" } else { "" };
-            std::fs::create_dir_all(path.parent().unwrap_or(home))
-                .and_then(|()| std::fs::write(&path, text))
-        };
-        made.cannot(format_args!("make {}", path.display()))?;
-    }
-    Ok(())
-}
-
-/// Only speed is lost if this fails.
-pub fn save_listings(all: Vec<Listings>) {
-    for Listings { file, bytes } in all {
-        let _ =
-            tempfile::NamedTempFile::new_in(file.parent().unwrap_or(&file)).and_then(|mut new| {
-                new.write_all(&bytes)?;
-                Ok(new.persist(&file)?)
-            });
-    }
-}
-
-/// Keeps git's files as a scan needs them. Dropping it removes those that were reserved, unless
-/// another call still relies on them.
+/// Dropping it removes the files that were reserved, unless another call still relies on them.
 pub struct GitGuard {
     watched: Vec<Watched>,
     reservations: Vec<Reservation>,
@@ -107,12 +37,8 @@ impl GitGuard {
             let _ = File::create(&watched.record);
         }
         for folder in &needs.hooks_folders {
-            match std::fs::create_dir(folder) {
-                Err(cause) if cause.kind() != ErrorKind::AlreadyExists => {
-                    return Err(cannot_protect(folder, cause));
-                }
-                _ => {}
-            }
+            folders::make_below(Path::new("/"), folder)
+                .map_err(|cause| cannot_protect(folder, cause))?;
         }
         let mut guard = Self { watched: needs.watched, reservations: Vec::new() };
         for file in &needs.config_files {
@@ -173,7 +99,7 @@ fn remove_redirection(Watched { path, folder, .. }: &Watched) -> Option<String> 
     }
 }
 
-/// A file of git's configuration that stays in place while a call runs. Removing a reserved file
+/// A file of settings that stays in place while a call runs. Removing a reserved file
 /// would lift another call's protection, so each call holds a shared lock, and the last removes it.
 struct Reservation {
     /// From the top folder down to the file, each entry by its open folder and its name.
@@ -261,6 +187,6 @@ fn open_or_make(folder: &OwnedFd, name: &OsStr, folders_made: usize) -> io::Resu
     }
     let flags = flags | OFlags::RDWR | OFlags::CREATE | OFlags::EXCL;
     let mut file = File::from(fs::openat(folder, name, flags, Mode::from(0o644))?);
-    file.write_all(reserved::text(folders_made).as_bytes())?;
+    file.write_all(reserved::text(name.as_ref(), folders_made).as_bytes())?;
     Ok(file)
 }

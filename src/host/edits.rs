@@ -1,0 +1,290 @@
+//! Answers a sandbox's attempt to make, move or remove a file.
+//!
+//! A copy cannot leave its place, so what would replace or remove one is done to its contents. Each
+//! other attempt on a protected file fails by itself, and only gets its explanation here.
+
+use std::fs::File;
+use std::io;
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+
+use rustix::fs::{OFlags, RenameFlags};
+use rustix::io::Errno;
+
+use super::disk;
+use super::git::repository;
+use super::git::settings::MAX_BYTES;
+use super::notice::Notice;
+use super::prepare::authorship::{self, Write};
+use super::prepare::copies::{self, Writer};
+use super::prepared::{Host, locked};
+use super::snapshot::Snapshot;
+use super::substitute::{Kind, Substitute};
+use crate::failure::Result;
+use crate::policy::{self, NEW_REPOSITORY_FILES, Protection, Workspace};
+use crate::sandbox::{Action, FileControl, FileEvent};
+
+/// The files of one running sandbox.
+pub struct Edits {
+    pub host: Arc<Host>,
+    pub control: FileControl,
+    pub writer: Writer,
+    /// The scan whose guards the sandbox has.
+    pub snapshot: Arc<Snapshot>,
+}
+
+pub enum Verdict {
+    /// The call takes its course.
+    Proceed,
+    /// It has been carried out here.
+    Done,
+    Opened(File),
+    Fails(Errno),
+}
+
+impl Edits {
+    /// Gives the sandbox the guards of a newer scan.
+    pub fn update(&mut self, snapshot: Arc<Snapshot>) -> Result<()> {
+        self.host.keep_twins(&snapshot);
+        self.control.update(&policy::cover_update(&snapshot.facts))?;
+        self.snapshot = snapshot;
+        Ok(())
+    }
+
+    pub fn answer(&mut self, event: &FileEvent) -> Verdict {
+        let Some(path) = self.entry(&event.path) else { return Verdict::Proceed };
+        self.try_to_answer(&path, &event.action).unwrap_or_else(|cause| {
+            self.say(format!("cannot change {}: {cause}", self.workspace().name_of(&path)));
+            Verdict::Fails(Errno::from_io_error(&cause).unwrap_or(Errno::IO))
+        })
+    }
+
+    fn try_to_answer(&mut self, path: &Path, action: &Action) -> io::Result<Verdict> {
+        if let Action::Rename { from, .. } = action
+            && let Some(from) =
+                self.entry(from).filter(|from| self.snapshot.protection_at(from).is_some())
+        {
+            return Ok(self.refuse(&from));
+        }
+        if !self.workspace().is_writable(path) {
+            return Ok(Verdict::Proceed);
+        }
+        if self.writer == Writer::Shell
+            && let Some(verdict) = self.begin_missing_settings(path, action)?
+        {
+            return Ok(verdict);
+        }
+        let is_seen = |one: &Substitute| {
+            self.writer == Writer::Shell || matches!(one.kind, Kind::GitConfig { .. })
+        };
+        if let Some(substitute) = self.snapshot.substitute_at(path).filter(is_seen) {
+            return self.on_copy(&substitute, action);
+        }
+        match (self.snapshot.protection_at(path), action) {
+            // Programs try this on folders that are not empty, and expect it to fail.
+            (Some(Protection::NoRename), Action::RemoveFolder) => {}
+            (Some(_), Action::Remove | Action::RemoveFolder | Action::Rename { .. }) => {
+                return Ok(self.refuse(path));
+            }
+            (Some(_), _) => {}
+            (None, _) if self.writer == Writer::Tool => {}
+            (None, Action::RemoveFolder) => self.clear_git_folder(path)?,
+            // Without the evidence, the file only counts as the person's.
+            (None, _) => drop(self.note_authorship(path, action)),
+        }
+        Ok(Verdict::Proceed)
+    }
+
+    fn on_copy(&mut self, substitute: &Substitute, action: &Action) -> io::Result<Verdict> {
+        let is_agents = substitute.agents_repository.is_some();
+        let may_empty = match substitute.kind {
+            _ if self.writer == Writer::Tool => false,
+            Kind::Twin { .. } => false,
+            Kind::GitConfig { is_repositorys } => is_agents || !is_repositorys,
+            Kind::Settings { .. } | Kind::Hooks { .. } => true,
+        };
+        let is_removed = may_empty && substitute.is_emptied();
+        Ok(match (action, substitute.is_folder()) {
+            (Action::Open(flags), false) if flags.contains(OFlags::EXCL) && is_removed => {
+                Verdict::Opened(copies::open_emptied(substitute, *flags)?)
+            }
+            (Action::Rename { flags, .. }, false)
+                if flags.contains(RenameFlags::NOREPLACE) && !is_removed =>
+            {
+                Verdict::Fails(Errno::EXIST)
+            }
+            (Action::Rename { from, flags }, false) if !flags.contains(RenameFlags::EXCHANGE) => {
+                self.replace(substitute, from)?
+            }
+            (Action::Remove, false) if may_empty => {
+                copies::empty(substitute, self.workspace())?;
+                if !is_agents {
+                    // git is to ignore it from now on.
+                    self.scan_again()?;
+                }
+                Verdict::Done
+            }
+            (Action::RemoveFolder, true) if is_removed => Verdict::Done,
+            (Action::RemoveFolder, true) => Verdict::Fails(Errno::NOTEMPTY),
+            (Action::MakeFolder, true) if is_removed => Verdict::Done,
+            (Action::Remove, false) | (Action::Rename { .. }, _) => self.refuse(&substitute.path),
+            _ => Verdict::Proceed,
+        })
+    }
+
+    fn replace(&self, substitute: &Substitute, from: &Path) -> io::Result<Verdict> {
+        let from = self.entry(from).ok_or(Errno::INVAL)?;
+        let text = match self.control.open_movable(&from) {
+            Err(cause) if cause.kind() == io::ErrorKind::NotFound => {
+                return Ok(Verdict::Fails(Errno::NOENT));
+            }
+            file => disk::read_all(&file?, MAX_BYTES)?,
+        };
+        let mut verdict = Verdict::Done;
+        for notice in copies::replace(substitute, self.workspace(), &text, self.writer)? {
+            if let Notice::Undone(reason) = notice {
+                self.say(format!("refused: {reason}"));
+                verdict = Verdict::Fails(Errno::PERM);
+            } else {
+                self.host.tell([notice]);
+            }
+        }
+        if matches!(verdict, Verdict::Done) {
+            self.control.remove(&from)?;
+        }
+        Ok(verdict)
+    }
+
+    /// A harness's settings that the agent makes get a copy first. A link or a whole folder cannot.
+    fn begin_missing_settings(
+        &mut self,
+        path: &Path,
+        action: &Action,
+    ) -> io::Result<Option<Verdict>> {
+        let missing = &self.snapshot.facts.scan.missing_settings;
+        let found = missing
+            .iter()
+            .find(|(settings, _)| settings.starts_with(path) && disk::inode(path).is_none());
+        let Some((settings, is_folder)) = found.cloned() else { return Ok(None) };
+        let is_file = settings == path && !is_folder;
+        match action {
+            Action::MakeFolder if settings == path && is_folder => {}
+            Action::Open(flags) if is_file && flags.contains(OFlags::CREATE) => {}
+            Action::Rename { .. } if is_file => {}
+            Action::Rename { .. } | Action::Link => {
+                let name = self.workspace().name_of(path);
+                self.say(format!("refused: a harness takes its settings from {name}, so it cannot be a link, nor be moved into place. Copy the files"));
+                return Ok(Some(Verdict::Fails(Errno::PERM)));
+            }
+            _ => return Ok(None),
+        }
+        if !path.parent().is_some_and(Path::is_dir) {
+            return Ok(None);
+        }
+        copies::begin_settings(path, is_folder, self.workspace())?;
+        self.scan_again()?;
+        let substitute = self.snapshot.substitute_at(path).ok_or(Errno::ACCESS)?;
+        if !is_folder {
+            copies::empty(&substitute, self.workspace())?;
+        }
+        Ok(None)
+    }
+
+    /// Removes the last of a git folder that the agent made, once it has emptied the copies there.
+    fn clear_git_folder(&self, folder: &Path) -> io::Result<()> {
+        let entries = folder.read_dir().into_iter().flatten().flatten();
+        let removable = entries.map(|entry| {
+            let substitute = self.snapshot.substitute_at(&entry.path());
+            substitute
+                .filter(|one| one.agents_repository.as_deref() == Some(folder) && one.is_emptied())
+        });
+        removable.collect::<Option<Vec<_>>>().iter().flatten().try_for_each(copies::remove_real)
+    }
+
+    fn note_authorship(&self, path: &Path, action: &Action) -> io::Result<()> {
+        let exists = disk::inode(path).is_some();
+        let write = match action {
+            Action::Open(flags)
+                if !flags.intersects(OFlags::RWMODE) || exists && flags.contains(OFlags::EXCL) =>
+            {
+                return Ok(());
+            }
+            Action::Open(_) => Write::Open,
+            Action::Rename { flags, .. } if exists && flags.contains(RenameFlags::NOREPLACE) => {
+                return Ok(());
+            }
+            Action::Rename { .. } => Write::Rename,
+            _ => return Ok(()),
+        };
+        let (workspace, snapshot) = (self.workspace(), &self.snapshot);
+        if let Some(git_folder) =
+            path.parent().filter(|folder| !exists && self.is_new_git_folder(folder, path))
+        {
+            return authorship::record_repository(workspace, git_folder);
+        }
+        if !snapshot.names_dotenv(path) {
+            return Ok(());
+        }
+        let mut authorship = locked(&self.host.authorship);
+        // The person may have made that one a moment ago.
+        if let Action::Rename { from, .. } = action
+            && let Some(from) = self
+                .entry(from)
+                .filter(|from| workspace.is_writable(from) && snapshot.names_dotenv(from))
+            && !authorship.is_agents(workspace, &from, || snapshot.agent_knows(&from))
+        {
+            return Ok(());
+        }
+        authorship.announce(workspace, path, write, || snapshot.agent_knows(path))
+    }
+
+    /// Whether git would make `file` in `folder` only as it makes a repository or a worktree.
+    fn is_new_git_folder(&self, folder: &Path, file: &Path) -> bool {
+        let [config, gitdir] = NEW_REPOSITORY_FILES.map(|name| file.ends_with(name));
+        let is_gits = folder.iter().any(|name| name.as_encoded_bytes().ends_with(b".git"));
+        is_gits
+            && self.snapshot.protection_at(folder).is_none()
+            && (config || gitdir && repository::is_of_linked_worktree(folder))
+    }
+
+    fn refuse(&self, path: &Path) -> Verdict {
+        let name = self.workspace().name_of(path);
+        let is_twin = self
+            .snapshot
+            .substitute_at(path)
+            .is_some_and(|one| matches!(one.kind, Kind::Twin { .. }));
+        let reason = match self.snapshot.protection_at(path) {
+            _ if is_twin => {
+                "it has secrets, which would be lost. You can change its other lines, also with `sed -i`, and copy it"
+            }
+            Some(Protection::CoveredFile | Protection::CoveredFolder) => "it is a secret path",
+            Some(Protection::NoRename) => {
+                "a secret file or a repository's settings lie behind it. Move or remove the other files"
+            }
+            _ => "git, a harness or wardsh obeys it outside the sandbox",
+        };
+        self.say(format!("refused: {name} cannot be moved, replaced or removed, because {reason}"));
+        Verdict::Fails(Errno::BUSY)
+    }
+
+    fn scan_again(&mut self) -> io::Result<()> {
+        self.host
+            .scan()
+            .and_then(|snapshot| self.update(snapshot))
+            .map_err(|failure| io::Error::other(failure.message))
+    }
+
+    /// `path` with no symlink in its folders.
+    fn entry(&self, path: &Path) -> Option<PathBuf> {
+        let folder = policy::resolve_in_sandbox(&self.snapshot.facts, "/".as_ref(), path.parent()?);
+        Some(folder.target.join(path.file_name()?))
+    }
+
+    fn workspace(&self) -> &Workspace {
+        self.snapshot.workspace()
+    }
+
+    fn say(&self, line: String) {
+        self.host.tell([Notice::Line(line)]);
+    }
+}

@@ -1,0 +1,80 @@
+//! A file of git's configuration. The copy has no token, and only harmless settings leave it.
+
+use std::io;
+
+use super::store::Store;
+use crate::host::git::edit::{self, Changes};
+use crate::host::git::harmless::Repository;
+use crate::host::git::without_tokens::without_tokens;
+use crate::host::notice::Notice;
+use crate::host::substitute::BASE;
+
+pub fn sync(store: &Store, is_repositorys: bool) -> io::Result<Vec<Notice>> {
+    let real = store.read_real()?;
+    let mut shown = without_tokens(&real)?;
+    let Some(base) = store.read_record(BASE) else {
+        store.write_copy(&shown)?;
+        store.write_record(BASE, &shown)?;
+        return Ok(Vec::new());
+    };
+    let copy = store.read_copy().unwrap_or(base.clone());
+    if copy == base && shown == base {
+        return Ok(Vec::new());
+    }
+
+    let settings = edit::by_name(&real)?;
+    let checkout = store
+        .substitute
+        .path
+        .ancestors()
+        .nth(2)
+        .filter(|checkout| *checkout == store.workspace.root);
+    let repository = Repository { workspace: store.workspace, checkout, settings: &settings };
+    let persons = edit::changes(&base, &shown)?;
+    if repository.harmless(&persons).len() < persons.len() {
+        store.note_persons_change();
+    }
+    // git in the sandbox says what is wrong with a copy that it cannot parse.
+    let mut private = edit::changes(&base, &copy).unwrap_or_default();
+    private.retain(|name, _| !persons.contains_key(name));
+
+    let mut harmless = if is_repositorys { repository.harmless(&private) } else { Changes::new() };
+    // A value whose token was taken out must not be lost.
+    let visible = edit::by_name(&shown)?;
+    harmless.retain(|name, _| settings.get(name) == visible.get(name));
+    if !harmless.is_empty() {
+        let new = edit::apply(&real, &harmless)?;
+        store.write_real(&new)?;
+        private.retain(|name, _| !harmless.contains_key(name));
+        shown = without_tokens(&new)?;
+    }
+
+    if !persons.is_empty() {
+        store.write_copy(&edit::apply(&shown, &private)?)?;
+    }
+    if shown != base {
+        store.write_record(BASE, &shown)?;
+    }
+    tell(store, &private)
+}
+
+/// Makes the changes by which `text` differs from the base in the copy.
+pub fn take_from_tool(store: &Store, text: &[u8]) -> io::Result<()> {
+    let changes = edit::changes(&store.read_record(BASE).unwrap_or_default(), text)?;
+    store.write_copy(&edit::apply(&store.read_copy()?, &changes)?)
+}
+
+/// Names each private setting that the agent has not yet heard of.
+fn tell(store: &Store, private: &Changes) -> io::Result<Vec<Notice>> {
+    const RECORD: &str = "told";
+    let line = |(name, settings)| format!("{name:?} {settings:?}\n");
+    let told = String::from_utf8(store.read_record(RECORD).unwrap_or_default()).unwrap_or_default();
+    let all: String = private.iter().map(line).collect();
+    if all == told {
+        return Ok(Vec::new());
+    }
+    store.write_record(RECORD, all.as_bytes())?;
+    let told: std::collections::HashSet<_> = told.split_inclusive('\n').collect();
+    let news = private.iter().filter(|change| !told.contains(&*line(*change)));
+    Ok(news.map(|(name, _)| Notice::Private(edit::spell(name))).collect())
+}

@@ -1,0 +1,10 @@
+//! All that wardsh makes, changes or removes on the host in order to run a sandbox.
+//!
+//! Beside this, it writes only its own records: the ledger, the audit log and saved output.
+
+pub mod authorship;
+pub mod cache_links;
+pub mod copies;
+pub mod folders;
+pub mod git_guard;
+pub mod home_files;

@@ -1,0 +1,46 @@
+//! Protects the project's settings of harnesses, which make a harness run programs.
+
+use std::path::PathBuf;
+
+use super::findings::Findings;
+use crate::host::git::reserved;
+use crate::host::substitute::{BASE, Kind, Substitute};
+use crate::host::{disk, harness};
+
+pub fn protect(findings: &mut Findings) {
+    let workspace = findings.workspace;
+    for (path, is_folder) in harness::project_settings(workspace) {
+        let real = disk::resolve(&path);
+        // It may be the user's own settings too, if the workspace is the home folder.
+        let is_taken = findings
+            .protections
+            .read_only
+            .iter()
+            .any(|other| real.target.starts_with(other) || other.starts_with(&real.target));
+        findings.make_read_only(&real, None);
+        if is_taken || !workspace.is_movable(&real.target) {
+            continue;
+        }
+        let substitute =
+            Substitute::new(workspace, &real.target, None, Kind::Settings { is_folder });
+        let is_reserved = reserved::is_at(&real.target);
+        if real.exists() && !is_reserved {
+            if real.target.is_dir() == is_folder {
+                findings.substitutes.push(substitute);
+            }
+        } else if !is_folder && (is_reserved || is_private(&substitute)) {
+            findings.add_read_only(&real.target, None);
+            findings.reserved.push(real.target);
+            findings.substitutes.push(substitute);
+        } else {
+            findings.missing_settings.push((real.target, is_folder));
+        }
+    }
+}
+
+/// Whether the agent has made the file for the sandbox alone. If its base has any text, the person
+/// has deleted it.
+fn is_private(substitute: &Substitute) -> bool {
+    let has_text = |file: PathBuf| file.metadata().is_ok_and(|found| found.len() > 0);
+    has_text(substitute.copy()) && !has_text(substitute.store.join(BASE))
+}

@@ -1,0 +1,122 @@
+//! One scan, with the disk prepared for it.
+
+use std::collections::{BTreeMap, HashMap};
+use std::path::{Path, PathBuf};
+
+use rustix::fs::OFlags;
+
+use super::git::repository;
+use super::prepare::git_guard::GitGuard;
+use super::scan::dotenv::MAX_BYTES;
+use super::scan::files_to_mask::FileToMask;
+use super::scan::sensitive;
+use super::substitute::{Kind, Substitute};
+use super::{disk, evidence};
+use crate::policy::{HostFacts, Protection, Workspace};
+
+pub struct Snapshot {
+    pub facts: HostFacts,
+    pub files_to_mask: Vec<FileToMask>,
+    /// The dotenv files with secrets that git tracks.
+    pub tracked_dotenv: Vec<PathBuf>,
+    pub(super) substitutes: BTreeMap<PathBuf, Substitute>,
+    /// The dotenv files that need no protection, each with the digest of its contents.
+    pub(super) ordinary_dotenv: BTreeMap<PathBuf, Vec<u8>>,
+    pub(super) git: GitGuard,
+    pub(super) protected: Protected,
+}
+
+/// Each protected path by the inode that was there, which stays the same when a checkout is moved.
+pub(super) struct Protected(HashMap<(u64, u64), (PathBuf, Protection)>);
+
+impl Protected {
+    pub fn new(facts: &HostFacts) -> Self {
+        let found = &facts.scan.protections;
+        let no_rename = found.no_rename.iter().map(|path| (path, Protection::NoRename));
+        let read_only = found
+            .substitutes
+            .keys()
+            .chain(&found.read_only)
+            .map(|path| (path, Protection::ReadOnly));
+        let covered =
+            found.covered.iter().map(|(path, &is_folder)| (path, Protection::covered(is_folder)));
+        let all = no_rename.chain(read_only).chain(covered);
+        // Of a file's hard links, the one with a twin must come last.
+        let (twins, others): (Vec<_>, Vec<_>) =
+            all.partition(|(path, _)| found.substitutes.contains_key(*path));
+        let with_inode = |(path, protection): (&PathBuf, _)| {
+            Some((disk::inode(path)?, (path.clone(), protection)))
+        };
+        Self(others.into_iter().chain(twins).filter_map(with_inode).collect())
+    }
+}
+
+impl Snapshot {
+    pub fn workspace(&self) -> &Workspace {
+        &self.facts.machine.workspace
+    }
+
+    /// False if a protected file has left its path, as when its checkout was moved.
+    pub(super) fn is_current(&self) -> bool {
+        self.protected.0.iter().all(|(inode, (path, _))| disk::inode(path) == Some(*inode))
+    }
+
+    /// That of the host's `path` itself, and not of a folder above it.
+    pub fn protection_at(&self, path: &Path) -> Option<Protection> {
+        Some(self.protected.0.get(&disk::inode(path)?)?.1)
+    }
+
+    pub fn substitute_at(&self, path: &Path) -> Option<Substitute> {
+        let (scanned_at, _) = self.protected.0.get(&disk::inode(path)?)?;
+        let scanned = self.substitutes.get(scanned_at)?;
+        Some(scanned.at(self.workspace(), path)).filter(|found| found.store == scanned.store)
+    }
+
+    pub(super) fn twins(&self) -> impl Iterator<Item = &PathBuf> {
+        self.substitutes
+            .values()
+            .filter(|one| matches!(one.kind, Kind::Twin { .. }))
+            .map(|one| &one.path)
+    }
+
+    /// The twins that would be ordinary if a commit had the same bytes.
+    pub fn maybe_committed(&self) -> impl Iterator<Item = &PathBuf> {
+        let has_no_credential = Kind::Twin { credential_keys: Vec::new() };
+        self.tracked_dotenv.iter().filter(move |path| {
+            self.substitutes.get(*path).is_some_and(|one| one.kind == has_no_credential)
+        })
+    }
+
+    /// Whether a file at `path` would be a dotenv file that is secret by its name.
+    pub fn names_dotenv(&self, path: &Path) -> bool {
+        sensitive::is_dotenv(path)
+            && self.facts.scan.secret_paths.covers(path, false, &self.workspace().root)
+    }
+
+    /// Whether there is nothing at `path` that the agent does not know.
+    pub(super) fn agent_knows(&self, path: &Path) -> bool {
+        let Ok(file) = disk::open_exactly(path, OFlags::RDONLY) else {
+            return disk::inode(path).is_none();
+        };
+        let Ok(contents) = disk::read_all(&file, MAX_BYTES) else { return false };
+        self.protection_at(path).is_none()
+            && (self.ordinary_dotenv.get(path) == Some(&evidence::digest(&contents))
+                || evidence::agent_knows(self.workspace(), &file, &contents))
+    }
+
+    /// Why git may have failed, and the fix, if it tracks a file that is covered.
+    pub fn git_advice(&self) -> Option<String> {
+        let workspace = self.workspace();
+        let mut covered = self.facts.scan.protections.covered.keys();
+        let file = covered.find(|file| {
+            workspace.is_writable(file)
+                && !self.substitutes.contains_key(*file)
+                && repository::is_compared(file)
+        })?;
+        let name = workspace.name_of(file);
+        Some(format!(
+            "git tracks {name}, which is secret and hidden, so git cannot compare or add it. To have git pass over it, run \
+             this in the shell: git update-index --skip-worktree {name}"
+        ))
+    }
+}

@@ -1,0 +1,135 @@
+//! What keeps the protected files of one sandbox safe.
+
+use std::collections::BTreeSet;
+use std::ffi::{OsStr, OsString};
+use std::path::PathBuf;
+
+use serde::{Deserialize, Serialize};
+
+use super::facts::HostFacts;
+use super::paths::is_within;
+use super::spec::{Access, Protection};
+use crate::registry::WorkspaceAccess;
+
+/// Every dotenv file's name has one of these.
+const DOTENV_PARTS: [&str; 4] = [".env", "env.", ".vars", "flaskenv"];
+/// git writes one of these into each git folder that it makes.
+pub const NEW_REPOSITORY_FILES: [&str; 2] = ["config", "gitdir"];
+
+#[derive(Debug, Default)]
+pub struct Guards {
+    /// In the order in which to apply them.
+    pub protections: Vec<(PathBuf, Protection)>,
+    /// These are applied after the protections.
+    pub substitutions: Vec<Substitution>,
+    /// `None` if the supervisor need see no change to a file.
+    pub watched: Option<WatchedNames>,
+}
+
+/// At `path` the sandbox has the host's `source`. It cannot be moved, replaced or deleted.
+#[derive(Debug)]
+pub struct Substitution {
+    pub path: PathBuf,
+    pub source: PathBuf,
+    pub access: Access,
+}
+
+/// The supervisor sees each attempt to make, move or remove a file with one of these names.
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+pub struct WatchedNames(BTreeSet<OsString>);
+
+impl WatchedNames {
+    pub fn contains(&self, name: &OsStr) -> bool {
+        let has =
+            |part: &&str| memchr::memmem::find(name.as_encoded_bytes(), part.as_bytes()).is_some();
+        self.0.contains(name) || DOTENV_PARTS.iter().any(has)
+    }
+}
+
+/// What a running sandbox needs after a new scan.
+pub struct CoverUpdate {
+    pub guards: Guards,
+    /// Files of wardsh's own, with their new contents.
+    pub files: Vec<(PathBuf, Vec<u8>)>,
+}
+
+pub fn cover_update(facts: &HostFacts) -> CoverUpdate {
+    CoverUpdate { guards: for_shell(facts), files: facts.scan.git_files.clone() }
+}
+
+/// A harness sees what a tool does, since it must obey no setting that is the sandbox's own.
+pub fn for_shell(facts: &HostFacts) -> Guards {
+    if facts.installed.harness.is_some() {
+        return for_tool(facts, WorkspaceAccess::Write);
+    }
+    let mut substitutions = Vec::new();
+    for (path, copies) in &facts.scan.protections.substitutes {
+        substitutions.push(Substitution {
+            path: path.clone(),
+            source: copies.for_shell.clone(),
+            access: Access::ALL,
+        });
+    }
+    guards(facts, WorkspaceAccess::Write, substitutions)
+}
+
+/// `access` is to the folders that the shell can write to.
+pub fn for_tool(facts: &HostFacts, access: WorkspaceAccess) -> Guards {
+    let mut substitutions = Vec::new();
+    for (path, copies) in &facts.scan.protections.substitutes {
+        let is_visible =
+            access != WorkspaceAccess::None || !facts.machine.workspace.is_writable(path);
+        if let Some(source) = copies.for_tools.clone().filter(|_| is_visible) {
+            substitutions.push(Substitution { path: path.clone(), source, access: Access::DATA });
+        }
+    }
+    guards(facts, access, substitutions)
+}
+
+/// `substitutions` are in the order of their paths.
+fn guards(facts: &HostFacts, access: WorkspaceAccess, substitutions: Vec<Substitution>) -> Guards {
+    let mut protections = protections(facts, access);
+    protections
+        .retain(|(path, _)| substitutions.binary_search_by(|one| one.path.cmp(path)).is_err());
+    let watched = (access == WorkspaceAccess::Write).then(|| watched_names(facts));
+    Guards { protections, substitutions, watched }
+}
+
+fn protections(facts: &HostFacts, access: WorkspaceAccess) -> Vec<(PathBuf, Protection)> {
+    let found = &facts.scan.protections;
+    let view = &facts.installed.view;
+    let mut protections = Vec::new();
+    if access == WorkspaceAccess::Write {
+        protections.extend(found.no_rename.iter().map(|path| (path.clone(), Protection::NoRename)));
+        protections.extend(found.read_only.iter().map(|path| (path.clone(), Protection::ReadOnly)));
+    }
+    for (path, &is_folder) in &found.covered {
+        if access != WorkspaceAccess::None || !facts.machine.workspace.is_writable(path) {
+            protections.push((path.clone(), Protection::covered(is_folder)));
+        }
+    }
+    if access == WorkspaceAccess::None {
+        // A workspace in a folder such as /usr/src would be visible through that.
+        for path in view.writable.iter().filter(|path| is_within(path, &view.readable)) {
+            protections
+                .push((path.clone(), Protection::covered(facts.machine.disk.is_folder(path))));
+        }
+    }
+    protections
+}
+
+fn watched_names(facts: &HostFacts) -> WatchedNames {
+    let found = &facts.scan.protections;
+    let missing = facts.scan.missing_settings.iter().map(|(path, _)| path);
+    let mut names: BTreeSet<OsString> = NEW_REPOSITORY_FILES.map(OsString::from).into();
+    for path in found.covered.keys().chain(&found.read_only).chain(&found.no_rename) {
+        names.extend(path.file_name().map(OsStr::to_owned));
+    }
+    // The folder around a copy counts too: it may be a git folder, or stand for a harness's.
+    for path in found.substitutes.keys().chain(missing) {
+        let levels =
+            path.ancestors().take(2).filter(|level| facts.machine.workspace.is_movable(level));
+        names.extend(levels.filter_map(|level| level.file_name()).map(OsStr::to_owned));
+    }
+    WatchedNames(names)
+}
