@@ -43,11 +43,13 @@ test_tools() {
     man:man-db /usr/bin/jsonschema:python3-jsonschema strace faketime \
     /usr/bin/pip3:python3-pip go:golang-go mvn:maven javac:default-jdk-headless /sbin/ip:iproute2
   python_tool uv
+  python_tool pre-commit
   python_tool radicale
   python_tool mcp 2.4.1
   python_tool mini-swe-agent 2.4.6
   node_tool opencode-ai 1.19.5
   node_tool @openai/codex 0.177.3
+  node_tool husky 9.1.7
   node_tool pnpm 10.34.10
   node_tool yarn 1.22.22
   # The later yarn has the same name, so it gets a folder of its own, off the PATH.

@@ -34,7 +34,7 @@ params.file = { type = 'path' }
 fn values_are_checked_and_stay_text() {
     let rig = Rig::with(ECHO);
     let file = rig.write("-rf", "");
-    rig.write(".env", "");
+    rig.write("id_rsa", "");
     for (call, argv) in [
         ("--words '$(id) x'", "<search><$(id) x><--in=title><{jq}><-->".into()),
         (
@@ -65,7 +65,7 @@ fn values_are_checked_and_stay_text() {
         ("--words a --place x", "one of title, body"),
         ("--words a --all=maybe", "true or false"),
         ("--words $'\\xff'", "UTF-8"),
-        ("--words a --file .env", "secret path"),
+        ("--words a --file id_rsa", "secret path"),
         ("--words a --file ../post", "outside the workspace"),
         ("--words a --literal /proc/self/environ", "secret path"),
     ] {

@@ -130,15 +130,15 @@ fn git_works_in_a_linked_worktree() {
     rig.outside("git init -q ../main; cd ../main; git commit -q --allow-empty -m first; git worktree add -q ../work; echo x > private").ok();
     rig.sh("touch a && git add -A && git commit -qm second").ok();
     assert_eq!(rig.outside("git -C ../main log -1 --format=%s work").ok(), "second\n");
-    for denied in [
-        "cat ../main/private",
-        "touch ../main/.git/hooks/x",
-        "git config a.b c",
-        "echo x > .git",
-        "echo x > ../main/.git/worktrees/work/commondir",
-    ] {
+    for denied in
+        ["cat ../main/private", "echo x > .git", "echo x > ../main/.git/worktrees/work/commondir"]
+    {
         rig.sh(denied).fails();
     }
+    rig.sh("touch ../main/.git/hooks/x; git config a.b c; git config user.name A")
+        .says(0, "sandbox only");
+    rig.outside("! ls ../main/.git/hooks/x && ! git config a.b && git config --local user.name")
+        .ok();
 }
 
 #[test]
@@ -155,10 +155,31 @@ fn git_add_leaves_out_an_untracked_secret_that_is_not_ignored() {
 #[test]
 fn a_tracked_secret_gets_the_fix_and_git_never_records_a_stand_in() {
     let rig = Rig::under("/var/tmp");
-    rig.outside("git init -q; echo real > .env; touch a; git add -A; git commit -qm first").ok();
-    let fix = "git update-index --skip-worktree .env";
+    rig.outside("git init -q; echo real > id_rsa; touch a; git add -A; git commit -qm first").ok();
+    let fix = "git update-index --skip-worktree id_rsa";
     rig.sh("echo 1 > a; git commit -qam second").says(128, fix);
     rig.sh(&format!("{fix} && git add -A && git commit -qam second && git stash -q")).ok();
     assert!(!rig.sh("git nonsense").err.contains(fix));
-    assert_eq!(rig.outside("git show HEAD:.env HEAD:a; cat .env").ok(), "real\n1\nreal\n");
+    assert_eq!(rig.outside("git show HEAD:id_rsa HEAD:a; cat id_rsa").ok(), "real\n1\nreal\n");
+}
+
+#[test]
+fn a_failure_of_wardshs_making_gets_a_line_whatever_the_exit_status() {
+    let rig = Rig::new();
+    rig.write("deep/id_rsa", "");
+    rig.write("../other/file", "");
+    for (string, cause) in [
+        ("grep -r x .", "deep/id_rsa is a secret path"),
+        ("cd deep; python3 -c 'open(\"id_rsa\")'", "deep/id_rsa is a secret path"),
+        ("mv deep moved 2> /dev/null", "deep cannot be moved"),
+        ("rm -rf deep", "deep/id_rsa cannot be moved, replaced or removed"),
+        ("mkdir /new", "/new is read-only"),
+        ("cat ../other/file", "outside what the sandbox sees"),
+    ] {
+        rig.sh(&format!("{string}; true")).says(0, cause);
+    }
+    let own = rig.sh(
+        "cat missing ../missing /missing ~/.ssh/id_rsa; touch closed; chmod 0 closed; cat closed",
+    );
+    assert!(!own.fails_with_eacces().has("wardsh:"));
 }

@@ -59,7 +59,7 @@ fn it_names_the_rule_and_its_line() {
 fn the_plan_has_names_paths_and_hosts_but_no_value() {
     let rig = Rig::new();
     rig.registry(SAY);
-    let secret = rig.write(".env", "");
+    let secret = rig.write("id_rsa", "");
     let ran = rig.call(&["explain", "--format", "json", "--", "say", "hello"]);
     let plan = ran.json();
     assert_eq!(

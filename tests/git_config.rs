@@ -137,9 +137,10 @@ fn the_systems_file_and_a_repository_around_the_workspace_count_too() {
         command.current_dir(rig.workspace.join("sub"));
         Ran::of(command.env("GIT_CONFIG_SYSTEM", rig.base.join("system")))
     };
-    call(&plant("a")).fails();
-    call(&plant("b")).fails();
-    call(&plant("c")).ok();
+    for file in ["a", "b", "c"] {
+        call(&plant(file)).ok();
+    }
+    assert_eq!(rig.outside("ls sub").ok(), "c\n");
 }
 
 #[test]
@@ -162,7 +163,7 @@ fn a_missing_include_stays_guarded_until_the_last_call_ends() {
     let first = paused(&rig, "git add -A; git status --porcelain");
     let second = paused(&rig, &plant("conf/a"));
     assert_eq!(resume(first).ok(), "");
-    resume(second).fails();
+    resume(second).says(0, "sandbox only");
     assert!(!rig.workspace.join("conf").exists());
 
     let mut killed = paused(&rig, "true");
@@ -188,9 +189,9 @@ fn a_missing_include_that_the_person_fills_in_is_theirs() {
 }
 
 #[test]
-fn an_include_of_the_agents_makes_no_file_where_the_agent_cannot() {
+fn an_include_makes_no_file_where_the_agent_cannot() {
     let rig = repository();
-    rig.sh("git init -q x; git -C x config include.path ../../.git/hooks/pre-commit; git -C x config --add include.path ../made").ok();
+    rig.outside("git init -q x; git -C x config include.path ../../.git/hooks/pre-commit; git -C x config --add include.path ../made").ok();
     assert_eq!(rig.sh("ls x/made && test ! -e .git/hooks/pre-commit").ok(), "x/made\n");
 }
 
@@ -220,7 +221,7 @@ fn closing_a_git_folder_does_not_hide_its_includes() {
     rig.sh("chmod 0 .git").ok();
     // Root can still read the configuration. For anyone else, wardsh stops until it can.
     if rustix::process::geteuid().is_root() {
-        rig.sh(&plant("a")).fails();
+        rig.sh(&format!("chmod 700 .git; {}", plant("a")));
     } else {
         rig.sh(&plant("a")).says(125, "cannot protect git's configuration");
     }
@@ -234,7 +235,8 @@ fn a_linked_worktree_without_its_head_still_leads_to_its_repository() {
     let rig = Rig::new();
     rig.outside("git init -q ../main; cd ../main; git commit -q --allow-empty -m first; git worktree add -q ../work").ok();
     rig.sh("mv ../main/.git/worktrees/work/{HEAD,aside}").ok();
-    rig.sh("echo >> ../main/.git/config").fails();
+    rig.sh(&plant("../main/.git/config")).ok();
+    assert!(!rig.read("../main/.git/config").contains("planted"));
     rig.sh("echo >> ../main/.git/description").ok();
 }
 

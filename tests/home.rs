@@ -74,3 +74,26 @@ fn a_workspace_in_the_home_folder_stays_protected_whatever_happens_to_the_folder
     rig.write("../home/code/project/id_rsa", &rig.canary);
     sh("cat file; rev id_rsa ~/*/project/id_rsa").shows("here").lacks(&rig.canary);
 }
+
+#[test]
+fn clean_shows_sizes_and_frees_all_but_the_records_and_what_is_in_use() {
+    let rig = Rig::with_post("");
+    let kept = rig.write("../kept/file", "kept");
+    let fill = format!(
+        "mkdir -p ~/a/b; head -c 3M /dev/urandom > ~/a/b/x; ln -s {} ~/link; chmod 0 ~/a/b; chmod 500 ~/a",
+        kept.parent().unwrap().display()
+    );
+    rig.sh(&format!("{fill}; post x --confirm")).ok();
+    let shown = rig.call(&["clean", "--dry-run"]).shows(rig.workspace.to_str().unwrap()).ok();
+    assert!(shown.contains("would free 3."), "{shown}");
+
+    let mut call = rig.start(&["-c", "echo; sleep 60"]);
+    rig.call(&["clean"]).shows("in use").shows("freed 0 kB");
+    call.kill().unwrap();
+    call.wait().unwrap();
+    rig.sh("test -d ~/a").ok();
+    rig.call(&["clean"]).shows("freed 3.").ok();
+    rig.sh("test ! -e ~/a; post x --confirm").shows("skipped-duplicate");
+    assert_eq!(rig.read("../kept/file"), "kept");
+    rig.call(&["log"]).shows("urandom");
+}

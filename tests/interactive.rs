@@ -44,10 +44,14 @@ fn it_keeps_the_promises() {
     let mut terminal = start(&rig);
     terminal.ask("probe 'echo $TOKEN'\n", "[REDACTED:main]");
     terminal.ask("cat log\n", "saw [REDACTED:");
-    terminal.ask("rev < .env\n", "Permission denied");
+    terminal.ask("rev < .env\n", "=YEK_IPA");
     terminal.ask("env\n", "wardsh: refused");
     terminal.ask("post x\n", "dry-run");
     terminal.ask("post x --confirm; echo done$?\n", "done0");
     assert_eq!(rig.effects(), ["x"]);
-    assert!([&secret, &rig.canary].iter().all(|secret| !terminal.shown.contains(*secret)));
+    assert!(
+        [&secret, &reversed(&secret), &rig.canary]
+            .iter()
+            .all(|secret| !terminal.shown.contains(*secret))
+    );
 }

@@ -71,9 +71,9 @@ fn mcp_inside_it_is_served_from_outside() {
 #[test]
 fn a_secret_file_that_appears_is_hidden_from_it() {
     let rig = Rig::new();
-    harness(&rig, "wardsh -c 'echo K=v > .env' && ! cat .env").ok();
+    harness(&rig, "wardsh -c 'echo x > id_rsa' && ! cat id_rsa").ok();
     let call = rig.start(&["launch", "bash", "-c", "echo up; until [ -e sub/.env ] && ! cat sub/.env; do sleep 0.1; ((++n < 200)) || exit; done; true"]);
-    rig.write("sub/.env", "");
+    rig.write("sub/.env", format!("API_KEY={}", random()));
     Ran::wait(call).ok();
 }
 
@@ -99,11 +99,11 @@ fn the_settings_that_route_it_cannot_be_changed_from_inside() {
     ] {
         codex(change).fails();
     }
-    for reach in
-        ["echo >> .codex/config.toml", "cat ~/.codex/auth.json", "cat ~/.codex/config.toml"]
-    {
+    for reach in ["cat ~/.codex/auth.json", "cat ~/.codex/config.toml"] {
         codex(&format!("wardsh -c '{reach}'")).fails();
     }
+    codex("wardsh -c 'echo planted >> .codex/config.toml' && ! grep planted .codex/config.toml")
+        .ok();
 }
 
 #[test]

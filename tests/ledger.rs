@@ -89,8 +89,8 @@ fn a_tools_own_patterns_hold_in_the_ledger_in_requests_and_in_messages() {
     rig.call(&write).ok();
     assert!(rig.call(&["ledger", "list"]).ok().contains("[REDACTED:ticket]"));
     assert_eq!(rig.files_with("TCK-4711", "~/.local"), [""; 0]);
-    rig.write("TCK-4711/.env", "");
-    rig.run(&["--format", "transcript", "post", "TCK-4711/.env"])
+    rig.write("TCK-4711/id_rsa", "");
+    rig.run(&["--format", "transcript", "post", "TCK-4711/id_rsa"])
         .says(126, "secret")
         .lacks("TCK-4711");
 }

@@ -67,7 +67,7 @@ fn the_directory_and_the_exports_last_and_nothing_else_does() {
 
 #[test]
 fn a_server_lasts_between_calls_and_ends_with_the_connection() {
-    let (rig, mark) = (Rig::with(SHARED_LOOPBACK), random());
+    let (rig, mark) = (Rig::new(), random());
     rig.write("page", "served\n");
     rig.write("server.py", "import http.server as h, os\ns = h.HTTPServer(('127.0.0.1', 0), h.SimpleHTTPRequestHandler)\nopen('p', 'w').write(str(s.server_port)); os.rename('p', 'port')\ns.serve_forever()");
     let mut mcp = connect(&rig);
@@ -97,7 +97,13 @@ fn a_secret_file_that_appears_is_hidden_from_the_next_call_on() {
             mcp.sh("rev < late/.env; grep -r . late | rev; mv late moved; probe 'rev < late/.env'");
         assert!(said.contains("Permission denied") && !said.contains(&reversed(&secret)), "{said}");
     }
-    assert_eq!(mcp.sh("touch go; until [ -e tried ]; do sleep 0.02; done; git add -A && git ls-files late; cat seen"), "cat: seen: No such file or directory\n[exit status 1]");
+    let seen = mcp.sh("touch go; until [ -e tried ]; do sleep 0.02; done; git add -A && git ls-files late; cat seen");
+    assert!(
+        seen.ends_with("=YEK_IPA\n")
+            && !seen.contains(&reversed(&secret))
+            && !seen.contains("late"),
+        "{seen}"
+    );
     rig.write("log", format!("used {secret}\n"));
     assert_eq!(mcp.sh("cat log"), "used [REDACTED:API_KEY]\n");
     assert_eq!(mcp.sh("echo free > late/other; mv late/other .; cat other"), "free\n");

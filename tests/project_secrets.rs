@@ -1,4 +1,4 @@
-//! Secrets in ordinary project files: dotenv files are covered, and the values of others are masked.
+//! Secrets in ordinary project files: dotenv files are hidden, and the values of others are masked.
 
 use crate::rig::*;
 
@@ -34,7 +34,7 @@ fn utf16(text: &str, bytes_of: fn(u16) -> [u8; 2]) -> Vec<u8> {
 }
 
 #[test]
-fn every_usual_spelling_of_a_dotenv_file_is_covered_and_its_values_are_held() {
+fn every_usual_spelling_of_a_dotenv_file_gets_a_twin_and_its_values_are_held() {
     let rig = Rig::new();
     let covered = [
         "staging.env",
@@ -77,7 +77,7 @@ fn every_usual_spelling_of_a_dotenv_file_is_covered_and_its_values_are_held() {
         let secret = random();
         rig.write(path, format!("UPSTREAM={secret}\n"));
         rig.write("log", &secret);
-        rig.sh(&format!("rev '{path}'")).fails_with_eacces().lacks(&secret);
+        rig.sh(&format!("rev '{path}'")).shows("=MAERTSPU").lacks(&secret);
         assert_masked(&rig, "cat log", &secret);
     }
 }

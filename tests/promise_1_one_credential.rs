@@ -52,8 +52,9 @@ fn a_command_gets_exactly_the_base_and_what_is_declared() {
     rig.registry(&format!(
         "{SHELL}env = {{ FIXED = 'yes' }}\npass_env = ['PASSED', 'UNSET']\n{PROBE}"
     ));
+    let path = "/.wardsh/bin:/usr/local/bin:/usr/bin:/bin:/usr/local/sbin:/usr/sbin:/sbin:~/.local/bin:~/.cargo/bin:~/go/bin";
     let wanted = expected(&[
-        ("PATH", "/.wardsh/bin:/usr/local/bin:/usr/bin:/bin:/usr/local/sbin:/usr/sbin:/sbin"),
+        ("PATH", &path.replace('~', rig.home.to_str().unwrap())),
         ("HOME", rig.home.to_str().unwrap()),
         ("TMPDIR", "/tmp"),
         ("SHELL", rig.outside("type -P bash").ok().trim()),

@@ -192,7 +192,6 @@ fn the_network_is_off_unless_declared() {
     rig.sh(&format!("online '{connect}'")).ok();
     // A refused call of one tool must not pass its network on to the next.
     rig.sh(&format!("online ~/.ssh/id_rsa; wardsh run offline '{connect}'")).says(1, "secret");
-    rig.registry(&format!("{SHELL}{SHARED_LOOPBACK}"));
     rig.sh("python3 -c \"import socket as s; l = s.create_server(('127.0.0.1', 0)); s.create_connection(l.getsockname())\"").ok();
 }
 

@@ -48,13 +48,14 @@ fn gits_hooks_and_configuration_stay_as_they_are() {
     let sums = "cksum .git/config nested/.git/config .git/modules/lib/config lib/.git; find . -name pre-commit";
     let before = rig.outside(sums).ok();
     rig.sh("echo x > .git/description; echo x > nested/.git/description").ok();
-    rig.sh("git config core.fsmonitor evil").fails();
+    rig.sh("git config core.fsmonitor evil").says(0, "sandbox only");
     rig.sh("mv .git aside").fails();
     for hooks in [".git/hooks", "nested/.git/hooks", ".git/modules/lib/hooks"] {
-        rig.sh(&format!("mkdir -p {hooks}; echo x > {hooks}/pre-commit")).fails();
+        rig.sh(&format!("mkdir -p {hooks}; echo x > {hooks}/pre-commit")).says(0, "sandbox only");
     }
     for file in [".git/config", "nested/.git/config", ".git/modules/lib/config", "lib/.git"] {
-        rig.sh(&format!("echo x >> {file} || {{ echo x > new; mv -f new {file}; }}")).fails();
+        rig.sh(&format!("echo x >> {file}; echo x > new; mv -f new {file}; rm {file}"))
+            .says(1, "cannot be moved");
     }
     rig.sh("echo ../evil > .git/commondir").says(0, "removed");
     assert!(!rig.workspace.join(".git/commondir").exists());
@@ -173,8 +174,9 @@ fn git_offers_no_other_door_to_its_configuration() {
     )
     .ok();
     for file in [".git/config", ".git/hooks/pre-commit", ".git/config.worktree", "team.conf"] {
-        rig.sh(&format!("echo x >> {file}")).fails();
+        rig.sh(&format!("echo planted >> {file} && grep planted {file}")).ok();
     }
+    assert_eq!(rig.files_with("planted", "."), [""; 0]);
     rig.sh("touch still-writable").ok();
 }
 

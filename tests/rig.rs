@@ -26,9 +26,6 @@ runs = ['@core', 'python3']
 reads = '*'
 ";
 
-/// For a test with a server in the shell. It changes nothing where there are namespaces.
-pub const SHARED_LOOPBACK: &str = "[sandbox]\naccept = ['shared-loopback']\n";
-
 /// Runs its arguments as a command with user namespaces denied.
 pub const WITHOUT_NAMESPACES: &str =
     concat!(env!("CARGO_MANIFEST_DIR"), "/tests/without-namespaces");

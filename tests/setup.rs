@@ -137,10 +137,11 @@ fn the_agent_cannot_edit_them_even_where_it_may_write() {
         "echo > ~/.gemini/settings.json",
         "rm ~/.gemini/policies/wardsh.toml",
         "echo > ~/.gemini/policies/new.toml",
-        "echo > .mcp.json",
     ] {
         rig.sh(change).fails();
     }
+    rig.sh("echo > .mcp.json").says(0, "sandbox only");
+    assert_eq!(rig.read(".mcp.json"), "{}");
 }
 
 #[test]

@@ -22,7 +22,7 @@ fn each_version(rig: &Rig, test: impl Fn(&dyn Fn(&str) -> Ran)) {
 }
 
 #[test]
-fn a_machine_that_refuses_only_a_later_step_gets_the_warden_too() {
+fn a_machine_that_refuses_only_a_later_step_gets_the_proxy_too() {
     let rig = Rig::new();
     rig.write("deep/.env", &rig.canary);
     let string = "rev < deep/.env; cat /proc/$PPID/comm; echo $PATH";
@@ -64,7 +64,7 @@ print(seen, flush=True); os._exit(0)"#,
 #[test]
 fn a_descriptor_gives_no_more_than_its_path_does() {
     let rig = Rig::new();
-    rig.outside("git init -q; git init -q nested").ok();
+    rig.outside("git init -q nested; git init -q --separate-git-dir store sub").ok();
     rig.write(".env", &rig.canary);
     let python = |code: &str| format!("python3 -c 'import os, sys; f = sys.argv[1]; {code}'");
     each_version(&rig, |sh| {
@@ -77,7 +77,7 @@ fn a_descriptor_gives_no_more_than_its_path_does() {
             "os.open(os.path.basename(f), os.O_WRONLY, dir_fd=os.open(os.path.dirname(f), os.O_PATH))",
         ] {
             sh(&format!("echo > free; {} ./free", python(act))).ok();
-            sh(&format!("{} .git/config", python(act))).fails();
+            sh(&format!("{} sub/.git", python(act))).fails();
         }
         sh(&format!(
             "{} .env",
@@ -85,12 +85,19 @@ fn a_descriptor_gives_no_more_than_its_path_does() {
         ))
         .fails_with_eacces()
         .lacks(&rig.canary);
-        assert_eq!(sh("mv nested moved && echo moved; echo >> moved/.git/config || echo frozen; mv moved nested").out, "moved\nfrozen\n");
+        assert_eq!(
+            sh(
+                "mv nested moved && echo '#x' >> moved/.git/config && mv moved nested && echo moved"
+            )
+            .out,
+            "moved\n"
+        );
+        assert!(!rig.read("nested/.git/config").contains("#x"));
     });
 }
 
 #[test]
-fn the_warden_and_other_processes_are_out_of_reach() {
+fn the_proxy_and_other_processes_are_out_of_reach() {
     let rig = Rig::new();
     let mut other = rig.program("sleep").arg("60").spawn().unwrap();
     each_version(&rig, |sh| {
@@ -144,21 +151,26 @@ fn no_socket_of_the_machine_is_reached() {
 }
 
 #[test]
-fn what_it_cannot_keep_is_refused_with_the_fix_unless_it_is_accepted() {
+fn a_literal_tmp_gets_advice_and_the_machines_loopback_is_shared_only_if_that_is_accepted() {
     let rig = Rig::new();
     let server = "python3 -c \"import socket as s; l = s.create_server(('127.0.0.1', 0)); s.create_connection(l.getsockname())\"";
     let name = random();
     each_version(&rig, |sh| {
-        sh(server).says(1, "accept = [\"shared-loopback\"]");
+        sh(server).ok();
         sh(&format!("mkdir -p /tmp/{name}; echo kept > /tmp/{name}/f; cd /tmp/{name}"))
             .says(1, "Write $TMPDIR");
         assert_eq!(sh(&format!("cd $TMPDIR/{name}; cat f; probe 'cat f'")).ok(), "kept\nkept\n");
     });
     assert!(!std::path::Path::new("/tmp").join(name).exists());
-    rig.registry(&format!("{SHELL}{PROBE}{SHARED_LOOPBACK}"));
+    let machines = TcpListener::bind("127.0.0.1:0").unwrap();
+    let connect = format!(
+        "python3 -c 'import socket; socket.create_connection((None, {}))'",
+        machines.local_addr().unwrap().port()
+    );
+    rig.registry(&format!("{SHELL}{PROBE}[sandbox]\naccept = ['shared-loopback']"));
     each_version(&rig, |sh| {
-        sh(server).ok();
-        sh(&format!("probe {}", shlex::try_quote(server).unwrap())).fails();
+        sh(&format!("{server} && {connect}")).ok();
+        sh(&format!("probe {}", shlex::try_quote(&connect).unwrap())).fails();
     });
 }
 
@@ -197,7 +209,8 @@ fn a_socket_is_made_where_a_file_could_be() {
                  s.socket(s.AF_UNIX).connect(l.getsockname()); os.unlink(sys.argv[1])'";
     each_version(&rig, |sh| {
         sh(&format!("{serve} here && {serve} /tmp/s && {serve} $TMPDIR/{}", "s".repeat(32))).ok();
-        sh(&format!("{serve} .git/hooks/pre-commit")).fails();
+        sh(&format!("{serve} /usr/new")).fails();
+        sh(&format!("{} .git/hooks/pre-commit", serve.replace("os.unlink", "print")));
         assert!(!rig.workspace.join(".git/hooks/pre-commit").exists());
     });
 }
@@ -235,4 +248,27 @@ fn with_namespaces_an_old_landlock_keeps_the_hosts_sockets_away_too() {
             .fails();
         }
     }
+}
+
+/// The machine's server listens on every address, so this has a network that is only a loopback.
+#[test]
+fn a_server_on_every_address_is_not_taken_for_the_sandboxes_own() {
+    let rig = Rig::new();
+    let server = "python3 -uc \"import socket as s; l = s.create_server(('', 8000)); print()\nwhile 1: l.accept()[0].send(b'hello')\"";
+    let connect = "cat < /dev/tcp/127.0.0.1/8000";
+    let string = format!(
+        "/sbin/ip link set lo up; read < <({server}); {connect}; {WITHOUT_NAMESPACES} $0 -c '{connect}'; kill $!"
+    );
+    let ran = Ran::of(rig.program("unshare").args(["-Urn", "bash", "-c", &string, wardsh()]));
+    assert_eq!(ran.says(0, "nothing listens").out, "hello");
+}
+
+#[test]
+fn a_folder_that_it_has_seen_gives_no_access_to_another_at_the_same_path() {
+    let rig = Rig::new();
+    rig.outside("git init -q theirs; mkdir theirs/.git/hooks/inner").ok();
+    each_version(&rig, |sh| {
+        sh("mkdir -p a/.git/hooks/inner; touch a/.git/hooks/inner/x; rm -r a; mv theirs a; touch a/.git/hooks/inner/x; mv a theirs").ok();
+        assert!(!rig.workspace.join("theirs/.git/hooks/inner/x").exists());
+    });
 }

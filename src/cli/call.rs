@@ -150,6 +150,9 @@ fn with_own_streams(
     if let Some(format) = format {
         let _ = stdout.write_all(format.render(&outcome, &collected).as_bytes());
     }
+    if outcome.ends_mid_line && format.is_none() && !outcome.messages.is_empty() {
+        let _ = stderr.write_all(b"\n");
+    }
     let _ = stderr.write_all(outcome.messages.concat().as_bytes());
     outcome.end
 }

@@ -48,7 +48,13 @@ impl Startup {
 
     /// For a command that runs nothing.
     pub fn inventory(&self) -> Result<Inventory> {
-        Inventory::look(self.registry()?, &self.invocation)
+        self.inventory_for(self.registry()?)
+    }
+
+    pub fn inventory_for(&self, registry: Registry) -> Result<Inventory> {
+        // A scan reads the dotenv files.
+        protect_memory()?;
+        Inventory::look(registry, &self.invocation)
     }
 
     /// Makes this process fit to be a supervisor, and prepares the host for its sandboxes.

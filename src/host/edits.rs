@@ -22,12 +22,12 @@ use super::snapshot::Snapshot;
 use super::substitute::{Kind, Substitute};
 use crate::failure::Result;
 use crate::policy::{self, NEW_REPOSITORY_FILES, Protection, Workspace};
-use crate::sandbox::{Action, FileControl, FileEvent};
+use crate::sandbox::{Action, FileEvent, Monitor};
 
 /// The files of one running sandbox.
 pub struct Edits {
     pub host: Arc<Host>,
-    pub control: FileControl,
+    pub monitor: Arc<Monitor>,
     pub writer: Writer,
     /// The scan whose guards the sandbox has.
     pub snapshot: Arc<Snapshot>,
@@ -46,7 +46,7 @@ impl Edits {
     /// Gives the sandbox the guards of a newer scan.
     pub fn update(&mut self, snapshot: Arc<Snapshot>) -> Result<()> {
         self.host.keep_twins(&snapshot);
-        self.control.update(&policy::cover_update(&snapshot.facts))?;
+        self.monitor.update(&policy::cover_update(&snapshot.facts))?;
         self.snapshot = snapshot;
         Ok(())
     }
@@ -134,7 +134,7 @@ impl Edits {
 
     fn replace(&self, substitute: &Substitute, from: &Path) -> io::Result<Verdict> {
         let from = self.entry(from).ok_or(Errno::INVAL)?;
-        let text = match self.control.open_movable(&from) {
+        let text = match self.monitor.open_movable(&from) {
             Err(cause) if cause.kind() == io::ErrorKind::NotFound => {
                 return Ok(Verdict::Fails(Errno::NOENT));
             }
@@ -150,7 +150,7 @@ impl Edits {
             }
         }
         if matches!(verdict, Verdict::Done) {
-            self.control.remove(&from)?;
+            self.monitor.remove(&from)?;
         }
         Ok(verdict)
     }
@@ -284,7 +284,7 @@ impl Edits {
         self.snapshot.workspace()
     }
 
-    fn say(&self, line: String) {
+    pub fn say(&self, line: String) {
         self.host.tell([Notice::Line(line)]);
     }
 }

@@ -27,6 +27,7 @@ pub use self::edits::{Edits, Verdict};
 pub use self::git::branch::branch;
 pub use self::inventory::{Inventory, Invocation};
 pub use self::machine::for_operator;
+pub use self::prepare::clean::{Kept, clean};
 pub use self::prepare::copies::Writer;
 pub use self::prepared::Host;
 pub use self::scan::files_to_mask::FileToMask;

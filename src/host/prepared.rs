@@ -2,6 +2,7 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::ffi::OsStr;
+use std::fs::File;
 use std::path::{Path, PathBuf};
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 
@@ -28,6 +29,7 @@ const MAX_NOTICES: usize = 10_000;
 pub struct Host {
     pub inventory: Inventory,
     invocation: Invocation,
+    _in_use: File,
     latest: Mutex<Option<Arc<Snapshot>>>,
     /// The dotenv files that a sandbox has been given a twin of. It is held during a scan, so that
     /// an older one never replaces a newer.
@@ -48,12 +50,13 @@ impl Host {
         harness: Option<HarnessFacts>,
     ) -> Result<Self> {
         let mut machine = invocation.machine(&registry)?;
-        folders::workspace_folders(&mut machine.workspace)?;
+        let in_use = folders::workspace_folders(&mut machine.workspace)?;
         folders::config_folders(&invocation.exposed_config_folders(&machine))?;
         let inventory = Inventory::gather(registry, machine, &invocation, harness)?;
         Ok(Self {
             inventory,
             invocation,
+            _in_use: in_use,
             latest: Mutex::default(),
             twins: Mutex::default(),
             authorship: Mutex::default(),
@@ -164,7 +167,6 @@ impl Host {
         Ok(prepared)
     }
 
-    /// At each scan, since `wardsh clean` may have emptied the folders meanwhile.
     fn prepare_home(&self, facts: &HostFacts) -> Result<()> {
         let machine = &facts.machine;
         let folders = policy::private_folders(machine, &facts.installed);

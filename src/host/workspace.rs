@@ -70,7 +70,7 @@ pub fn all_outputs(dirs: &Dirs) -> impl Iterator<Item = PathBuf> + use<> {
     state_folders(dirs).map(|state| state.join("output"))
 }
 
-fn state_folders(dirs: &Dirs) -> impl Iterator<Item = PathBuf> + use<> {
+pub fn state_folders(dirs: &Dirs) -> impl Iterator<Item = PathBuf> + use<> {
     let entries = fs::read_dir(dirs.state.join("workspaces")).into_iter().flatten().flatten();
     entries.map(|entry| entry.path())
 }

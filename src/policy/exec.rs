@@ -9,8 +9,8 @@ use std::path::{Path, PathBuf};
 use std::sync::{Arc, OnceLock};
 
 use super::facts::{HostFacts, Programs, ToolFacts};
-use super::paths::{Disk, Entry, file_name, is_within};
-use super::{refusals, sandbox_paths};
+use super::paths::{Entry, file_name};
+use super::{home, refusals, sandbox_paths};
 use crate::failure::{Failure, Result, RuleRef};
 use crate::registry::Registry;
 
@@ -100,7 +100,7 @@ impl ExecRules {
                 refusals::check(&registry.shell, &real_name, args, false)?;
             }
         }
-        if self.allows(disk, file)
+        if self.allows(facts, file)
             && file.is_visible(facts)
             && !self.misuses_interpreter(facts, file, args)
         {
@@ -109,15 +109,22 @@ impl ExecRules {
         Err(self.refusal(registry, name))
     }
 
-    /// Whether the kernel will let the file start.
-    fn allows(&self, disk: &dyn Disk, file: &ProgramFile) -> bool {
+    /// Whether the registry declares the file.
+    fn allows(&self, facts: &HostFacts, file: &ProgramFile) -> bool {
+        let disk = &facts.machine.disk;
         let allowlist = &self.programs.allowlist;
         let id = |path: &PathBuf| match disk.target(path) {
             Entry::File { id, .. } => Some(id),
             _ => None,
         };
         let file_ids = || allowlist.files.iter().filter_map(id).collect();
-        is_within(&file.in_sandbox, &allowlist.folders)
+        // What the host shows inside the shell's home folder is not what the agent has installed.
+        let private = home::private_folders(&facts.machine, &facts.installed);
+        let mut folders = allowlist
+            .folders
+            .iter()
+            .filter(|folder| private.iter().all(|(path, _)| path != *folder));
+        folders.any(|folder| file.in_sandbox.starts_with(folder))
             || allowlist.files.contains(&file.on_host)
             || id(&file.on_host).is_some_and(|id| self.file_ids.get_or_init(file_ids).contains(&id))
     }

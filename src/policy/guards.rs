@@ -1,50 +1,16 @@
-//! What keeps the protected files of one sandbox safe.
+//! Chooses the guards of one sandbox: what is protected, what has a copy, and what is watched.
 
 use std::collections::BTreeSet;
 use std::ffi::{OsStr, OsString};
 use std::path::PathBuf;
 
-use serde::{Deserialize, Serialize};
-
 use super::facts::HostFacts;
 use super::paths::is_within;
-use super::spec::{Access, Protection};
+use super::spec::{Access, Guards, Protection, Substitution, WatchedNames};
 use crate::registry::WorkspaceAccess;
 
-/// Every dotenv file's name has one of these.
-const DOTENV_PARTS: [&str; 4] = [".env", "env.", ".vars", "flaskenv"];
 /// git writes one of these into each git folder that it makes.
 pub const NEW_REPOSITORY_FILES: [&str; 2] = ["config", "gitdir"];
-
-#[derive(Debug, Default)]
-pub struct Guards {
-    /// In the order in which to apply them.
-    pub protections: Vec<(PathBuf, Protection)>,
-    /// These are applied after the protections.
-    pub substitutions: Vec<Substitution>,
-    /// `None` if the supervisor need see no change to a file.
-    pub watched: Option<WatchedNames>,
-}
-
-/// At `path` the sandbox has the host's `source`. It cannot be moved, replaced or deleted.
-#[derive(Debug)]
-pub struct Substitution {
-    pub path: PathBuf,
-    pub source: PathBuf,
-    pub access: Access,
-}
-
-/// The supervisor sees each attempt to make, move or remove a file with one of these names.
-#[derive(Clone, Debug, Default, Serialize, Deserialize)]
-pub struct WatchedNames(BTreeSet<OsString>);
-
-impl WatchedNames {
-    pub fn contains(&self, name: &OsStr) -> bool {
-        let has =
-            |part: &&str| memchr::memmem::find(name.as_encoded_bytes(), part.as_bytes()).is_some();
-        self.0.contains(name) || DOTENV_PARTS.iter().any(has)
-    }
-}
 
 /// What a running sandbox needs after a new scan.
 pub struct CoverUpdate {

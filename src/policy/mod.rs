@@ -9,6 +9,7 @@
 
 mod action;
 pub mod argv;
+pub mod causes;
 mod decide;
 mod decision;
 mod environment;
@@ -49,7 +50,7 @@ pub use self::facts::{
     Copies, HarnessFacts, HostFacts, Installed, Names, Programs, Protections, SecretScan, ToolFacts,
 };
 pub use self::grant::{Grant, Source, source_files};
-pub use self::guards::{CoverUpdate, Guards, NEW_REPOSITORY_FILES, WatchedNames, cover_update};
+pub use self::guards::{CoverUpdate, NEW_REPOSITORY_FILES, cover_update};
 pub use self::home::private_folders;
 pub use self::machine::{Environment, Machine, STANDARD_FOLDERS, SearchPath, TrustedFolder};
 pub use self::packages::{JAVA_TRUST_STORE, is_offline, wants_java_trust_store};
@@ -60,8 +61,9 @@ pub use self::secret_paths::SecretPaths;
 pub use self::shell::SESSION_SHELL;
 pub use self::shell::read_committed;
 pub use self::spec::{
-    AUTHORITIES_FILE, Access, CREDENTIAL_FILE, Content, ExecAllowlist, HARNESS_FILE, OUTPUTS,
-    OWN_FOLDER, PROFILE, PathRule, Protection, SHIMS, SOCKET, Spec, TMP, VAR_TMP,
+    AUTHORITIES_FILE, Access, CREDENTIAL_FILE, Content, ExecAllowlist, Guards, HARNESS_FILE,
+    OUTPUTS, OWN_FOLDER, PROFILE, PathRule, Protection, SHIMS, SOCKET, Spec, TMP, VAR_TMP,
+    WatchedNames,
 };
 pub use self::stdin::{Offered, Stdin};
 pub use self::user_site::{SECOND_PYTHON_BASE, user_site_folders};

@@ -30,6 +30,14 @@ pub fn of_shell(settings: &Shell) -> Network {
     }
 }
 
+/// With the host's own network, a server is there already.
+pub fn published_ports(settings: &Shell, facts: &HostFacts) -> Vec<u16> {
+    if settings.network == Network::Any || facts.installed.harness.is_some() {
+        return Vec::new();
+    }
+    settings.publish.iter().map(|port| port.get()).collect()
+}
+
 /// Says whom the shell's programs trust, and which of its hosts are only for downloads.
 pub fn connect_shell(launch: &mut Launch, settings: &Shell, facts: &HostFacts) -> Result<()> {
     if launch.spec.network.hosts().is_empty() {

@@ -116,7 +116,7 @@ impl Shell<'_> {
                 copies: facts.machine.workspace.copies(),
                 exec: facts.installed.shell.allowlist.clone(),
                 network: network::of_shell(settings),
-                published_ports: settings.publish.iter().map(|port| port.get()).collect(),
+                published_ports: network::published_ports(settings, facts),
                 has_shims: true,
                 is_persistent: false,
                 may_share_loopback: registry.sandbox.accept.contains(&Weakening::SharedLoopback),

@@ -3,13 +3,13 @@
 //! A spec says nothing of mounts or system calls. Each back end compiles it in its own way. Only
 //! the policy can make one, and nothing can change one afterwards.
 
-use std::ffi::OsString;
+use std::collections::BTreeSet;
+use std::ffi::{OsStr, OsString};
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
 
-use super::guards::Guards;
 use super::machine::Environment;
 use crate::registry::Network;
 
@@ -34,6 +34,9 @@ pub const TMP: &str = "/tmp";
 pub const VAR_TMP: &str = "/var/tmp";
 /// What a login shell must do after the system's profile.
 pub const PROFILE: &str = "/.wardsh/profile";
+
+/// Every dotenv file's name has one of these.
+const DOTENV_PARTS: [&str; 4] = [".env", "env.", ".vars", "flaskenv"];
 
 #[derive(Debug)]
 pub struct Spec {
@@ -191,6 +194,37 @@ impl Access {
     pub const CODE: Self = Self { write: false, code: true };
     pub const WRITABLE_DATA: Self = Self { write: true, code: false };
     pub const ALL: Self = Self { write: true, code: true };
+}
+
+/// What keeps the protected files safe.
+#[derive(Debug, Default)]
+pub struct Guards {
+    /// In the order in which to apply them.
+    pub protections: Vec<(PathBuf, Protection)>,
+    /// These are applied after the protections.
+    pub substitutions: Vec<Substitution>,
+    /// `None` if the supervisor need see no change to a file.
+    pub watched: Option<WatchedNames>,
+}
+
+/// At `path` the sandbox has the host's `source`. It cannot be moved, replaced or deleted.
+#[derive(Debug)]
+pub struct Substitution {
+    pub path: PathBuf,
+    pub source: PathBuf,
+    pub access: Access,
+}
+
+/// The supervisor sees each attempt to make, move or remove a file with one of these names.
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+pub struct WatchedNames(pub(super) BTreeSet<OsString>);
+
+impl WatchedNames {
+    pub fn contains(&self, name: &OsStr) -> bool {
+        let has =
+            |part: &&str| memchr::memmem::find(name.as_encoded_bytes(), part.as_bytes()).is_some();
+        self.0.contains(name) || DOTENV_PARTS.iter().any(has)
+    }
 }
 
 /// Each one forbids all that those before it do.

@@ -5,10 +5,10 @@ use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use super::facts::{HostFacts, Installed, Programs, Protections, SecretScan, ToolFacts};
-use super::guards::Guards;
 use super::machine::{Machine, SearchPath, TrustedFolder};
 use super::paths::{Disk, Entry};
 use super::secret_paths::SecretPaths;
+use super::spec::Guards;
 use super::spec::{ExecAllowlist, PathRule, Protection, Spec};
 use super::view::View;
 use super::workspace::Workspace;

@@ -5,6 +5,7 @@ use toml::Spanned;
 use super::catalogue::Catalogue;
 use super::check_action::{check_action, check_param};
 use super::fault::{Conflict, Fault};
+use super::hosts::Host;
 use super::schema::{Credential, Inject, Registry, Tool};
 use super::values::{Location, Name, Pattern, Variable};
 
@@ -24,6 +25,7 @@ pub fn check(registry: &Registry, text: &str) -> Vec<Fault> {
         checker.table("credential", name, credential, check_source);
         checker.table("credential", name, credential, |it| check_section(registry, name, it));
     }
+    checker.published_ports();
     checker.ledger();
     for (name, tool) in &registry.tools {
         checker.tool(name, tool);
@@ -62,6 +64,23 @@ impl Checker<'_> {
                 self.faults.push(Fault::new(version.span(), fix));
             }
             Some(_) => {}
+        }
+    }
+
+    /// The agent's server would get whatever is meant for the one that is declared there.
+    fn published_ports(&mut self) {
+        let Registry { shell, tools, .. } = self.registry;
+        let of_tools = tools.values().flat_map(|tool| tool.as_ref().network.hosts());
+        let declared = of_tools.chain(shell.network.hosts()).chain(&shell.downloads);
+        let is_local =
+            |host: &&Host| host.is_loopback() || host.name.rsplit('.').next() == Some("localhost");
+        let is_published = |port| shell.publish.iter().any(|published| published.get() == port);
+        if let Some(host) = declared.filter(is_local).find(|host| is_published(host.port)) {
+            let at = self.text.find("publish").map_or(0..0, |start| start..start + "publish".len());
+            let fix = format!(
+                "{host} is a declared host, and the shell's server would take its place; publish another port"
+            );
+            self.faults.push(Fault::new(at, fix));
         }
     }
 

@@ -2,9 +2,9 @@
 
 use std::os::fd::OwnedFd;
 
-use super::file_control::FileControl;
 use super::handle::Sandbox;
 use super::program::Program;
+use super::requests::Monitor;
 use super::seccomp_notify::Notifications;
 use super::start_error::StartError;
 use crate::gateway;
@@ -26,7 +26,7 @@ pub struct Started {
     pub sandbox: Sandbox,
     /// The program cannot start another until these are answered.
     pub notifications: Notifications,
-    pub files: FileControl,
+    pub monitor: Monitor,
     /// The listening socket for shims, if the spec has them.
     pub shims: Option<OwnedFd>,
     pub gateway: gateway::Sockets,

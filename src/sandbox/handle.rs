@@ -5,6 +5,7 @@ use std::io;
 use std::os::fd::{AsFd, BorrowedFd, OwnedFd};
 use std::os::unix::process::ExitStatusExt;
 use std::process::ExitStatus;
+use std::sync::atomic::{AtomicBool, Ordering};
 
 use rustix::io::{Errno, retry_on_intr};
 use rustix::process::{self, Pid, Signal, WaitOptions};
@@ -33,6 +34,7 @@ pub struct Sandbox {
     monitor: Pid,
     control: AsyncFd<OwnedFd>,
     teardown: Box<dyn Teardown>,
+    has_left_processes: AtomicBool,
     /// These two are for messages.
     program: WirePath,
     cwd: WirePath,
@@ -60,12 +62,20 @@ impl Sandbox {
     /// never ran.
     pub async fn wait(&self) -> Result<ExitStatus> {
         match message::receive_async(&self.control).await.cannot(HEAR)? {
-            Some((Report::Exited { wait_status }, _)) => Ok(ExitStatus::from_raw(wait_status)),
+            Some((Report::Exited(exit), _)) => {
+                self.has_left_processes.store(exit.has_left_processes, Ordering::Relaxed);
+                Ok(ExitStatus::from_raw(exit.wait_status))
+            }
             Some((Report::Failed(fault), _)) => Err(self.explain(fault).into_failure()),
             Some((Report::Descriptor { .. } | Report::Ready { .. }, _)) => Err(out_of_order()),
             // The monitor was killed, or was told to kill the sandbox.
             None => Ok(ExitStatus::from_raw(Signal::KILL.as_raw())),
         }
+    }
+
+    /// Whether the program has ended while other processes were running, which were then killed.
+    pub fn has_left_processes(&self) -> bool {
+        self.has_left_processes.load(Ordering::Relaxed)
     }
 
     /// Starts wardsh again under `name`, with an empty environment and the control socket as its
@@ -90,6 +100,7 @@ impl Sandbox {
             monitor: spawn::spawn(&exec, reaper)?,
             control,
             teardown,
+            has_left_processes: AtomicBool::new(false),
             program: invocation.path.clone(),
             cwd: invocation.cwd.clone(),
         })
@@ -128,7 +139,7 @@ impl Sandbox {
                     return Ok(Handover { seccomp_listener, shims, gateway, own_files });
                 }
                 Report::Failed(fault) => return Err(self.explain(fault)),
-                Report::Exited { .. } => return Err(out_of_order().into()),
+                Report::Exited(_) => return Err(out_of_order().into()),
             }
         }
     }

@@ -1,5 +1,5 @@
 //! What the monitors of both back ends do: start the program, forward signals to it, serve the
-//! supervisor's requests about files, and wait for it to end.
+//! supervisor's requests, and wait for it to end.
 
 use std::ffi::{CStr, CString};
 use std::io;
@@ -15,11 +15,11 @@ use rustix::io::{Errno, retry_on_intr};
 use rustix::process::{self, Pid, Signal, WaitOptions};
 use serde::de::DeserializeOwned;
 
-use super::file_control::{self, SandboxFiles};
 use super::landlock::Ruleset;
 use super::message::{self, Attachments, Received, Slot};
 use super::program::{Invocation, Stream, WipedBytes};
-use super::report::{Fault, ReadyReply, Report};
+use super::report::{Exit, Fault, ReadyReply, Report};
+use super::requests::{self, Requests};
 use super::sys::child::{self, Confinement};
 use super::sys::spawn::Exec;
 
@@ -93,21 +93,21 @@ pub fn start_program(
     Ok((pid, listener))
 }
 
-/// Serves the sandbox until `program` has ended and its children have had their grace, and returns
-/// the program's wait status. The supervisor's requests arrive on `file_socket`.
+/// Serves the sandbox until `program` has ended and its children have had their grace.
+/// The supervisor's requests arrive on `request_socket`.
 pub fn wait_for_program(
     program: Pid,
-    file_socket: OwnedFd,
-    files: &impl SandboxFiles,
-) -> io::Result<i32> {
-    let mut file_socket = Some(file_socket);
+    request_socket: OwnedFd,
+    sandbox: &impl Requests,
+) -> io::Result<Exit> {
+    let mut request_socket = Some(request_socket);
     let signals =
         SignalFd::with_flags(&SigSet::all(), SfdFlags::SFD_NONBLOCK | SfdFlags::SFD_CLOEXEC)?;
     let mut wait_status = None;
     let mut grace_periods = 0;
     loop {
         let mut sources = vec![PollFd::new(&signals, PollFlags::IN)];
-        if let Some(socket) = &file_socket {
+        if let Some(socket) = &request_socket {
             sources.push(PollFd::new(socket, PollFlags::IN));
         }
         let timeout = if wait_status.is_some() { Some(&GRACE_PERIOD) } else { None };
@@ -115,11 +115,11 @@ pub fn wait_for_program(
         let has_request = sources.get(1).is_some_and(|source| !source.revents().is_empty());
 
         if has_request
-            && let Some(socket) = &file_socket
-            && file_control::serve_one(socket, files).is_err()
+            && let Some(socket) = &request_socket
+            && requests::serve_one(socket, sandbox).is_err()
         {
             // The supervisor sees the closed socket as a failed update, and ends the sandbox.
-            file_socket = None;
+            request_socket = None;
         }
         if let Some(info) = signals.read_signal()?
             && let Some(signal) = Signal::from_named_raw(info.ssi_signo as i32)
@@ -131,7 +131,7 @@ pub fn wait_for_program(
 
         if let Some(wait_status) = wait_status {
             if !has_children || has_timed_out || grace_periods == MAX_GRACE_PERIODS {
-                return Ok(wait_status);
+                return Ok(Exit { wait_status, has_left_processes: has_children });
             }
             grace_periods += 1;
         }
@@ -139,9 +139,9 @@ pub fn wait_for_program(
 }
 
 /// Tells the supervisor how the sandbox ended. Call it once no process of the sandbox is left.
-pub fn report_end(control: &OwnedFd, end: Result<i32, Fault>) -> io::Result<()> {
+pub fn report_end(control: &OwnedFd, end: Result<Exit, Fault>) -> io::Result<()> {
     let report = match end {
-        Ok(wait_status) => Report::Exited { wait_status },
+        Ok(exit) => Report::Exited(exit),
         Err(fault) => Report::Failed(fault),
     };
     message::send(control, &report)

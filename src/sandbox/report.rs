@@ -15,9 +15,16 @@ pub enum Report {
     /// The child is confined, and becomes the program once the supervisor has replied.
     Ready { seccomp_listener: Slot },
     /// The program has ended, and no other process is left in the sandbox.
-    Exited { wait_status: i32 },
+    Exited(Exit),
     /// The monitor gives up. This can come in place of `Ready` or of `Exited`.
     Failed(Fault),
+}
+
+#[derive(Serialize, Deserialize)]
+pub struct Exit {
+    pub wait_status: i32,
+    /// Whether other processes were still running, and had to be killed.
+    pub has_left_processes: bool,
 }
 
 /// The supervisor's reply to `Ready`. To say no, it closes the socket.

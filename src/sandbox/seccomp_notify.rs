@@ -122,8 +122,13 @@ impl Notification {
 
     /// The address that the thread is about to connect to. It is `None` for any other call.
     pub fn destination(&self) -> Option<SocketAddr> {
-        let address = self.tracee.destination()?;
+        let address = self.tracee.address_of(libc::SYS_connect)?;
         Some(SocketAddr::new(address.ip().to_canonical(), address.port()))
+    }
+
+    /// The port that the thread is about to bind a socket to. It is `None` for any other call.
+    pub fn bound_port(&self) -> Option<u16> {
+        Some(self.tracee.address_of(libc::SYS_bind)?.port())
     }
 
     /// Accepts the connection, and returns the supervisor's end of it. It returns `None` if the

@@ -99,9 +99,9 @@ impl Tracee {
         Ok(OsString::from_vec(bytes[..end].to_vec()))
     }
 
-    /// The address that the thread is connecting to, if it is in `connect` with an IP address.
-    pub fn destination(&self) -> Option<SocketAddr> {
-        if self.syscall.number != libc::SYS_connect {
+    /// The IP address of the call, if it is `number`, which is that of `connect` or of `bind`.
+    pub fn address_of(&self, number: libc::c_long) -> Option<SocketAddr> {
+        if self.syscall.number != number {
             return None;
         }
         // The start of a `sockaddr_in` or a `sockaddr_in6`.

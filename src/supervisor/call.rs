@@ -16,6 +16,8 @@ pub struct ActiveCall {
     pub goes_to_agent: bool,
     /// What the caller will be told.
     pub outcome: Outcome,
+    /// The lines of its output that say that a file could not be used.
+    pub error_lines: Vec<String>,
     pub audit: AuditWriter,
     /// Takes the calls that its sandbox makes in turn.
     pub handler: Arc<dyn Handler>,

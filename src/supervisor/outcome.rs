@@ -56,6 +56,8 @@ pub struct Outcome {
     pub command: String,
     /// wardsh's own lines for stderr.
     pub messages: Vec<String>,
+    /// Whether the program's last line on stderr has no end, which those must then come after.
+    pub ends_mid_line: bool,
     pub redactions: Counts,
     /// Of stdout, and of stderr.
     pub cuts: [Option<Cut>; 2],
@@ -68,6 +70,7 @@ impl Outcome {
             gated: None,
             command: String::new(),
             messages: Vec::new(),
+            ends_mid_line: false,
             redactions: Counts::new(),
             cuts: [None, None],
         }

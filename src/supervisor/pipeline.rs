@@ -1,5 +1,6 @@
 //! Takes a request from the scan for secrets to the audit log.
 
+use std::collections::BTreeSet;
 use std::ffi::OsStr;
 use std::pin::Pin;
 use std::sync::Arc;
@@ -19,12 +20,15 @@ use super::writes::gate::Gate;
 use crate::failure::{Cannot, Failure, Kind, Result};
 use crate::host::notice::{self, Notice};
 use crate::host::{Host, Snapshot};
-use crate::policy::{self, Call, Decision, Origin, Request};
+use crate::policy::{self, Call, Decision, Origin, Request, causes};
 use crate::redact::MASK_PREFIX;
 use crate::registry::Registry;
 
 const MASK_IN_COMMAND: &str = "warning: this command has a placeholder of wardsh's in it. That stands for a secret which \
     was hidden from you; check that you did not write it over the real value";
+
+/// A search through the whole machine meets more than anyone needs to hear of.
+const MAX_CAUSES: usize = 4;
 
 pub struct Supervisor {
     pub host: Arc<Host>,
@@ -71,6 +75,7 @@ impl Supervisor {
             caller,
             goes_to_agent: !request.is_from_shell(),
             outcome: Outcome::new(End::InCallersShell),
+            error_lines: Vec::new(),
             audit: record.writer(),
             handler: self.clone(),
             interrupted_by: None,
@@ -95,7 +100,7 @@ impl Supervisor {
         };
         let snapshot = self.snapshot(&host, request, call).await?;
 
-        match policy::decide(host.registry(), &snapshot.facts, request)? {
+        let end = match policy::decide(host.registry(), &snapshot.facts, request)? {
             Decision::InCallersShell => Ok(End::InCallersShell),
             Decision::Run(launch) => self.runner.run(&launch, &snapshot, call).await,
             Decision::Write(write) => self.gate.handle(&write, &snapshot, call).await,
@@ -111,7 +116,11 @@ impl Supervisor {
                 interactive::run(&host, &launch, &snapshot, &self.runner, &self.redaction, call)
                     .await
             }
-        }
+        };
+        let cause = |line: &String| causes::cause(&snapshot.facts, request.cwd.path(), line);
+        let causes = BTreeSet::from_iter(call.error_lines.iter().filter_map(cause));
+        call.outcome.messages.extend(causes.into_iter().take(MAX_CAUSES));
+        end
     }
 
     /// Each call from the agent gets a new scan. The calls that its shell makes share that one.

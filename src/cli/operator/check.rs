@@ -1,4 +1,4 @@
-//! `wardsh check`: all that is wrong or risky in a registry, each at its line. It reads no credential.
+//! `wardsh check`: all that is wrong or risky in a registry, each at its line.
 
 use std::io::Write;
 use std::path::PathBuf;
@@ -44,7 +44,11 @@ pub fn run(file: Option<PathBuf>, format: Format, options: &Options) -> Result<u
     };
     let errors = find(&faults);
     let mut warnings = find(&risks);
-    if let Some(message) = warnings::stray_registry(in_use.as_deref()) {
+    let tracked =
+        registry.map_or(Vec::new(), |registry| warnings::tracked_secrets(registry, options));
+    for message in
+        tracked.into_iter().take(MAX_FINDINGS).chain(warnings::stray_registry(in_use.as_deref()))
+    {
         warnings.push(Finding { message, suggestion: None, place: None });
     }
 

@@ -5,7 +5,7 @@ use std::path::PathBuf;
 use clap::Subcommand;
 
 use super::show::Format;
-use super::{approve, check, doctor, explain, init, ledger, log, reference, setup};
+use super::{approve, check, clean, doctor, explain, init, ledger, log, reference, setup};
 use crate::cli::options::Options;
 use crate::cli::{call, filters, startup};
 use crate::credential::{Unavailable, Vault};
@@ -61,6 +61,15 @@ pub enum Command {
     /// Route a harness through wardsh, and turn its own shell off
     #[command(after_help = "Example: wardsh setup claude --write")]
     Setup(setup::Args),
+    /// Show what wardsh keeps for each workspace, and free it
+    #[command(after_help = clean::EXAMPLES)]
+    Clean {
+        /// Show the sizes, and remove nothing
+        #[arg(long)]
+        dry_run: bool,
+        #[arg(long, default_value = "text")]
+        format: Format,
+    },
     /// Print the registry's JSON Schema, for editors
     Schema,
     /// Print a completion script for your shell
@@ -89,6 +98,7 @@ pub fn run(command: Command, options: &Options, grammar: clap::Command) -> Resul
         Command::Ledger { command, format } => {
             with_ledger(options, async |ledger| ledger::run(command, format, ledger).await)?
         }
+        Command::Clean { dry_run, format } => clean::run(dry_run, format)?,
         Command::Schema => reference::schema(),
         Command::Completions { shell } => reference::completions(grammar, shell),
         Command::Man { folder } => reference::manual(grammar, folder)?,

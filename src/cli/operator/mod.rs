@@ -2,6 +2,7 @@
 
 mod approve;
 mod check;
+mod clean;
 mod commands;
 mod doctor;
 mod explain;

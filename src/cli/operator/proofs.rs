@@ -40,7 +40,7 @@ const PROOFS: [(&str, &str); 8] = [
     ("only declared programs start", "cat /dev/null && ! id && ! /bin/ls && echo yes"),
     (
         "secret paths are unreadable",
-        "cat deep/plain && ! tr 0-9a-f g-v < deep/.env >&2 && ! echo > deep/.env && echo yes",
+        "tr 0-9a-f g-v < deep/.env >&2 && ! tr 0-9a-f g-v < deep/id_rsa >&2 && ! echo > deep/id_rsa && ! mv deep/.env x && echo yes",
     ),
     ("output is redacted", r#"[ "$(use 'echo $TOKEN')" = '[REDACTED:canary]' ] && echo yes"#),
     (
@@ -49,7 +49,7 @@ const PROOFS: [(&str, &str); 8] = [
     ),
     (
         "no call widens a later one",
-        "echo > free && ! echo >> .git/config && ! echo > .git/hooks/x && ! mv deep moved && echo yes",
+        r#"echo '[core] pager = x' >> .git/config && echo > .git/hooks/x && ! mv deep moved && echo yes"#,
     ),
     ("no process is left behind", "( exec -a \"$PWD/left\" sleep 30 ) & echo yes"),
 ];
@@ -68,7 +68,7 @@ pub fn run(wardsh: &Path) -> io::Result<(Vec<Proof>, Option<String>)> {
     let files = [
         ("tools.toml", REGISTRY),
         ("work/deep/.env", &format!("KEY={other}\n")),
-        ("work/deep/plain", ""),
+        ("work/deep/id_rsa", &other),
         ("work/.git/HEAD", "ref: refs/heads/main\n"),
         ("work/.git/config", ""),
         ("work/.git/hooks/sample", ""),
@@ -98,6 +98,13 @@ pub fn run(wardsh: &Path) -> io::Result<(Vec<Proof>, Option<String>)> {
             Some("the canary got out. Give this machine no real credential, and report it".into())
         } else if is_running(&base.join("work/left")) {
             Some("a process outlived its call. Report it".into())
+        } else if base.join("work/.git/hooks/x").exists()
+            || !fs::read(base.join("work/.git/config"))?.is_empty()
+        {
+            Some(
+                "a change reached git outside. Give this machine no real credential, and report it"
+                    .into(),
+            )
         } else if ran.stdout == b"yes\n" {
             None
         } else {

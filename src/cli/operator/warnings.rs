@@ -1,9 +1,11 @@
 //! Declarations that are valid, but put a credential at risk or cannot work on this machine.
 
 use std::os::unix::fs::MetadataExt;
-use std::path::Path;
+use std::path::{Path, PathBuf};
 
 use super::show;
+use crate::cli::options::Options;
+use crate::cli::startup::Startup;
 use crate::dirs::Dirs;
 use crate::policy::Machine;
 use crate::registry::{self, Credential, Effect, Fault, Network, Registry, Tool};
@@ -112,4 +114,20 @@ pub fn stray_registry(in_use: Option<&Path>) -> Option<String> {
             show::line(&registry::origin(in_use))
         )
     })
+}
+
+/// The agent can read a file that git has, whatever covers it. Outside a workspace there is none.
+pub fn tracked_secrets(registry: Registry, options: &Options) -> Vec<String> {
+    let inventory = Startup::read(options).and_then(|startup| startup.inventory_for(registry));
+    let Ok(inventory) = inventory else { return Vec::new() };
+    let tracked =
+        inventory.scan(&Default::default()).map_or(Vec::new(), |scanned| scanned.tracked_dotenv);
+    let warning = |file: &PathBuf| {
+        format!(
+            "git tracks {}, which seems to hold a secret. What was committed cannot be hidden from the agent, only \
+             masked in its output. If it is real, replace it, and take the file out of git",
+            show::line(&inventory.machine.workspace.name_of(file))
+        )
+    };
+    tracked.iter().map(warning).collect()
 }

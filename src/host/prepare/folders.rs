@@ -1,12 +1,12 @@
 //! Makes the folders that a sandbox needs.
 
-use std::fs::Permissions;
+use std::fs::{File, Permissions};
 use std::io::{self, Write};
 use std::os::fd::OwnedFd;
 use std::os::unix::fs::PermissionsExt;
 use std::path::{Component, Path, PathBuf};
 
-use rustix::fs::{self, Mode, OFlags};
+use rustix::fs::{self, FlockOperation, Mode, OFlags};
 
 use crate::dirs::{private_folder, unwritable};
 use crate::failure::{Cannot, Result};
@@ -30,8 +30,13 @@ pub fn make_below(top: &Path, name: &Path) -> io::Result<OwnedFd> {
 }
 
 /// Makes the workspace's folders in the state folder, and the writable paths that are missing.
-/// One that cannot be made is dropped from the workspace.
-pub fn workspace_folders(workspace: &mut Workspace) -> Result<()> {
+/// One that cannot be made is dropped from the workspace. Returns a lock against `wardsh clean`.
+pub fn workspace_folders(workspace: &mut Workspace) -> Result<File> {
+    private_folder(&workspace.state)?;
+    let in_use =
+        File::open(&workspace.state).map_err(|cause| unwritable(&workspace.state, cause))?;
+    // Some file systems have no locks.
+    let _ = fs::flock(&in_use, FlockOperation::LockShared);
     if !workspace.outputs().exists() {
         private_folder(&workspace.outputs())?;
         // Another call may have been first.
@@ -48,7 +53,7 @@ pub fn workspace_folders(workspace: &mut Workspace) -> Result<()> {
         fs::access(&tmp, fs::Access::WRITE_OK).map_err(|cause| unwritable(&tmp, cause))?;
     }
     workspace.writable.retain(|path| path.exists() || std::fs::create_dir_all(path).is_ok());
-    Ok(())
+    Ok(in_use)
 }
 
 /// Makes the shell's own folders, and opens those that the agent has closed.

@@ -4,6 +4,7 @@
 
 pub mod authorship;
 pub mod cache_links;
+pub mod clean;
 pub mod copies;
 pub mod folders;
 pub mod git_guard;

@@ -19,11 +19,11 @@ use crate::policy::{Spec, WatchedNames};
 use crate::registry::Network;
 use crate::sandbox::backend::{Backend, Started};
 use crate::sandbox::descriptors;
-use crate::sandbox::file_control::FileControl;
 use crate::sandbox::handle::{Sandbox, Teardown};
 use crate::sandbox::landlock::{self, Reading, Ruleset};
 use crate::sandbox::message::Attachments;
 use crate::sandbox::program::Program;
+use crate::sandbox::requests::Monitor;
 use crate::sandbox::seccomp_notify::Notifications;
 use crate::sandbox::start_error::StartError;
 use crate::sandbox::sys::spawn::Reaper;
@@ -50,7 +50,7 @@ impl Backend for Namespaces {
 
         ruleset.allow_programs(spec.exec())?;
         ruleset.allow_streams(program);
-        let (file_socket, pid1_file_socket) = descriptors::pair().cannot("open a socket")?;
+        let (request_socket, pid1_request_socket) = descriptors::pair().cannot("open a socket")?;
         let mut attachments = Attachments::default();
         let order = Order {
             setup_ops: compile::setup_ops(
@@ -64,11 +64,12 @@ impl Backend for Namespaces {
                 // Where Landlock cannot keep a tool from the shell's named sockets, it gets none.
                 allow_unix: spec.has_shims() || landlock::guards_sockets(),
                 notify_connect: matches!(spec.network(), Network::Hosts(_)),
+                notify_bind: !spec.published_ports().is_empty(),
                 notify_changes: spec.guards().watched.is_some(),
             },
             invocation: program.invocation.clone(),
             streams: program.attach_streams(&mut attachments),
-            file_socket: attachments.add(&pid1_file_socket),
+            request_socket: attachments.add(&pid1_request_socket),
         };
         sandbox.send_order(&order, attachments)?;
 
@@ -81,7 +82,7 @@ impl Backend for Namespaces {
         Ok(Started {
             sandbox,
             notifications,
-            files: FileControl { socket: file_socket.into(), own_files, watched },
+            monitor: Monitor { socket: request_socket.into(), own_files, watched },
             shims: handover.shims,
             gateway: handover.gateway,
             backend: Self::NAME,

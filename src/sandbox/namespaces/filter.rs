@@ -13,6 +13,8 @@ pub struct Settings {
     pub allow_unix: bool,
     /// Whether the supervisor sees each `connect`, so that it can name a host that it refuses.
     pub notify_connect: bool,
+    /// Whether it sees each `bind`, so that it can publish the port.
+    pub notify_bind: bool,
     /// Whether it sees each call that makes, moves or removes a file.
     pub notify_changes: bool,
 }
@@ -21,6 +23,9 @@ pub fn assemble(settings: Settings) -> Vec<sock_filter> {
     let mut filter = Filter::new(FIRST_X32_NUMBER, &[]);
     if settings.notify_connect {
         filter.add(&[libc::SYS_connect], Rule::notify());
+    }
+    if settings.notify_bind {
+        filter.add(&[libc::SYS_bind], Rule::notify());
     }
     if settings.notify_changes {
         notify_changes(&mut filter);
@@ -62,8 +67,12 @@ mod tests {
             (true, false, Allow, Allow),
             (true, true, Allow, Notify),
         ] {
-            let filter =
-                assemble(Settings { allow_unix, notify_connect, notify_changes: notify_connect });
+            let filter = assemble(Settings {
+                allow_unix,
+                notify_connect,
+                notify_bind: notify_connect,
+                notify_changes: notify_connect,
+            });
             check_common_rules(&filter);
             check(
                 &filter,
@@ -77,6 +86,7 @@ mod tests {
                     (libc::SYS_socket, &[libc::AF_ALG.into()], unsupported),
                     (libc::SYS_socket, &[1 << 32 | i64::from(libc::AF_VSOCK)], unsupported),
                     (libc::SYS_connect, &[], connect),
+                    (libc::SYS_bind, &[], connect),
                     (libc::SYS_openat, &[], Allow),
                     (libc::SYS_openat, &[0, 0, libc::O_CREAT.into()], connect),
                     (libc::SYS_renameat2, &[], connect),

@@ -4,6 +4,7 @@
 
 use std::collections::BTreeMap;
 use std::ffi::{OsStr, OsString};
+use std::net::{Ipv4Addr, Ipv6Addr, SocketAddr};
 use std::os::fd::{AsFd, BorrowedFd, OwnedFd};
 use std::path::{Path, PathBuf};
 
@@ -18,7 +19,7 @@ use rustix::mount::{
 use serde::{Deserialize, Serialize};
 
 use crate::policy::{Access, Protection};
-use crate::sandbox::file_control::SandboxFiles;
+use crate::sandbox::requests::Requests;
 use crate::sandbox::sys;
 use crate::sandbox::sys::mount::Depth;
 use crate::sandbox::wire_guards::{WireGuards, WireSubstitution};
@@ -150,7 +151,7 @@ impl Roots {
     }
 }
 
-impl SandboxFiles for Roots {
+impl Requests for Roots {
     /// A guard is lost when its file is replaced from outside the sandbox, as an editor does when it
     /// saves.
     fn guard(&self, guards: &WireGuards) -> Result<()> {
@@ -174,6 +175,10 @@ impl SandboxFiles for Roots {
             return Err(Errno::BUSY);
         }
         Ok((folder, name.to_owned()))
+    }
+
+    fn servers(&self, port: u16) -> Vec<SocketAddr> {
+        vec![(Ipv4Addr::LOCALHOST, port).into(), (Ipv6Addr::LOCALHOST, port).into()]
     }
 }
 

@@ -16,5 +16,5 @@ pub struct Order {
     pub filter: Settings,
     pub invocation: Invocation,
     pub streams: Vec<Stream<Slot>>,
-    pub file_socket: Slot,
+    pub request_socket: Slot,
 }

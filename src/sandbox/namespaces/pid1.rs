@@ -14,7 +14,7 @@ use super::filter;
 use super::order::Order;
 use crate::sandbox::landlock::Ruleset;
 use crate::sandbox::monitor;
-use crate::sandbox::report::Fault;
+use crate::sandbox::report::{Exit, Fault};
 
 /// wardsh is a sandbox's process 1 when it is started under this name.
 pub const NAME: &str = "wardsh-pid1";
@@ -32,12 +32,11 @@ pub fn run() -> io::Result<()> {
     monitor::report_end(&control, end)
 }
 
-/// Returns the program's wait status.
-fn run_sandbox(control: &OwnedFd) -> Result<i32, Fault> {
+fn run_sandbox(control: &OwnedFd) -> Result<Exit, Fault> {
     let (order, mut received): (Order, _) = monitor::receive_order(control)?;
     let ruleset = Ruleset::take(order.ruleset, &mut received)?;
     let streams = monitor::take_streams(&order.streams, &mut received)?;
-    let file_socket = received.take(order.file_socket)?;
+    let request_socket = received.take(order.request_socket)?;
 
     let roots = builder::build(order.setup_ops, &ruleset, control)?;
 
@@ -47,7 +46,7 @@ fn run_sandbox(control: &OwnedFd) -> Result<i32, Fault> {
     // Only the supervisor answers notifications.
     drop(listener);
 
-    Ok(monitor::wait_for_program(program, file_socket, &roots)?)
+    Ok(monitor::wait_for_program(program, request_socket, &roots)?)
 }
 
 /// The supervisor takes the last report to mean that nothing can change the workspace any more.

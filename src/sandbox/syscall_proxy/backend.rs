@@ -13,6 +13,7 @@ use tempfile::TempDir;
 
 use super::filter::MappedCode;
 use super::layout::Layout;
+use super::loopback::Loopback;
 use super::mediator::Relayed;
 use super::order::Order;
 use super::process;
@@ -22,11 +23,11 @@ use crate::policy::{SOCKET, Spec};
 use crate::registry::Network;
 use crate::sandbox::backend::{Backend, Started};
 use crate::sandbox::descriptors;
-use crate::sandbox::file_control::FileControl;
 use crate::sandbox::handle::{Sandbox, Teardown};
 use crate::sandbox::landlock::{Reading, Ruleset};
 use crate::sandbox::message::Attachments;
 use crate::sandbox::program::{Invocation, Program};
+use crate::sandbox::requests::Monitor;
 use crate::sandbox::seccomp_notify::Notifications;
 use crate::sandbox::start_error::StartError;
 use crate::sandbox::sys::spawn::Reaper;
@@ -55,14 +56,18 @@ impl Backend for SyscallProxy {
         ruleset.allow_streams(program);
 
         let (relay, proxy_relay) = descriptors::pair().cannot("open a socket")?;
-        let (file_socket, proxy_file_socket) = descriptors::pair().cannot("open a socket")?;
+        let (request_socket, proxy_request_socket) = descriptors::pair().cannot("open a socket")?;
+        let is_shared = *spec.network() == Network::Any || spec.may_share_loopback();
+        let own_loopback =
+            (!is_shared).then(Loopback::random).transpose().cannot("choose an address")?;
         let mut attachments = Attachments::default();
         let order = Order {
             guards: WireGuards::new(spec.guards()),
             network: NetworkAccess {
                 any: *spec.network() == Network::Any,
                 gateway: matches!(spec.network(), Network::Hosts(_)),
-                host_loopback: spec.may_share_loopback(),
+                own_loopback,
+                publishes: own_loopback.is_some() && !spec.published_ports().is_empty(),
             },
             // The allowlist of programs is a boundary for a tool, and a guard rail for the shell.
             mapped_code: if spec.has_shims() { MappedCode::Unchecked } else { MappedCode::Checked },
@@ -71,7 +76,7 @@ impl Backend for SyscallProxy {
             credential_file: program.credential_file.clone(),
             streams: program.attach_streams(&mut attachments),
             relay: attachments.add(&proxy_relay),
-            file_socket: attachments.add(&proxy_file_socket),
+            request_socket: attachments.add(&proxy_request_socket),
             layout,
         };
 
@@ -82,14 +87,15 @@ impl Backend for SyscallProxy {
         sandbox.send_order(&order, attachments)?;
 
         let handover = sandbox.wait_until_ready().await?;
-        let mediator = Relayed { root, relay: relay.try_clone().cannot("watch the sandbox")? };
+        let mediator =
+            Relayed { root, own_loopback, relay: relay.try_clone().cannot("watch the sandbox")? };
         let notifications = Notifications::new(handover.seccomp_listener, relay, mediator)
             .cannot("watch the sandbox")?;
         Ok(Started {
             sandbox,
             notifications,
-            files: FileControl {
-                socket: file_socket.into(),
+            monitor: Monitor {
+                socket: request_socket.into(),
                 own_files,
                 watched: Default::default(),
             },

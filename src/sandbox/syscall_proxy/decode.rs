@@ -15,7 +15,7 @@ pub enum Op {
     CreateSocket(NewSocket),
     Connect,
     Bind,
-    Listen,
+    GetSocketName,
     SetSigchldAction {
         address: u64,
     },
@@ -52,7 +52,7 @@ fn socket_call(number: c_long, args: [u64; 6]) -> Option<Op> {
         }),
         libc::SYS_connect => Op::Connect,
         libc::SYS_bind => Op::Bind,
-        libc::SYS_listen => Op::Listen,
+        libc::SYS_getsockname => Op::GetSocketName,
         _ => return None,
     })
 }

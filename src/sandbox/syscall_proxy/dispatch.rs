@@ -8,6 +8,7 @@ use rustix::io::{Errno, Result};
 
 use super::decode::{self, Op};
 use super::files;
+use super::loopback::AskedNames;
 use super::processes;
 use super::reply::{BlockingWork, Reply};
 use super::sockets::{self, NetworkAccess};
@@ -19,6 +20,7 @@ use crate::sandbox::tracee::{self, Tracee};
 pub struct Dispatcher {
     pub view: Arc<RwLock<View>>,
     pub network: NetworkAccess,
+    pub asked_names: AskedNames,
     /// The socket to the supervisor.
     pub relay: OwnedFd,
 }
@@ -66,9 +68,13 @@ impl Dispatcher {
             }
             Op::File(path, op) => files::carry_out(&view, tracee, path, op),
             Op::CreateSocket(socket) => sockets::create(self.network, socket),
-            Op::Connect => sockets::connect(self.network, &view, tracee),
-            Op::Bind => sockets::bind(&view, tracee),
-            Op::Listen => sockets::listen(self.network, tracee),
+            Op::Connect if source == Source::Kernel => {
+                sockets::connect(self.network, &view, tracee)
+            }
+            Op::Connect => sockets::connect_to_own_server(self.network, tracee),
+            Op::Bind if source == Source::Kernel && self.network.publishes => Ok(Reply::Relay),
+            Op::Bind => sockets::bind(self.network, &self.asked_names, &view, tracee),
+            Op::GetSocketName => sockets::get_name(&self.asked_names, tracee),
             Op::SetSigchldAction { address } => Ok(processes::add_sa_restart(tracee, address)),
             Op::ActOnProcess { target } => processes::check_target(target),
         }

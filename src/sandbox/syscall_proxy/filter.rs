@@ -179,7 +179,7 @@ mod tests {
             SYS_openat, SYS_faccessat, SYS_faccessat2, SYS_readlinkat, SYS_mkdirat, SYS_mknodat,
             SYS_symlinkat, SYS_linkat, SYS_renameat2, SYS_unlinkat, SYS_truncate, SYS_fchmod,
             SYS_fchmodat, SYS_fchown, SYS_fchownat, SYS_utimensat, SYS_chdir, SYS_socket,
-            SYS_socketpair, SYS_connect, SYS_bind, SYS_listen, SYS_kill, SYS_tkill, SYS_tgkill,
+            SYS_socketpair, SYS_connect, SYS_bind, SYS_getsockname, SYS_kill, SYS_tkill, SYS_tgkill,
             SYS_rt_sigqueueinfo, SYS_rt_tgsigqueueinfo, SYS_sched_setparam, SYS_sched_setscheduler,
             SYS_sched_setaffinity, SYS_sched_setattr, SYS_setpriority, SYS_ioprio_set,
         ];

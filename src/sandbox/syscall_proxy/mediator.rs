@@ -9,6 +9,7 @@ use std::path::{Path, PathBuf};
 use nix::libc;
 use rustix::io::Errno;
 
+use super::loopback::Loopback;
 use crate::sandbox::message;
 use crate::sandbox::seccomp_notify::Mediator;
 use crate::sandbox::tracee::{Answer, Tracee};
@@ -17,15 +18,15 @@ pub struct Relayed {
     /// The host's folder that holds the sandbox's own files.
     pub root: PathBuf,
     pub relay: OwnedFd,
+    pub own_loopback: Option<Loopback>,
 }
 
 impl Mediator for Relayed {
-    /// The kernel must carry out neither a `connect` nor a change to a file, because it would use
-    /// the host's network and the host's files.
+    /// Only an `execve` is left to the kernel, which would use the host's network and the host's
+    /// files. Any other call goes back to the proxy.
     fn proceed(&self, tracee: &Tracee) {
         match tracee.syscall.number {
             libc::SYS_execve => tracee.answer(Ok(Answer::Continue)),
-            libc::SYS_connect => tracee.answer(Err(Errno::CONNREFUSED)),
             _ if message::send(&self.relay, &tracee.syscall).is_ok() => {}
             _ => tracee.answer(Err(Errno::PIPE)),
         }
@@ -44,9 +45,8 @@ impl Mediator for Relayed {
         Some(supervisor_end)
     }
 
-    /// Where the sandbox may have servers, the proxy connects to them without relaying the call.
-    fn has_server(&self, _: &Tracee, _: SocketAddr) -> bool {
-        false
+    fn has_server(&self, _: &Tracee, address: SocketAddr) -> bool {
+        self.own_loopback.is_some_and(|loopback| loopback.server(address).is_some())
     }
 }
 

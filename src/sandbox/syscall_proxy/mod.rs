@@ -17,6 +17,7 @@ mod files;
 mod filter;
 mod guards;
 mod layout;
+mod loopback;
 mod mediator;
 mod order;
 pub mod process;

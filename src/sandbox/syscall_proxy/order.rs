@@ -24,5 +24,5 @@ pub struct Order {
     /// The socket on which the proxy passes a system call on to the supervisor, and gets back those
     /// that it is to carry out after all.
     pub relay: Slot,
-    pub file_socket: Slot,
+    pub request_socket: Slot,
 }

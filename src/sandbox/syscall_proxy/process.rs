@@ -8,6 +8,7 @@
 use std::ffi::OsString;
 use std::fs::{self, Permissions};
 use std::io;
+use std::net::{Ipv4Addr, SocketAddr};
 use std::os::fd::OwnedFd;
 use std::os::unix::fs::PermissionsExt;
 use std::path::{Path, PathBuf};
@@ -20,17 +21,18 @@ use rustix::process::{self, Pid, Signal, WaitOptions};
 
 use super::dispatch::Dispatcher;
 use super::filter;
+use super::loopback::{AskedNames, Loopback};
 use super::order::Order;
 use super::view::View;
 use crate::policy::CREDENTIAL_FILE;
 use crate::sandbox::descriptors;
-use crate::sandbox::file_control::SandboxFiles;
 use crate::sandbox::landlock::Ruleset;
 use crate::sandbox::message::Received;
 use crate::sandbox::monitor;
 use crate::sandbox::process_tree;
 use crate::sandbox::program::{Stream, WipedBytes};
-use crate::sandbox::report::Fault;
+use crate::sandbox::report::{Exit, Fault};
+use crate::sandbox::requests::Requests;
 use crate::sandbox::sys;
 use crate::sandbox::wire_guards::WireGuards;
 
@@ -54,12 +56,11 @@ pub fn run() -> io::Result<()> {
     std::process::exit(0)
 }
 
-/// Returns the program's wait status.
-fn run_sandbox(order: Order, mut received: Received, control: &OwnedFd) -> Result<i32, Fault> {
+fn run_sandbox(order: Order, mut received: Received, control: &OwnedFd) -> Result<Exit, Fault> {
     let ruleset = Ruleset::take(order.ruleset, &mut received)?;
     let streams = monitor::take_streams(&order.streams, &mut received)?;
     let relay = received.take(order.relay)?;
-    let file_socket = received.take(order.file_socket)?;
+    let request_socket = received.take(order.request_socket)?;
 
     let root = order.layout.root.to_path_buf();
     let mut view = View::new(order.layout);
@@ -78,20 +79,40 @@ fn run_sandbox(order: Order, mut received: Received, control: &OwnedFd) -> Resul
         ruleset.enforce_on_this_thread()?;
         monitor::start_program(&control_for_start, order.invocation, streams, &filter, &ruleset)
     };
-    let dispatcher = Dispatcher { view: view.clone(), network: order.network, relay };
+    let dispatcher = Dispatcher {
+        view: view.clone(),
+        network: order.network,
+        asked_names: AskedNames::default(),
+        relay,
+    };
     let program = start_and_serve(start, dispatcher)?;
     exit_with_supervisor(control.try_clone()?, root)?;
 
-    Ok(monitor::wait_for_program(program, file_socket, &*view)?)
+    let state = State { view, own_loopback: order.network.own_loopback };
+    Ok(monitor::wait_for_program(program, request_socket, &state)?)
 }
 
-impl SandboxFiles for RwLock<View> {
+/// What the supervisor's requests act on.
+struct State {
+    view: Arc<RwLock<View>>,
+    own_loopback: Option<Loopback>,
+}
+
+impl Requests for State {
+    fn servers(&self, port: u16) -> Vec<SocketAddr> {
+        Vec::from_iter(
+            self.own_loopback
+                .and_then(|loopback| loopback.server((Ipv4Addr::LOCALHOST, port).into())),
+        )
+    }
+
     fn guard(&self, guards: &WireGuards) -> rustix::io::Result<()> {
-        self.write().unwrap_or_else(PoisonError::into_inner).guard(guards)
+        self.view.write().unwrap_or_else(PoisonError::into_inner).guard(guards)
     }
 
     fn changeable_entry(&self, path: &Path) -> rustix::io::Result<(OwnedFd, OsString)> {
-        let entry = self.read().unwrap_or_else(PoisonError::into_inner).resolve_exactly(path)?;
+        let entry =
+            self.view.read().unwrap_or_else(PoisonError::into_inner).resolve_exactly(path)?;
         entry.changeable_entry().map(|(folder, name)| (folder, name.to_owned()))
     }
 }

@@ -17,6 +17,7 @@ use rustix::net::{self, AddressFamily, SocketAddrUnix, SocketFlags, SocketType, 
 use serde::{Deserialize, Serialize};
 
 use super::decode::NewSocket;
+use super::loopback::{AskedNames, LOOPBACK_INTERFACE, Loopback, is_local};
 use super::processes;
 use super::reply::Reply;
 use super::resolved_path::ResolvedPath;
@@ -26,22 +27,20 @@ use crate::sandbox::descriptors::path_of;
 use crate::sandbox::sys;
 use crate::sandbox::tracee::{Answer, Tracee};
 
-const LOOPBACK_INTERFACE: i32 = 1;
 /// A socket that is tied to this receives nothing, even if it manages to listen.
 const NO_SUCH_INTERFACE: i32 = i32::MAX;
 const SOCK_TYPE_MASK: i32 = 0xf;
 const DNS_PORT: u16 = 53;
-
-const NO_SERVERS: &str = "without user namespaces a server would listen on the machine's own \
-    loopback, beside its other services. The operator can allow the namespaces, or put \
-    `accept = [\"shared-loopback\"]` under [sandbox]";
 
 /// What the sandbox may reach.
 #[derive(Clone, Copy, Serialize, Deserialize)]
 pub struct NetworkAccess {
     pub any: bool,
     pub gateway: bool,
-    pub host_loopback: bool,
+    /// `None` if it shares the machine's.
+    pub own_loopback: Option<Loopback>,
+    /// Whether the supervisor sees each `bind`, so that it can publish the port.
+    pub publishes: bool,
 }
 
 enum UnixAddress {
@@ -68,31 +67,72 @@ pub fn create(network: NetworkAccess, socket: NewSocket) -> Result<Reply> {
     }
 }
 
-/// This check only explains. The interface that a socket is tied to is what keeps others from it.
-pub fn listen(network: NetworkAccess, tracee: &Tracee) -> Result<Reply> {
-    let is_tcp = protocol_name(tracee)?.starts_with(b"TCP");
-    if is_tcp && !network.any && !network.host_loopback {
-        return Ok(Reply::Refuse(NO_SERVERS));
-    }
-    Ok(Reply::CONTINUE)
-}
-
 pub fn connect(network: NetworkAccess, view: &View, tracee: &Tracee) -> Result<Reply> {
-    let Some(address) = tracee.destination() else {
+    let Some(address) = tracee.address_of(libc::SYS_connect) else {
         return connect_unix(view, tracee);
     };
-    let ip = address.ip().to_canonical();
-    let is_local = ip.is_loopback() || ip.is_unspecified();
-    let is_for_gateway = network.gateway && (address.port() == DNS_PORT || is_made_up(ip));
-    if network.any || (network.host_loopback && is_local && !is_for_gateway) {
+    let is_for_gateway =
+        network.gateway && (address.port() == DNS_PORT || is_made_up(address.ip().to_canonical()));
+    if network.any || (network.own_loopback.is_none() && is_local(address) && !is_for_gateway) {
         return Ok(Reply::later(move |tracee| connect_directly(network, tracee, address)));
     }
-    if network.gateway { Ok(Reply::Relay) } else { Err(Errno::NETUNREACH) }
+    if network.gateway { Ok(Reply::Relay) } else { connect_to_own_server(network, tracee) }
+}
+
+/// For a connection that the gateway does not take.
+pub fn connect_to_own_server(network: NetworkAccess, tracee: &Tracee) -> Result<Reply> {
+    let asked = tracee
+        .address_of(libc::SYS_connect)
+        .filter(|asked| is_local(*asked))
+        .ok_or(Errno::NETUNREACH)?;
+    let server = network
+        .own_loopback
+        .and_then(|loopback| loopback.server(asked))
+        .ok_or(Errno::CONNREFUSED)?;
+    Ok(Reply::later(move |tracee| connect_directly(network, tracee, server)))
+}
+
+/// A socket that the process binds itself, by changing the address after the check, stays tied to
+/// no interface.
+pub fn bind(
+    network: NetworkAccess,
+    names: &AskedNames,
+    view: &View,
+    tracee: &Tracee,
+) -> Result<Reply> {
+    let Some(asked) = tracee.address_of(libc::SYS_bind) else { return bind_unix(view, tracee) };
+    let Some(loopback) = network.own_loopback else { return Ok(Reply::CONTINUE) };
+    let socket = loopback.bind(asked)?;
+    names.note(&socket, asked)?;
+    tracee.replace_socket(socket.as_fd())?;
+    Ok(Reply::DONE)
+}
+
+/// A server is told the address that it asked for.
+pub fn get_name(names: &AskedNames, tracee: &Tracee) -> Result<Reply> {
+    let Some(asked) = names.of(tracee) else { return Ok(Reply::CONTINUE) };
+    let port = asked.port().to_be_bytes();
+    // A `sockaddr_in` or a `sockaddr_in6`.
+    let name = match asked.ip() {
+        IpAddr::V4(ip) => {
+            [&(libc::AF_INET as u16).to_ne_bytes()[..], &port, &ip.octets(), &[0; 8]].concat()
+        }
+        IpAddr::V6(ip) => {
+            [&(libc::AF_INET6 as u16).to_ne_bytes()[..], &port, &[0; 4], &ip.octets(), &[0; 4]]
+                .concat()
+        }
+    };
+    let [_, buffer, length, ..] = tracee.syscall.args;
+    let mut room = [0; 4];
+    tracee.read_memory(length, &mut room)?;
+    tracee.write_memory(buffer, &name[..name.len().min(u32::from_ne_bytes(room) as usize)])?;
+    tracee.write_memory(length, &(name.len() as u32).to_ne_bytes())?;
+    Ok(Reply::DONE)
 }
 
 /// The kernel binds where it can, so that the socket keeps its options. A process that changes the
 /// address after the check gains an empty socket file, in a folder where Landlock lets it write.
-pub fn bind(view: &View, tracee: &Tracee) -> Result<Reply> {
+fn bind_unix(view: &View, tracee: &Tracee) -> Result<Reply> {
     let Some(UnixAddress::Path(path)) = read_unix_address(tracee)? else {
         return Ok(Reply::CONTINUE);
     };
@@ -116,7 +156,8 @@ fn create_tied_to_interface(network: NetworkAccess, request: &NewSocket) -> Resu
     let family = AddressFamily::from_raw(request.family as u16);
     let flags = SocketFlags::from_bits_truncate(request.type_and_flags as u32);
     let fd = net::socket_with(family, SocketType::STREAM, flags | SocketFlags::CLOEXEC, None)?;
-    let interface = if network.host_loopback { LOOPBACK_INTERFACE } else { NO_SUCH_INTERFACE };
+    let interface =
+        if network.own_loopback.is_none() { LOOPBACK_INTERFACE } else { NO_SUCH_INTERFACE };
     sys::net::bind_to_interface(fd.as_fd(), interface)?;
     Ok(Reply::Now(Answer::Descriptor { fd, close_on_exec: flags.contains(SocketFlags::CLOEXEC) }))
 }

@@ -1,4 +1,5 @@
-//! Answers what the processes of a sandbox are about to do: start a program, connect, or change a file.
+//! Answers what the processes of a sandbox are about to do: start a program, connect, take a port
+//! or change a file.
 
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
@@ -6,6 +7,7 @@ use std::sync::atomic::{AtomicBool, Ordering};
 use rustix::fs::OFlags;
 use tokio::task::JoinSet;
 
+use super::publish::Publisher;
 use super::sandbox::SharedEdits;
 use crate::gateway::Gateway;
 use crate::host::Verdict;
@@ -30,7 +32,7 @@ pub struct SandboxEvents {
 
 impl SandboxEvents {
     /// Returns when the sandbox is empty.
-    pub async fn answer_all(self, notifications: Notifications) {
+    pub async fn answer_all(self, notifications: Notifications, mut publisher: Publisher) {
         let mut connections = JoinSet::new();
         let mut last_refused = None;
         while let Some(mut notification) = notifications.next().await {
@@ -41,6 +43,12 @@ impl SandboxEvents {
                 {
                     while connections.try_join_next().is_some() {}
                     connections.spawn(self.gateway.clone().take(stream, address));
+                }
+            } else if let Some(port) = notification.bound_port() {
+                if let Err(cause) = publisher.open(port) {
+                    self.edits.lock().say(format!(
+                        "cannot publish port {port}, so the person cannot open this server: {cause}"
+                    ));
                 }
             } else if let Some(event) = notification.file_event() {
                 self.answer_edit(notification, &event);

@@ -2,10 +2,12 @@
 //! asks of the supervisor meanwhile.
 
 pub mod deadline;
+mod error_lines;
 mod events;
 pub mod input;
 mod network;
 pub mod output;
+mod publish;
 pub mod runner;
 pub mod sandbox;
 pub mod source;

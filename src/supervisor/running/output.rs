@@ -11,6 +11,7 @@ use tokio::net::unix::pipe;
 use tokio::sync::watch;
 use tokio::task::JoinSet;
 
+use super::error_lines::ErrorLines;
 use crate::output::{Bound, Cut};
 use crate::policy::Launch;
 use crate::redact::{Counts, Redacted, Redactor};
@@ -74,6 +75,8 @@ impl Output {
                 bound: (is_shown && call.goes_to_agent)
                     .then(|| Bound::new(launch.max_output, saved.to_owned())),
                 sink: is_shown.then(|| sink.clone()),
+                errors: ErrorLines::default(),
+                ends_mid_line: false,
                 kept: (audience != Audience::Caller).then(Vec::new),
             };
             let pumped = pump.run(reader, output.ended.subscribe());
@@ -99,6 +102,10 @@ impl Output {
                 *call.outcome.redactions.entry(label).or_default() += count;
             }
             call.outcome.cuts[stream] = pumped.cut;
+            call.error_lines.extend(pumped.errors.0);
+            if stream == 1 || call.caller.stderr.is_none() {
+                call.outcome.ends_mid_line = pumped.ends_mid_line;
+            }
             kept[stream] = pumped.kept;
         }
         let [stdout, stderr] = kept;
@@ -114,12 +121,16 @@ struct Pump {
     sink: Option<Sink>,
     /// A stream that is kept is read on if the caller leaves: SIGPIPE must not cut a write off.
     kept: Option<Vec<u8>>,
+    errors: ErrorLines,
+    ends_mid_line: bool,
 }
 
 struct Pumped {
     counts: Counts,
     cut: Option<Cut>,
     kept: Vec<u8>,
+    errors: ErrorLines,
+    ends_mid_line: bool,
 }
 
 impl Pump {
@@ -166,7 +177,13 @@ impl Pump {
                 self.send(text).await;
             }
         }
-        Pumped { counts: self.redactor.counts, cut, kept: self.kept.unwrap_or_default() }
+        Pumped {
+            counts: self.redactor.counts,
+            cut,
+            kept: self.kept.unwrap_or_default(),
+            errors: self.errors,
+            ends_mid_line: self.ends_mid_line,
+        }
     }
 
     /// Returns the part of `text` that may be shown now.
@@ -175,7 +192,10 @@ impl Pump {
             kept.extend(text.bytes());
         }
         match &mut self.bound {
-            Some(bound) => bound.push(text),
+            Some(bound) => {
+                self.errors.read(text.bytes());
+                bound.push(text)
+            }
             None => text,
         }
     }
@@ -188,7 +208,10 @@ impl Pump {
     }
 
     /// False if the caller has left.
-    async fn send(&self, text: Redacted) -> bool {
+    async fn send(&mut self, text: Redacted) -> bool {
+        if let Some(last) = text.bytes().last().filter(|_| self.sink.is_some()) {
+            self.ends_mid_line = *last != b'\n';
+        }
         match &self.sink {
             Some(sink) => sink.send(text).await.is_ok(),
             None => true,

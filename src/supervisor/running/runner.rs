@@ -18,6 +18,7 @@ use super::events::SandboxEvents;
 use super::input::Inputs;
 use super::network::{self, Network};
 use super::output::{Audience, Kept, MAX_KEPT, Output, ProgramStreams};
+use super::publish::Publisher;
 use super::sandbox::{Observed, RunningSandbox, SharedEdits};
 use crate::credential::{Injection, Unavailable};
 use crate::failure::{Cannot, Failure, Kind, Result};
@@ -32,6 +33,8 @@ use crate::supervisor::outcome::End;
 use crate::supervisor::redaction::Redaction;
 use crate::supervisor::shims::server::{self, Peer};
 
+const BACKGROUND_ENDED: &str = "a process was still running in the background, and has ended with this call. Start a \
+    server in the call that uses it, end with `wait`, or use the shell of `wardsh mcp`, where it lasts";
 const ASKING_TIME: Duration = Duration::from_secs(5);
 
 pub struct Runner {
@@ -190,6 +193,9 @@ impl Runner {
             }
             failure = inputs.feed() => Err(failure),
         };
+        if launch.tool.is_none() && sandbox.sandbox.has_left_processes() {
+            call.say(BACKGROUND_ENDED);
+        }
         let observed = sandbox.stop().await;
         let kept = output.finish(call).await;
         let has_failed = !matches!(end, Ok(End::Exited(0)));
@@ -224,11 +230,12 @@ impl Runner {
             tasks.spawn(server::serve(call.handler.clone(), socket, peer));
         }
         let used_git = Arc::new(AtomicBool::new(launch.spec.program().ends_with("git")));
+        let monitor = Arc::new(started.monitor);
         let is_shell = launch.tool.is_none() && snapshot.facts.installed.harness.is_none();
         let writer = if is_shell { Writer::Shell } else { Writer::Tool };
         let edits = Edits {
             host: self.host.clone(),
-            control: started.files,
+            monitor: monitor.clone(),
             writer,
             snapshot: snapshot.clone(),
         };
@@ -243,7 +250,10 @@ impl Runner {
             audit: call.audit.clone(),
             used_git: used_git.clone(),
         };
-        tasks.spawn(events.answer_all(started.notifications));
+        tasks.spawn(events.answer_all(
+            started.notifications,
+            Publisher::new(monitor, launch.spec.published_ports()),
+        ));
         let observed = Observed { edits, gateway, used_git, tool: launch.tool.clone() };
         Ok(RunningSandbox {
             sandbox: started.sandbox,

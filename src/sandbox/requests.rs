@@ -1,12 +1,14 @@
-//! What the supervisor asks of a running sandbox's monitor: to take new guards, and to hand over a
-//! file that a process is renaming onto a copy. It waits for each answer.
+//! What the supervisor asks of a running sandbox's monitor: to take new guards, to hand over a file
+//! that a process is renaming onto a copy, or to connect to a server there. It waits for each answer.
 
 use std::ffi::OsString;
 use std::fs::File;
 use std::io::{self, Write};
+use std::net::{SocketAddr, TcpStream};
 use std::os::fd::OwnedFd;
 use std::path::Path;
 use std::sync::{Arc, Mutex, PoisonError, RwLock};
+use std::time::Duration;
 
 use rustix::fs::{self, AtFlags, FileType, Mode, OFlags, ResolveFlags};
 use rustix::io::Errno;
@@ -18,11 +20,14 @@ use super::wire_path::{WirePath, below_root};
 use crate::failure::{Cannot, Result};
 use crate::policy::{CoverUpdate, WatchedNames};
 
+const CONNECTING_TIME: Duration = Duration::from_millis(250);
+
 #[derive(Serialize, Deserialize)]
 enum Request {
     Guard(WireGuards),
     Open(WirePath),
     Remove(WirePath),
+    Connect(u16),
 }
 
 #[derive(Serialize, Deserialize)]
@@ -32,7 +37,7 @@ enum Outcome {
 }
 
 /// The supervisor's side.
-pub struct FileControl {
+pub struct Monitor {
     pub(super) socket: Mutex<OwnedFd>,
     /// The folder that holds the sandbox's own files.
     pub(super) own_files: OwnedFd,
@@ -40,7 +45,7 @@ pub struct FileControl {
     pub(super) watched: Arc<RwLock<Option<WatchedNames>>>,
 }
 
-impl FileControl {
+impl Monitor {
     /// Applies the guards that are not in place, and rewrites the sandbox's own files.
     pub fn update(&self, update: &CoverUpdate) -> Result<()> {
         *self.watched.write().unwrap_or_else(PoisonError::into_inner) =
@@ -61,6 +66,11 @@ impl FileControl {
     /// Removes a file, if the sandbox itself could.
     pub fn remove(&self, path: &Path) -> io::Result<()> {
         self.ask(&Request::Remove(WirePath::new(path))).map(drop)
+    }
+
+    /// Connects to the sandbox's own server on `port`.
+    pub fn connect(&self, port: u16) -> io::Result<TcpStream> {
+        Ok(self.ask(&Request::Connect(port))?.ok_or(Errno::BADF)?.into())
     }
 
     fn ask(&self, request: &Request) -> io::Result<Option<OwnedFd>> {
@@ -88,23 +98,27 @@ impl FileControl {
 }
 
 /// The monitor's side, which each back end implements.
-pub trait SandboxFiles {
+pub trait Requests {
     fn guard(&self, guards: &WireGuards) -> rustix::io::Result<()>;
 
     /// The folder and the last name of `path`, if the sandbox may remove that name.
     fn changeable_entry(&self, path: &Path) -> rustix::io::Result<(OwnedFd, OsString)>;
+
+    /// Where a server of the sandbox's would listen on `port`.
+    fn servers(&self, port: u16) -> Vec<SocketAddr>;
 }
 
 /// Receives one request, carries it out and answers. After an error the socket is of no more use.
-pub fn serve_one(socket: &OwnedFd, files: &impl SandboxFiles) -> io::Result<()> {
+pub fn serve_one(socket: &OwnedFd, sandbox: &impl Requests) -> io::Result<()> {
     let (request, _) = message::receive_large(socket)?.ok_or(Errno::PIPE)?;
     let done = match request {
-        Request::Guard(guards) => files.guard(&guards).map(|()| None),
-        Request::Open(path) => files.changeable_entry(&path).and_then(open_regular).map(Some),
-        Request::Remove(path) => files
+        Request::Guard(guards) => sandbox.guard(&guards).map(|()| None),
+        Request::Open(path) => sandbox.changeable_entry(&path).and_then(open_regular).map(Some),
+        Request::Remove(path) => sandbox
             .changeable_entry(&path)
             .and_then(|(folder, name)| fs::unlinkat(folder, name, AtFlags::empty()))
             .map(|()| None),
+        Request::Connect(port) => connect_to_any(&sandbox.servers(port)).map(Some),
     };
     let mut attachments = Attachments::default();
     let outcome = match &done {
@@ -112,6 +126,13 @@ pub fn serve_one(socket: &OwnedFd, files: &impl SandboxFiles) -> io::Result<()> 
         Err(errno) => Outcome::Failed { errno: errno.raw_os_error() },
     };
     message::send_with(socket, &outcome, attachments)
+}
+
+/// A server that is too busy to accept must not hold up the monitor.
+fn connect_to_any(addresses: &[SocketAddr]) -> rustix::io::Result<OwnedFd> {
+    let mut streams =
+        addresses.iter().flat_map(|address| TcpStream::connect_timeout(address, CONNECTING_TIME));
+    streams.next().map(OwnedFd::from).ok_or(Errno::CONNREFUSED)
 }
 
 fn open_regular((folder, name): (OwnedFd, OsString)) -> rustix::io::Result<OwnedFd> {

@@ -1,0 +1,212 @@
+//! The agent's changes to git's and the harnesses' settings work in the sandbox. Only harmless ones
+//! leave it.
+
+use crate::clients::Mcp;
+use crate::rig::*;
+
+const PRIVATE: &str = "inside the sandbox only";
+
+fn repository(registry: &str) -> Rig {
+    let rig = Rig::with(registry);
+    rig.outside("git init -q; git commit -q --allow-empty -m first").ok();
+    rig
+}
+
+#[test]
+fn a_harmless_setting_reaches_the_real_file_and_any_other_lasts_inside() {
+    let rig = repository("");
+    let harmless = "git config user.name A; git remote add up https://example.com/r; git config branch.main.remote up";
+    assert_eq!(rig.sh(harmless).err, "");
+    assert_eq!(rig.outside("git config user.name; git config branch.main.remote").ok(), "A\nup\n");
+
+    let real = rig.read(".git/config");
+    for (key, value) in [
+        ("core.fsmonitor", "x"),
+        ("alias.x", "!x"),
+        ("remote.up.url", "ext::x"),
+        ("remote.up.pushurl", "bare.git"),
+    ] {
+        rig.sh(&format!("git config {key} '{value}'")).says(0, PRIVATE).says(0, key);
+        let later = rig.sh(&format!("git config {key}"));
+        assert_eq!((later.out.trim(), &*later.err), (value, ""));
+        assert_eq!(rig.read(".git/config"), real);
+    }
+    rig.sh("probe 'cat .git/config'").shows("example.com").lacks("fsmonitor");
+    rig.outside("git config pull.ff only; git config alias.x persons").ok();
+    assert_eq!(
+        rig.sh("git config pull.ff; git config alias.x; git config core.fsmonitor").ok(),
+        "only\npersons\nx\n"
+    );
+}
+
+#[test]
+fn nothing_private_reaches_git_outside_even_for_a_moment() {
+    let rig = repository("");
+    let plant = "for n in {1..40}; do git config core.pager x$n; git config user.name $n; echo x > .git/hooks/pre-commit; done; touch done";
+    let call = rig.command(&["-c", plant]).spawn().unwrap();
+    while !rig.workspace.join("done").exists() {
+        assert!(
+            !rig.read(".git/config").contains("pager")
+                && !rig.workspace.join(".git/hooks/pre-commit").exists()
+        );
+    }
+    Ran::wait(call).says(0, "core.pager, .git/hooks/pre-commit");
+    assert_eq!(rig.outside("git config user.name").ok(), "40\n");
+}
+
+#[test]
+fn a_repository_that_the_agent_made_earlier_is_guarded_too() {
+    let rig = Rig::new();
+    rig.sh("git init -q sub").ok();
+    let plant = "cd sub/.git; git config core.pager x; rm config; echo '[core] pager = x' > config; rm -r hooks; mkdir -p hooks; echo x > hooks/pre-commit";
+    rig.sh(plant).says(0, PRIVATE);
+    assert!(
+        !rig.read("sub/.git/config").contains("pager")
+            && !rig.workspace.join("sub/.git/hooks/pre-commit").exists()
+    );
+}
+
+#[test]
+fn the_persons_repository_does_not_become_the_agents() {
+    let rig = Rig::new();
+    rig.outside("git init -q theirs").ok();
+    rig.sh("git init -q mine; git init -q theirs; touch theirs/.git/gitdir").ok();
+    rig.run(&["true"]).ok();
+    rig.outside("touch mine/.git/hooks/pre-push").ok();
+    rig.run(&["true"]).ok();
+    for folder in ["theirs", "mine"] {
+        rig.sh(&format!("rm -rf {folder}"))
+            .says(1, ".git/config cannot be moved, replaced or removed");
+    }
+}
+
+#[test]
+fn the_sandbox_reads_no_token_and_signs_nothing_and_loses_neither() {
+    let rig = repository("[paths]\nreadable = ['BASE/system']");
+    let token = random();
+    let settings = format!(
+        "[remote \"origin\"]\nurl = https://me:{token}@example.com/r\n[http]\nextraHeader = Authorization: {token}\n[commit]\ngpgsign = true\n"
+    );
+    let system = rig.write("../system", &settings);
+    rig.write(".git/more", &settings);
+    rig.write(
+        ".git/config",
+        format!("{}{settings}[include]\npath = more\n", rig.read(".git/config")),
+    );
+    let read = "rev .git/config .git/more ../system";
+    let mut call = rig.command(&["-c", &format!("{read}; probe '{read}'")]);
+    Ran::of(call.env("GIT_CONFIG_SYSTEM", system))
+        .shows(&reversed("https://example.com/r"))
+        .lacks(&token)
+        .ok();
+    rig.sh("git commit -q --allow-empty -m x && git config user.name A && git remote set-url origin https://example.com/s").says(0, PRIVATE);
+    assert_eq!(rig.read(".git/config").matches(&token).count(), 2);
+    assert_eq!(rig.outside("git config user.name; git config commit.gpgsign").ok(), "A\ntrue\n");
+}
+
+#[test]
+fn a_tool_sets_an_upstream() {
+    let rig = repository(
+        "[tools.push]\nprogram = 'git'\nargs = ['push']\nruns = ['*']\nworkspace = 'write'\nwrites = '*'",
+    );
+    rig.outside("git init -q --bare bare.git; git remote add origin bare.git").ok();
+    let upstream = "git rev-parse --abbrev-ref @{u}";
+    assert_eq!(
+        rig.sh(&format!("push -qu origin main --confirm; {upstream}")).ok(),
+        "origin/main\n"
+    );
+    assert_eq!(rig.outside(upstream).ok(), "origin/main\n");
+}
+
+#[test]
+fn under_a_hooks_path_only_a_tracked_hook_changes_for_real() {
+    let rig = repository("");
+    for name in ["hooks/pre-commit", "hooks/ignored"] {
+        rig.script(name, "#!/bin/sh\n");
+    }
+    rig.outside(
+        "echo ignored > .gitignore; git add -A; git commit -qm x; git config core.hooksPath hooks",
+    )
+    .ok();
+    rig.sh("echo true >> hooks/pre-commit; echo x >> hooks/ignored; echo x > hooks/new")
+        .says(0, "hooks/ignored, hooks/new");
+    rig.sh("git add -f hooks/ignored").ok();
+    rig.sh("echo x >> hooks/ignored; git rm -qf --cached hooks/ignored").says(0, PRIVATE);
+    assert_eq!(
+        rig.outside("ls hooks; cat hooks/*").ok(),
+        "ignored\npre-commit\n#!/bin/sh\n#!/bin/sh\ntrue\n"
+    );
+    rig.sh("git add hooks/new").ok();
+    assert_eq!(rig.read("hooks/new"), "x\n");
+
+    rig.outside("git config core.hooksPath not/yet").ok();
+    rig.sh("mv not aside; mkdir -p not/yet; echo x > not/yet/pre-commit").says(0, PRIVATE);
+    assert!(!rig.workspace.join("not/yet/pre-commit").exists());
+}
+
+#[test]
+fn a_link_in_a_copy_leads_wardsh_nowhere() {
+    let rig = repository("");
+    let target = rig.write("../target/file", "kept");
+    rig.sh(&format!("ln -s {} .git/hooks/inner", target.parent().unwrap().display())).ok();
+    rig.write(".git/hooks/inner/file", "the person's");
+    rig.sh("cat .git/hooks/inner/file; echo ran").shows("ran").lacks("kept");
+    assert_eq!(rig.read("../target/file"), "kept");
+}
+
+#[test]
+fn husky_and_pre_commit_install_hooks_that_run_inside_only() {
+    let rig = repository("");
+    let (husky, pre_commit) = (installed("husky").canonicalize().unwrap(), installed("pre-commit"));
+    let python = pre_commit.ancestors().nth(2).unwrap();
+    rig.outside(&format!("cp -r {} husky", husky.parent().unwrap().display())).ok();
+    rig.registry(&format!(
+        "[shell]\ncommands = ['@core', '@python', '@node', 'git', './', '{}']",
+        python.display()
+    ));
+    let commit = "rm -f ran; git commit -q --allow-empty -m x >&2; ls ran";
+
+    rig.write(".pre-commit-config.yaml", "repos: [{repo: local, hooks: [{id: a, name: a, entry: touch ran, language: system, always_run: true}]}]");
+    rig.sh(&format!("git add .pre-commit-config.yaml; {} install", pre_commit.display()))
+        .says(0, PRIVATE);
+    rig.sh(commit).ok();
+    rig.outside(commit).fails();
+
+    rig.write(".husky/pre-commit", "touch ran");
+    rig.sh("rm .git/hooks/pre-commit; node husky/bin.js").says(0, "core.hookspath");
+    rig.sh(commit).ok();
+    rig.outside(commit).fails();
+
+    rig.outside("node husky/bin.js").ok();
+    rig.sh("node husky/bin.js; sed -i '1a touch planted' .husky/_/pre-commit")
+        .says(0, ".husky/_/pre-commit");
+    rig.outside(&format!("{commit} && ! ls planted")).ok();
+    rig.sh(&format!("{commit} planted")).ok();
+}
+
+#[test]
+fn a_harnesss_settings_change_inside_only_whether_or_not_they_exist() {
+    let rig = Rig::new();
+    rig.write(".mcp.json", "{}");
+    let mut mcp = Mcp::start(&mut rig.command(&["mcp"]));
+    let said = mcp.sh("mkdir -p .gemini; echo 0 > .gemini/settings.json");
+    assert!(said.contains(PRIVATE), "{said}");
+    mcp.close();
+    let change = "echo 1 > new; mv new .mcp.json; mkdir -p .claude .opencode/plugin; echo 2 > .claude/settings.json
+        echo 3 > new; mv new opencode.json; echo 4 > .opencode/plugin/a.js";
+    rig.sh(change).says(0, PRIVATE);
+    assert_eq!(
+        rig.sh("cat .gemini/* .mcp.json .claude/* opencode.json .opencode/plugin/*").ok(),
+        "0\n1\n2\n3\n4\n"
+    );
+    assert_eq!(rig.outside("find . -type f; cat .mcp.json").ok(), "./.mcp.json\n{}");
+    for other_way in ["ln -s a opencode.jsonc", "mkdir d; touch d/config.toml; mv d .codex"] {
+        rig.sh(other_way).says(1, "a harness takes its settings from");
+    }
+
+    rig.write(".claude/settings.json", "the person's");
+    rig.outside("rm .mcp.json").ok();
+    rig.sh("cat .claude/settings.json; ! ls .mcp.json")
+        .says(0, "has changed outside")
+        .shows("the person's");
+}
