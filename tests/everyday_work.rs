@@ -183,3 +183,9 @@ fn a_failure_of_wardshs_making_gets_a_line_whatever_the_exit_status() {
     );
     assert!(!own.fails_with_eacces().has("wardsh:"));
 }
+
+#[test]
+fn a_childs_end_does_not_interrupt_a_call_on_a_file() {
+    let perl = r#"$SIG{CHLD} = sub {}; for (1..300) { fork or exit; for (1..10) { mkdir "d" or die $!; rmdir "d" or die $! } }"#;
+    Rig::new().run(&["perl", "-e", perl]).ok();
+}

@@ -193,15 +193,6 @@ fn a_declared_host_is_reached_by_name_and_another_is_named() {
 }
 
 #[test]
-fn a_childs_end_does_not_interrupt_a_shells_call() {
-    let rig = Rig::new();
-    let string =
-        "sh -c 'for i in $(seq 500); do : & echo x > f; [ -f f ] || echo missing; done; echo $i'";
-    let ran = Ran::of(&mut denied(&rig, &rig.command(&["-c", string])));
-    assert_eq!((&*ran.out, &*ran.err), ("500\n", ""));
-}
-
-#[test]
 fn a_socket_is_made_where_a_file_could_be() {
     let rig = Rig::new();
     rig.outside("git init -q").ok();

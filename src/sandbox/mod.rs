@@ -36,6 +36,7 @@ mod requests;
 mod seccomp_filter;
 mod seccomp_notify;
 pub mod session_shell;
+mod sigchld;
 mod start_error;
 mod sys;
 mod syscall_proxy;

@@ -7,12 +7,13 @@ use std::io;
 use std::os::fd::OwnedFd;
 use std::sync::{Arc, PoisonError, RwLock};
 
+use nix::libc;
 use rustix::io::Errno;
 
 use crate::policy::WatchedNames;
 use crate::sandbox::file_event::{is_change, is_watched};
 use crate::sandbox::tracee::{self, Answer};
-use crate::sandbox::{file_calls, message};
+use crate::sandbox::{file_calls, message, sigchld};
 
 /// The thread ends when no process is left in the sandbox.
 pub fn start(
@@ -22,7 +23,10 @@ pub fn start(
 ) -> io::Result<()> {
     let serve = move || {
         tracee::each(Arc::new(listener), |tracee| {
-            if let Some((path, op)) = file_calls::decode(tracee.syscall.number, tracee.syscall.args)
+            if tracee.syscall.number == libc::SYS_rt_sigaction {
+                tracee.answer(Ok(sigchld::add_sa_restart(tracee)));
+            } else if let Some((path, op)) =
+                file_calls::decode(tracee.syscall.number, tracee.syscall.args)
                 && is_change(&op)
                 && !is_watched(
                     tracee,

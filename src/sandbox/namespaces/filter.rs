@@ -6,6 +6,7 @@ use serde::{Deserialize, Serialize};
 use crate::sandbox::file_calls::{self, FIRST_UNKNOWN};
 use crate::sandbox::file_event::{WRITING_FLAGS, is_change};
 use crate::sandbox::seccomp_filter::{FIRST_X32_NUMBER, Filter, Rule};
+use crate::sandbox::sigchld;
 
 /// What differs from one sandbox to the next.
 #[derive(Clone, Copy, Serialize, Deserialize)]
@@ -41,6 +42,7 @@ pub fn assemble(settings: Settings) -> Vec<sock_filter> {
 }
 
 fn notify_changes(filter: &mut Filter) {
+    sigchld::notify_of_handlers(filter);
     let if_writing = |index| Rule::if_flag(index, WRITING_FLAGS, Rule::notify(), Rule::allow());
     filter.add(&[libc::SYS_openat], if_writing(2));
     #[cfg(target_arch = "x86_64")]

@@ -1,7 +1,6 @@
 //! Turns a system call's number and registers into the operation that it asks for.
 //!
-//! The filter sends the proxy every call that is decoded here. A field named `address`
-//! points into the calling process's memory.
+//! The filter sends the proxy every call that is decoded here.
 
 use nix::libc::{self, c_long};
 
@@ -16,9 +15,7 @@ pub enum Op {
     Connect,
     Bind,
     GetSocketName,
-    SetSigchldAction {
-        address: u64,
-    },
+    SetSigchldAction,
     /// `target` is as `kill` takes it: a process, or a group if it is negative.
     ActOnProcess {
         target: i32,
@@ -64,7 +61,7 @@ fn process_call(number: c_long, args: [u64; 6]) -> Option<Op> {
     const PRIO_PGRP: i32 = 1;
     let target = match number {
         // The filter sends this only for SIGCHLD.
-        libc::SYS_rt_sigaction => return Some(Op::SetSigchldAction { address: args[1] }),
+        libc::SYS_rt_sigaction => return Some(Op::SetSigchldAction),
         libc::SYS_kill
         | libc::SYS_tkill
         | libc::SYS_tgkill

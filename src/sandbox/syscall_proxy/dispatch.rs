@@ -14,8 +14,8 @@ use super::reply::{BlockingWork, Reply};
 use super::sockets::{self, NetworkAccess};
 use super::view::View;
 use crate::sandbox::file_event::is_watched;
-use crate::sandbox::message;
 use crate::sandbox::tracee::{self, Tracee};
+use crate::sandbox::{message, sigchld};
 
 pub struct Dispatcher {
     pub view: Arc<RwLock<View>>,
@@ -75,7 +75,7 @@ impl Dispatcher {
             Op::Bind if source == Source::Kernel && self.network.publishes => Ok(Reply::Relay),
             Op::Bind => sockets::bind(self.network, &self.asked_names, &view, tracee),
             Op::GetSocketName => sockets::get_name(&self.asked_names, tracee),
-            Op::SetSigchldAction { address } => Ok(processes::add_sa_restart(tracee, address)),
+            Op::SetSigchldAction => Ok(Reply::Now(sigchld::add_sa_restart(tracee))),
             Op::ActOnProcess { target } => processes::check_target(target),
         }
     }

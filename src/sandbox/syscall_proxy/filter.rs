@@ -6,6 +6,7 @@ use serde::{Deserialize, Serialize};
 use super::decode::decode;
 use crate::sandbox::file_calls::FIRST_UNKNOWN;
 use crate::sandbox::seccomp_filter::{Filter, Rule};
+use crate::sandbox::sigchld;
 
 // Each of these could have SIGIO sent to a process outside, and has its argument in memory.
 const FIOSETOWN: u32 = 0x8901;
@@ -86,8 +87,7 @@ fn notify_by_argument(filter: &mut Filter, mapped_code: MappedCode) {
     let fcntl = Rule::if_one_of(1, &[F_SETOWN_EX], Rule::fail(libc::EPERM), set_owner);
     filter.add(&[libc::SYS_fcntl], fcntl);
 
-    let sigchld = Rule::if_one_of(0, &[libc::SIGCHLD as u32], Rule::notify(), Rule::allow());
-    filter.add(&[libc::SYS_rt_sigaction], sigchld);
+    sigchld::notify_of_handlers(filter);
 
     // With AT_EMPTY_PATH, these are how libc calls `fstat`.
     let unless_fstat =

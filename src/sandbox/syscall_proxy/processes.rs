@@ -2,7 +2,6 @@
 
 use std::fmt::Display;
 
-use nix::libc;
 use rustix::fs;
 use rustix::io::{Errno, Result};
 use rustix::process;
@@ -10,7 +9,6 @@ use rustix::process;
 use super::decode::EVERY_PROCESS;
 use super::reply::Reply;
 use crate::sandbox::process_tree;
-use crate::sandbox::tracee::Tracee;
 
 /// Whether the process or thread `id` belongs to the sandbox. Call this on a thread that is under
 /// Landlock, which lets it look only into the sandbox's processes and into the proxy itself.
@@ -33,21 +31,6 @@ pub fn check_target(target: i32) -> Result<Reply> {
         _ => is_group_in_sandbox(target.wrapping_neg()),
     };
     if is_allowed { Ok(Reply::CONTINUE) } else { Err(Errno::SRCH) }
-}
-
-/// Adds `SA_RESTART` to the `sigaction` at `address`, which is about to be set for SIGCHLD.
-///
-/// A signal can interrupt a call that waits for the proxy, and no program expects EINTR from
-/// `stat`. Shells get SIGCHLD all the time.
-pub fn add_sa_restart(tracee: &Tracee, address: u64) -> Reply {
-    const FLAGS_OFFSET: u64 = 8;
-    let flags_address = address.wrapping_add(FLAGS_OFFSET);
-    let mut bytes = [0; 8];
-    if address != 0 && tracee.read_memory(flags_address, &mut bytes).is_ok() {
-        let flags = u64::from_ne_bytes(bytes) | libc::SA_RESTART as u64;
-        let _ = tracee.write_memory(flags_address, &flags.to_ne_bytes());
-    }
-    Reply::CONTINUE
 }
 
 fn is_proxy_thread(id: impl Display) -> bool {

@@ -38,7 +38,11 @@ pub fn sync(store: &Store, is_repositorys: bool) -> io::Result<Vec<Notice>> {
     let mut private = edit::changes(&base, &copy).unwrap_or_default();
     private.retain(|name, _| !persons.contains_key(name));
 
-    let mut harmless = if is_repositorys { repository.harmless(&private) } else { Changes::new() };
+    // git never unsets this one, so the copy has been overwritten, or is half written.
+    let version = ("core".into(), None, "repositoryformatversion".into());
+    let is_whole = !private.get(&version).is_some_and(Vec::is_empty);
+    let mut harmless =
+        if is_repositorys && is_whole { repository.harmless(&private) } else { Changes::new() };
     // A value whose token was taken out must not be lost.
     let visible = edit::by_name(&shown)?;
     harmless.retain(|name, _| settings.get(name) == visible.get(name));
