@@ -83,8 +83,10 @@ fn a_credentials_key_cannot_be_touched() {
     let (rig, secret) = with_twin("[credentials.c]\nfile = '.env'\nkey = 'PORT'");
     rig.sh("rev .env").shows("=TROP").lacks("3000");
     rig.sh("echo PORT=1 >> .env").says(126, "PORT is a credential");
-    rig.sh("echo A=1 >> .env").ok();
-    assert_eq!(rig.read(".env"), text(&secret) + "A=1\n");
+    rig.sh("echo \"'PORT'=1\" >> .env").says(126, "PORT is a credential");
+    rig.sh("echo 'A=${HOME}' >> .env").ok();
+    rig.sh("echo B=1 >> .env").ok();
+    assert_eq!(rig.read(".env"), text(&secret) + "A=${HOME}\nB=1\n");
 }
 
 #[test]
@@ -157,6 +159,17 @@ fn a_file_is_the_agents_only_while_no_one_else_has_written_to_it() {
     while_paused(&rig, "true", || drop(rig.outside(&begin("c.env")).ok())).ok();
     assert!(!is_ordinary(&rig, "c.env"));
 
+    // The agent's own write has failed.
+    for (failing, persons) in [
+        ("mv missing g.env", "mv new g.env"),
+        ("dd of=g.env conv=nocreat < /dev/null", "cp new g.env"),
+    ] {
+        let persons = format!("{}; {persons}", begin("new"));
+        while_paused(&rig, failing, || drop(rig.outside(&persons).ok())).ok();
+        assert!(!is_ordinary(&rig, "g.env"), "{failing}");
+        rig.outside("rm g.env").ok();
+    }
+
     // The person's file appears during a call, which then writes to it or moves it.
     for (act, file) in [("echo A=1 >> d.env", "d.env"), ("mv e.env f.env", "f.env")] {
         let string = format!("touch paused; until [ -e go ]; do sleep 0.02; done; rm go; {act}");
@@ -223,4 +236,46 @@ fn thousands_of_them_need_no_descriptors() {
     }
     let limited = format!("ulimit -n 1024; {} -c 'cat */.env | rev | sort | uniq -c'", wardsh());
     rig.outside(&limited).shows("1200 0003=TROP").lacks(&rig.canary).ok();
+}
+
+#[test]
+fn a_tracked_twin_is_not_staged_under_the_repositorys_own_filter_and_a_line_says_so() {
+    let (rig, _) = with_twin("");
+    rig.write(".gitattributes", ".env filter=crypt");
+    rig.outside("git init -q; git config filter.crypt.clean rev; git add -A; git commit -qm x")
+        .ok();
+    rig.sh("echo A=1 >> .env; git add -A").says(0, "commits no change to it");
+    assert_eq!(rig.outside("git status -s; ls .git/info").ok(), " M .env\nexclude\n");
+}
+
+#[test]
+fn a_link_gives_no_twin_of_a_file_that_is_secret_for_another_reason() {
+    let rig = Rig::new();
+    rig.write("dot/pypirc", format!("username = someone\npassword = {}\n", random()));
+    rig.outside("ln -s dot/pypirc .pypirc").ok();
+    rig.sh("ln -s dot/pypirc .env.x").ok();
+    rig.sh("cat .env.x").fails_with_eacces();
+}
+
+#[test]
+fn one_that_can_have_no_twin_gets_a_warning_until_the_operator_shows_its_folder() {
+    let rig = Rig::new();
+    let secret = random();
+    rig.write("../shared/app.env", text(&secret));
+    rig.outside("ln -s ../shared/app.env .env").ok();
+    rig.sh("true").says(0, "programs find no settings in .env");
+    rig.registry(&format!("{SHELL}[paths]\nreadable = ['BASE/shared']"));
+    assert_eq!(rig.sh("rev .env").shows("0003=TROP").lacks(&secret).err, "");
+    rig.sh("echo A=1 >> .env").fails();
+    assert_eq!(rig.read(".env"), text(&secret));
+}
+
+#[test]
+fn a_twin_can_be_closed_to_others_but_not_opened_and_a_copy_of_it_gets_a_line() {
+    let (rig, _) = with_twin("");
+    for change in ["chmod 600 .env", "chmod 666 .env"] {
+        rig.sh(change).ok();
+        assert_eq!(rig.outside("stat -c %a .env").ok(), "600\n");
+    }
+    rig.sh("cp .env .env.local").says(0, ".env.local has the placeholders");
 }

@@ -138,6 +138,8 @@ fn under_a_hooks_path_only_a_tracked_hook_changes_for_real() {
     );
     rig.sh("git add hooks/new").ok();
     assert_eq!(rig.read("hooks/new"), "x\n");
+    rig.sh("git rm -q --cached hooks/new; cat hooks/new").says(0, PRIVATE);
+    assert!(!rig.workspace.join("hooks/new").exists());
 
     rig.outside("git config core.hooksPath not/yet").ok();
     rig.sh("mv not aside; mkdir -p not/yet; echo x > not/yet/pre-commit").says(0, PRIVATE);
@@ -182,6 +184,9 @@ fn husky_and_pre_commit_install_hooks_that_run_inside_only() {
         .says(0, ".husky/_/pre-commit");
     rig.outside(&format!("{commit} && ! ls planted")).ok();
     rig.sh(&format!("{commit} planted")).ok();
+    rig.sh("echo touch planted > .husky/post-commit; rm planted").says(0, ".husky/post-commit");
+    rig.outside(&format!("{commit} && ! ls planted")).ok();
+    rig.sh("rm -rf .husky").says(0, PRIVATE);
 }
 
 #[test]
@@ -204,9 +209,102 @@ fn a_harnesss_settings_change_inside_only_whether_or_not_they_exist() {
         rig.sh(other_way).says(1, "a harness takes its settings from");
     }
 
+    rig.sh("rm .mcp.json").says(0, "so it is empty there");
     rig.write(".claude/settings.json", "the person's");
     rig.outside("rm .mcp.json").ok();
     rig.sh("cat .claude/settings.json; ! ls .mcp.json")
         .says(0, "has changed outside")
         .shows("the person's");
+}
+
+#[test]
+fn no_remote_leads_git_outside_to_a_repository_of_the_agents() {
+    let rig = repository("");
+    rig.outside("git remote add origin https://example.com/r").ok();
+    let real = rig.read(".git/config");
+    let home = rig.outside("echo ~/.local/state/wardsh/workspaces/other/home").ok();
+    for change in [
+        format!("git remote set-url origin {}/r.git", home.trim()),
+        "git remote remove origin".into(),
+        "git init -q --bare r.git; git remote add up r.git; git push -qu up main".into(),
+    ] {
+        rig.sh(&change).says(0, PRIVATE);
+        assert_eq!(rig.read(".git/config"), real, "{change}");
+    }
+    rig.sh("git remote add own https://example.com/s").ok();
+    assert_ne!(rig.read(".git/config"), real);
+    rig.sh("git remote remove own").ok();
+    assert_eq!(rig.read(".git/config"), real);
+}
+
+#[test]
+fn the_persons_checkout_stays_guarded_wherever_it_is_moved() {
+    for (hide, place) in [
+        ("mv lib .git/logs/", ".git/logs/lib"),
+        ("git init -q a; mv lib a/.git/hooks/", "a/.git/hooks/lib"),
+        ("perl -e 'rename qw(lib), qq($ENV{HOME}/lib)'", "~/lib lib"),
+        (
+            "mkdir -p s/g; touch s/g/HEAD; ln -s ../../lib/.git s/g/hooks; mv s/g s/.git",
+            "lib s/.git/hooks/..",
+        ),
+    ] {
+        let rig = repository("");
+        rig.outside(
+            "git init -q lib; git -C lib remote add origin https://me:$MAIN_TOKEN@example.com/r",
+        )
+        .ok();
+        rig.sh(hide).ok();
+        let read = format!(
+            "for p in {place} lib; do rev $p/.git/config; done; rev */.git/hooks/config; echo ran"
+        );
+        rig.sh(&read).shows("ran").lacks(&rig.canary);
+    }
+
+    let rig = Rig::new();
+    rig.sh("git init -q own").ok();
+    rig.outside("git -C own remote add origin https://me:$MAIN_TOKEN@example.com/r").ok();
+    rig.sh("mv own/.git own/x").says(1, "cannot be moved");
+}
+
+#[test]
+fn the_guard_comes_back_when_the_person_saves_the_file_during_a_call() {
+    let rig = repository("");
+    rig.outside("git remote add origin https://me:$MAIN_TOKEN@example.com/r").ok();
+    let wait = |file: &str| format!("until [ -e {file} ]; do sleep 0.02; done");
+    // After the second change it starts no program, so only the periodic check can notice that.
+    let string = format!(
+        "echo; {}; git config core.pager x; : > written; until [ -e two ] && [[ $(< .git/config) == *pager* ]]; do :; done; rev .git/config",
+        wait("one")
+    );
+    let call = rig.start(&["-c", &format!("timeout 30 bash -c '{string}'")]);
+    rig.outside(&format!(
+        "git config a.b 1; touch one; {}; git config a.b 2; touch two",
+        wait("written")
+    ))
+    .ok();
+    Ran::wait(call).shows("x = regap").lacks(&rig.canary).ok();
+    assert!(!rig.read(".git/config").contains("pager"));
+}
+
+#[test]
+fn an_untracked_file_that_a_hook_links_to_changes_inside_only() {
+    let rig = repository("");
+    rig.script("local/hook", "#!/bin/sh\n");
+    rig.outside("ln -s ../../local/hook .git/hooks/post-commit").ok();
+    rig.sh("echo touch ran >> .git/hooks/post-commit; git commit -q --allow-empty -m x; ls ran")
+        .says(0, PRIVATE);
+    assert_eq!(rig.read("local/hook"), "#!/bin/sh\n");
+}
+
+#[test]
+fn the_persons_worktree_and_submodule_are_not_broken_halfway() {
+    let rig = repository("");
+    rig.outside("git worktree add -q ../other; git clone -q . ../lib; git -c protocol.file.allow=always submodule add -q ../lib lib").ok();
+    let listing =
+        "find .git/worktrees -type f | sort; git -C ../other status -s; git -C lib status -s";
+    let before = rig.outside(listing).ok();
+    let pruned = rig.sh("git worktree prune -v; git gc -q; cat ../other/.git");
+    assert_eq!((pruned.code, &*pruned.out, &*pruned.err), (0, "", ""));
+    rig.sh("git mv lib moved").says(128, "lib cannot be moved");
+    assert_eq!(rig.outside(listing).ok(), before);
 }

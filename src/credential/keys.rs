@@ -183,3 +183,11 @@ fn section_in_key<'a>(sections: &[Section], wanted: &[&'a str]) -> Option<&'a st
     }
     None
 }
+
+/// Whether a tool would get the same value for `key` from both texts.
+pub fn has_same_value(texts: [&[u8]; 2], key: &str) -> bool {
+    let [one, other] = texts.map(|text| {
+        Keys::read(&Value::new(text.to_vec()), None, &[key]).and_then(|keys| keys.require(key)).ok()
+    });
+    one == other
+}

@@ -18,6 +18,7 @@ mod vault;
 
 pub use self::error::Unavailable;
 pub use self::injection::Injection;
+pub use self::keys::has_same_value;
 pub use self::placeholder::Placeholder;
 pub use self::read::read_file;
 pub use self::value::Value;

@@ -210,7 +210,9 @@ impl Gateway {
             return self.note_undeclared(host);
         }
         let mut unanswered = self.unanswered();
-        if unanswered.len() < MAX_UNANSWERED && !unanswered.contains(&host) {
+        if unanswered.len() < MAX_UNANSWERED
+            && unanswered.iter().all(|other| other.port != host.port)
+        {
             unanswered.push(host);
         }
     }

@@ -5,6 +5,7 @@ use std::io::{self, ErrorKind, Read};
 use std::os::fd::{AsFd, OwnedFd};
 use std::os::unix::fs::MetadataExt;
 use std::path::{Component, Path, PathBuf};
+use std::time::SystemTime;
 
 use rustix::fs::{AtFlags, CWD, Mode, OFlags, ResolveFlags, StatxFlags, openat2, statx};
 use rustix::io::Errno;
@@ -64,9 +65,16 @@ pub fn resolve(path: &Path) -> ResolvedPath {
     RealDisk.resolve(path)
 }
 
-/// The device and the inode at `path` itself.
-pub fn inode(path: &Path) -> Option<(u64, u64)> {
-    path.symlink_metadata().ok().map(|found| (found.dev(), found.ino()))
+/// The device, the inode, and the time of birth, which tells a file from a later one with that inode.
+pub type Inode = (u64, u64, Option<SystemTime>);
+
+/// That of `path` itself.
+pub fn inode(path: &Path) -> Option<Inode> {
+    path.symlink_metadata().ok().map(|found| inode_of(&found))
+}
+
+pub fn inode_of(found: &fs::Metadata) -> Inode {
+    (found.dev(), found.ino(), found.created().ok())
 }
 
 /// A name for one file or folder, wherever it is moved. The time of birth tells it from a later one

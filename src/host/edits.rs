@@ -5,24 +5,25 @@
 
 use std::fs::File;
 use std::io;
-use std::path::{Path, PathBuf};
+use std::path::Path;
 use std::sync::Arc;
 
 use rustix::fs::{OFlags, RenameFlags};
 use rustix::io::Errno;
 
-use super::disk;
-use super::git::repository;
 use super::git::settings::MAX_BYTES;
 use super::notice::Notice;
-use super::prepare::authorship::{self, Write};
 use super::prepare::copies::{self, Writer};
-use super::prepared::{Host, locked};
+use super::prepared::Host;
 use super::snapshot::Snapshot;
 use super::substitute::{Kind, Substitute};
+use super::{authorship, disk};
 use crate::failure::Result;
-use crate::policy::{self, NEW_REPOSITORY_FILES, Protection, Workspace};
+use crate::policy::{self, Protection, Workspace};
 use crate::sandbox::{Action, FileEvent, Monitor};
+
+/// With more protected files, checking them all would slow a build down.
+const MAX_CHECKED_AT_EXEC: usize = 256;
 
 /// The files of one running sandbox.
 pub struct Edits {
@@ -51,8 +52,28 @@ impl Edits {
         Ok(())
     }
 
+    /// A guard is lost when its file is replaced from outside, so this is called several times a second.
+    pub fn guard_replaced_files(&mut self) {
+        if self.writer == Writer::Shell
+            && self.snapshot.has_replaced_file()
+            && self.scan_again().is_err()
+        {
+            let _ = self.update(self.snapshot.clone());
+        }
+    }
+
+    /// So that a program which starts just after the person has saved a file finds it guarded.
+    pub fn before_exec(&mut self) {
+        if self.snapshot.protected_count() <= MAX_CHECKED_AT_EXEC {
+            self.guard_replaced_files();
+        }
+    }
+
     pub fn answer(&mut self, event: &FileEvent) -> Verdict {
-        let Some(path) = self.entry(&event.path) else { return Verdict::Proceed };
+        let Some(path) = self.snapshot.entry(&event.path) else { return Verdict::Proceed };
+        if self.snapshot.is_replaced(&path) {
+            self.guard_replaced_files();
+        }
         self.try_to_answer(&path, &event.action).unwrap_or_else(|cause| {
             self.say(format!("cannot change {}: {cause}", self.workspace().name_of(&path)));
             Verdict::Fails(Errno::from_io_error(&cause).unwrap_or(Errno::IO))
@@ -62,7 +83,7 @@ impl Edits {
     fn try_to_answer(&mut self, path: &Path, action: &Action) -> io::Result<Verdict> {
         if let Action::Rename { from, .. } = action
             && let Some(from) =
-                self.entry(from).filter(|from| self.snapshot.protection_at(from).is_some())
+                self.snapshot.entry(from).filter(|from| self.snapshot.protection_at(from).is_some())
         {
             return Ok(self.refuse(&from));
         }
@@ -82,7 +103,7 @@ impl Edits {
         }
         match (self.snapshot.protection_at(path), action) {
             // Programs try this on folders that are not empty, and expect it to fail.
-            (Some(Protection::NoRename), Action::RemoveFolder) => {}
+            (Some(Protection::NoRename), Action::RemoveFolder) if !self.looks_empty(path) => {}
             (Some(_), Action::Remove | Action::RemoveFolder | Action::Rename { .. }) => {
                 return Ok(self.refuse(path));
             }
@@ -90,7 +111,7 @@ impl Edits {
             (None, _) if self.writer == Writer::Tool => {}
             (None, Action::RemoveFolder) => self.clear_git_folder(path)?,
             // Without the evidence, the file only counts as the person's.
-            (None, _) => drop(self.note_authorship(path, action)),
+            (None, _) => drop(authorship::note(&self.host, &self.snapshot, path, action)),
         }
         Ok(Verdict::Proceed)
     }
@@ -101,22 +122,30 @@ impl Edits {
             _ if self.writer == Writer::Tool => false,
             Kind::Twin { .. } => false,
             Kind::GitConfig { is_repositorys } => is_agents || !is_repositorys,
-            Kind::Settings { .. } | Kind::Hooks { .. } => true,
+            Kind::Attributes { .. } | Kind::Settings { .. } | Kind::Hooks { .. } => true,
         };
         let is_removed = may_empty && substitute.is_emptied();
-        Ok(match (action, substitute.is_folder()) {
-            (Action::Open(flags), false) if flags.contains(OFlags::EXCL) && is_removed => {
+        if substitute.is_folder() {
+            return Ok(match action {
+                Action::RemoveFolder | Action::MakeFolder if is_removed => Verdict::Done,
+                Action::RemoveFolder => Verdict::Fails(Errno::NOTEMPTY),
+                Action::Rename { .. } => self.refuse(&substitute.path),
+                _ => Verdict::Proceed,
+            });
+        }
+        Ok(match action {
+            Action::Open(flags) if flags.contains(OFlags::EXCL) && is_removed => {
                 Verdict::Opened(copies::open_emptied(substitute, *flags)?)
             }
-            (Action::Rename { flags, .. }, false)
+            Action::Rename { flags, .. }
                 if flags.contains(RenameFlags::NOREPLACE) && !is_removed =>
             {
                 Verdict::Fails(Errno::EXIST)
             }
-            (Action::Rename { from, flags }, false) if !flags.contains(RenameFlags::EXCHANGE) => {
+            Action::Rename { from, flags } if !flags.contains(RenameFlags::EXCHANGE) => {
                 self.replace(substitute, from)?
             }
-            (Action::Remove, false) if may_empty => {
+            Action::Remove if may_empty => {
                 copies::empty(substitute, self.workspace())?;
                 if !is_agents {
                     // git is to ignore it from now on.
@@ -124,16 +153,13 @@ impl Edits {
                 }
                 Verdict::Done
             }
-            (Action::RemoveFolder, true) if is_removed => Verdict::Done,
-            (Action::RemoveFolder, true) => Verdict::Fails(Errno::NOTEMPTY),
-            (Action::MakeFolder, true) if is_removed => Verdict::Done,
-            (Action::Remove, false) | (Action::Rename { .. }, _) => self.refuse(&substitute.path),
+            Action::Remove | Action::Rename { .. } => self.refuse(&substitute.path),
             _ => Verdict::Proceed,
         })
     }
 
     fn replace(&self, substitute: &Substitute, from: &Path) -> io::Result<Verdict> {
-        let from = self.entry(from).ok_or(Errno::INVAL)?;
+        let from = self.snapshot.entry(from).ok_or(Errno::INVAL)?;
         let text = match self.monitor.open_movable(&from) {
             Err(cause) if cause.kind() == io::ErrorKind::NotFound => {
                 return Ok(Verdict::Fails(Errno::NOENT));
@@ -190,6 +216,14 @@ impl Edits {
         Ok(None)
     }
 
+    /// Whether the agent has removed all that it can see in `folder`.
+    fn looks_empty(&self, folder: &Path) -> bool {
+        let mut entries = folder.read_dir().into_iter().flatten().flatten();
+        entries.all(|entry| {
+            self.snapshot.substitute_at(&entry.path()).is_some_and(|one| one.is_emptied())
+        })
+    }
+
     /// Removes the last of a git folder that the agent made, once it has emptied the copies there.
     fn clear_git_folder(&self, folder: &Path) -> io::Result<()> {
         let entries = folder.read_dir().into_iter().flatten().flatten();
@@ -201,52 +235,6 @@ impl Edits {
         removable.collect::<Option<Vec<_>>>().iter().flatten().try_for_each(copies::remove_real)
     }
 
-    fn note_authorship(&self, path: &Path, action: &Action) -> io::Result<()> {
-        let exists = disk::inode(path).is_some();
-        let write = match action {
-            Action::Open(flags)
-                if !flags.intersects(OFlags::RWMODE) || exists && flags.contains(OFlags::EXCL) =>
-            {
-                return Ok(());
-            }
-            Action::Open(_) => Write::Open,
-            Action::Rename { flags, .. } if exists && flags.contains(RenameFlags::NOREPLACE) => {
-                return Ok(());
-            }
-            Action::Rename { .. } => Write::Rename,
-            _ => return Ok(()),
-        };
-        let (workspace, snapshot) = (self.workspace(), &self.snapshot);
-        if let Some(git_folder) =
-            path.parent().filter(|folder| !exists && self.is_new_git_folder(folder, path))
-        {
-            return authorship::record_repository(workspace, git_folder);
-        }
-        if !snapshot.names_dotenv(path) {
-            return Ok(());
-        }
-        let mut authorship = locked(&self.host.authorship);
-        // The person may have made that one a moment ago.
-        if let Action::Rename { from, .. } = action
-            && let Some(from) = self
-                .entry(from)
-                .filter(|from| workspace.is_writable(from) && snapshot.names_dotenv(from))
-            && !authorship.is_agents(workspace, &from, || snapshot.agent_knows(&from))
-        {
-            return Ok(());
-        }
-        authorship.announce(workspace, path, write, || snapshot.agent_knows(path))
-    }
-
-    /// Whether git would make `file` in `folder` only as it makes a repository or a worktree.
-    fn is_new_git_folder(&self, folder: &Path, file: &Path) -> bool {
-        let [config, gitdir] = NEW_REPOSITORY_FILES.map(|name| file.ends_with(name));
-        let is_gits = folder.iter().any(|name| name.as_encoded_bytes().ends_with(b".git"));
-        is_gits
-            && self.snapshot.protection_at(folder).is_none()
-            && (config || gitdir && repository::is_of_linked_worktree(folder))
-    }
-
     fn refuse(&self, path: &Path) -> Verdict {
         let name = self.workspace().name_of(path);
         let is_twin = self
@@ -255,9 +243,12 @@ impl Edits {
             .is_some_and(|one| matches!(one.kind, Kind::Twin { .. }));
         let reason = match self.snapshot.protection_at(path) {
             _ if is_twin => {
-                "it has secrets, which would be lost. You can change its other lines, also with `sed -i`, and copy it"
+                "it has secrets, which would be lost. You can change its other lines, also with `sed -i` if that keeps no backup"
             }
             Some(Protection::CoveredFile | Protection::CoveredFolder) => "it is a secret path",
+            Some(Protection::NoRename) if path.is_symlink() => {
+                "it leads to a protected file. Change that file, as `sed -i --follow-symlinks` does"
+            }
             Some(Protection::NoRename) => {
                 "a secret file or a repository's settings lie behind it. Move or remove the other files"
             }
@@ -272,12 +263,6 @@ impl Edits {
             .scan()
             .and_then(|snapshot| self.update(snapshot))
             .map_err(|failure| io::Error::other(failure.message))
-    }
-
-    /// `path` with no symlink in its folders.
-    fn entry(&self, path: &Path) -> Option<PathBuf> {
-        let folder = policy::resolve_in_sandbox(&self.snapshot.facts, "/".as_ref(), path.parent()?);
-        Some(folder.target.join(path.file_name()?))
     }
 
     fn workspace(&self) -> &Workspace {

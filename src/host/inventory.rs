@@ -46,6 +46,8 @@ pub struct Inventory {
 pub struct Scanned {
     pub scan: SecretScan,
     pub substitutes: Vec<Substitute>,
+    /// The dotenv files that can have no twin, so that programs find no settings there.
+    pub unusable_dotenv: Vec<PathBuf>,
     /// The dotenv files with secrets that git tracks.
     pub tracked_dotenv: Vec<PathBuf>,
     /// The dotenv files that need no protection, each with the digest of its contents.
@@ -129,8 +131,10 @@ impl Inventory {
                 git_config_for_shell: git.for_shell,
                 git_files: git.files,
                 missing_settings: findings.missing_settings,
+                unseen_worktrees: findings.unseen_worktrees,
             },
             substitutes: findings.substitutes,
+            unusable_dotenv: findings.unusable_dotenv,
             tracked_dotenv: findings.tracked_dotenv,
             ordinary_dotenv: findings.ordinary_dotenv,
             files_to_mask,

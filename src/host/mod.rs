@@ -4,6 +4,7 @@
 //! An [`Inventory`] only reads. Everything that changes the disk is in `prepare/`, which only a
 //! [`Host`] calls, and `wardsh explain` makes none.
 
+mod authorship;
 mod disk;
 mod dotenv;
 mod edits;

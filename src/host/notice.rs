@@ -1,5 +1,7 @@
 //! What the agent must hear about its changes to files that wardsh protects.
 
+use std::path::PathBuf;
+
 /// A longer list of private changes is cut.
 const MAX_NAMED: usize = 8;
 
@@ -9,6 +11,11 @@ pub enum Notice {
     Private(String),
     /// A change that seemed to succeed has been taken back, so its call fails.
     Undone(String),
+    /// The agent has removed a file that has a copy. git does so just before it writes one anew.
+    Emptied {
+        name: String,
+        copy: PathBuf,
+    },
     Line(String),
 }
 
@@ -20,6 +27,15 @@ pub fn lines(notices: &[Notice]) -> Vec<String> {
         let (list, text) = match notice {
             Notice::Private(name) => (&mut private, name.clone()),
             Notice::Undone(reason) => (&mut lines, format!("refused: {reason}")),
+            Notice::Emptied { copy, .. } if copy.metadata().is_ok_and(|found| found.len() > 0) => {
+                continue;
+            }
+            Notice::Emptied { name, .. } => (
+                &mut lines,
+                format!(
+                    "{name} cannot be removed from inside the sandbox, so it is empty there. To take it out of git, use `git rm --cached`"
+                ),
+            ),
             Notice::Line(line) => (&mut lines, line.clone()),
         };
         if list.len() <= MAX_NAMED && !list.contains(&text) {

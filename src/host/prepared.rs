@@ -1,23 +1,24 @@
 //! The host as a supervisor holds it: prepared for sandboxes, with the latest scan.
 
 use std::collections::{BTreeMap, BTreeSet};
-use std::ffi::OsStr;
+use std::ffi::{OsStr, OsString};
 use std::fs::File;
 use std::path::{Path, PathBuf};
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 
 use rustix::fs::OFlags;
 
+use super::dotenv::placeholders;
 use super::git::includes::cannot_protect;
 use super::inventory::{Inventory, Invocation};
 use super::notice::Notice;
-use super::prepare::authorship::{self, Authorship};
 use super::prepare::git_guard::GitGuard;
 use super::prepare::home_files::{self, HomeFile};
+use super::prepare::witness::{self, Witness};
 use super::prepare::{cache_links, copies, folders};
 use super::scan::dotenv;
 use super::snapshot::{Protected, Snapshot};
-use super::substitute::{BASE, Kind, Substitute};
+use super::substitute::{Kind, Substitute};
 use super::{disk, harness, mirrors};
 use crate::failure::Result;
 use crate::policy::{self, HarnessFacts, HostFacts, PROFILE, Protections, Workspace};
@@ -25,6 +26,9 @@ use crate::registry::Registry;
 
 /// A background process can cause any number between two calls.
 const MAX_NOTICES: usize = 10_000;
+
+/// Of the dotenv files that one call writes, this many are checked for placeholders.
+const MAX_CHECKED: usize = 16;
 
 pub struct Host {
     pub inventory: Inventory,
@@ -34,7 +38,7 @@ pub struct Host {
     /// The dotenv files that a sandbox has been given a twin of. It is held during a scan, so that
     /// an older one never replaces a newer.
     twins: Mutex<BTreeSet<PathBuf>>,
-    pub(super) authorship: Mutex<Authorship>,
+    pub(super) witness: Mutex<Witness>,
     /// What the agent has not been told yet.
     notices: Mutex<Vec<Notice>>,
 }
@@ -59,7 +63,7 @@ impl Host {
             _in_use: in_use,
             latest: Mutex::default(),
             twins: Mutex::default(),
-            authorship: Mutex::default(),
+            witness: Mutex::default(),
             notices: Mutex::default(),
         })
     }
@@ -93,8 +97,8 @@ impl Host {
     /// Looks for secret files anew. It blocks.
     pub fn scan(&self) -> Result<Arc<Snapshot>> {
         let workspace = &self.inventory.machine.workspace;
-        let twins = locked(&self.twins);
-        locked(&self.authorship).settle(workspace);
+        let mut twins = locked(&self.twins);
+        locked(&self.witness).settle(workspace);
         let mut scanned = self.inventory.scan(&twins)?;
         let git = GitGuard::new(scanned.git_needs, workspace)?;
         folders::save_listings(scanned.listings);
@@ -107,10 +111,12 @@ impl Host {
             facts,
             files_to_mask: scanned.files_to_mask,
             tracked_dotenv: scanned.tracked_dotenv,
+            unusable_dotenv: scanned.unusable_dotenv,
             substitutes,
             ordinary_dotenv: scanned.ordinary_dotenv,
             git,
         });
+        twins.retain(|path| snapshot.substitutes.contains_key(path));
         *locked(&self.latest) = Some(snapshot.clone());
         Ok(snapshot)
     }
@@ -128,7 +134,7 @@ impl Host {
         let without_returns =
             |text: &[u8]| Vec::from_iter(text.iter().copied().filter(|&byte| byte != b'\r'));
         without_returns(&contents) == without_returns(committed)
-            && authorship::record_known(&self.inventory.machine.workspace, &file, &contents).is_ok()
+            && witness::record_known(&self.inventory.machine.workspace, &file, &contents).is_ok()
     }
 
     /// What gets no copy is covered or read-only.
@@ -150,17 +156,18 @@ impl Host {
                 Err(cause) => cause,
             };
             match substitute.kind {
-                // Its copy may be behind, but the real file may have a token.
-                Kind::GitConfig { .. } if substitute.store.join(BASE).exists() => {
+                Kind::Twin { .. } => {}
+                // A copy that is behind still serves, and the agent can mend it.
+                _ if substitute.copy().exists()
+                    && substitute.for_policy().for_tools.is_none_or(|base| base.exists()) =>
+                {
                     self.tell([cannot_carry_over(&substitute, workspace, &cause)]);
                     prepared.insert(path, substitute);
                     continue;
                 }
+                // The real file may have a token.
                 Kind::GitConfig { .. } => return Err(cannot_protect(&path, cause)),
-                Kind::Twin { .. } => {}
-                Kind::Hooks { .. } | Kind::Settings { .. } => {
-                    protections.read_only.push(path.clone())
-                }
+                _ => protections.read_only.push(path.clone()),
             }
             protections.substitutes.remove(&path);
         }
@@ -193,8 +200,9 @@ impl Host {
     /// Follows each call: carries its changes over, and undoes what it did to git that no sandbox
     /// can prevent.
     pub fn finish_call(&self) {
-        locked(&self.authorship).settle(&self.inventory.machine.workspace);
+        let written = locked(&self.witness).settle(&self.inventory.machine.workspace);
         let Some(latest) = locked(&self.latest).clone() else { return };
+        self.tell(copied_placeholders(&written, &latest));
         self.tell(latest.git.remove_redirections().into_iter().map(Notice::Line));
         self.carry_over(&latest);
     }
@@ -219,6 +227,20 @@ impl Host {
     pub fn take_notices(&self) -> Vec<Notice> {
         std::mem::take(&mut locked(&self.notices))
     }
+}
+
+/// Outside the sandbox, such a file may come before the one that has the real secrets.
+fn copied_placeholders(written: &[(OsString, Vec<u8>)], snapshot: &Snapshot) -> Option<Notice> {
+    let twins =
+        snapshot.twins().filter(|_| !written.is_empty()).map(|path| &snapshot.substitutes[path]);
+    let hidden: Vec<_> = twins.flat_map(copies::hidden).collect();
+    let has_one =
+        |contents: &[u8]| !placeholders(&hidden, &String::from_utf8_lossy(contents)).is_empty();
+    let (name, _) = written.iter().take(MAX_CHECKED).find(|(_, contents)| has_one(contents))?;
+    Some(Notice::Line(format!(
+        "{} has the placeholders that you see for secrets, and not the secrets, outside the sandbox too",
+        name.display()
+    )))
 }
 
 fn cannot_carry_over(

@@ -33,7 +33,9 @@ pub enum Kind {
     GitConfig { is_repositorys: bool },
     /// With a `checkout` it lies in the work tree, and its tracked files change for real.
     Hooks { checkout: Option<PathBuf> },
-    /// A harness's file or folder.
+    /// A repository's `info/attributes`, with the lines that its twins need.
+    Attributes { added: Vec<u8> },
+    /// A harness's file or folder, or a file that a hook links to.
     Settings { is_folder: bool },
 }
 
@@ -51,6 +53,7 @@ impl Substitute {
             Kind::Twin { .. } => "twin",
             Kind::GitConfig { .. } => "git",
             Kind::Hooks { .. } => "hooks",
+            Kind::Attributes { .. } => "attributes",
             Kind::Settings { is_folder: true } => "folder",
             Kind::Settings { is_folder: false } => "file",
         };

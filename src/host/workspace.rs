@@ -61,7 +61,7 @@ pub fn all_known(folder: &Path, dirs: &Dirs) -> Workspace {
         root: disk::resolve(root).target,
         outer: Vec::new(),
         writable: known_roots(dirs).collect(),
-        state: dirs.state.clone(),
+        state: disk::resolve(&dirs.state).target.join("workspaces/any"),
     }
 }
 

@@ -10,12 +10,14 @@ use super::paths::{Entry, is_within};
 use super::spec::{OWN_FOLDER, TMP};
 use super::{home, sandbox_paths};
 
-pub const DENIED: &str = "ermission denied";
-pub const READ_ONLY: &str = "ead-only file system";
-pub const MISSING: &str = "o such file or directory";
+const DENIED: &str = "ermission denied";
+const READ_ONLY: &str = "ead-only file system";
+/// The first letter of each may have either case.
+pub const ERRORS: [&str; 4] =
+    [DENIED, READ_ONLY, "o such file or directory", "oes not appear to be a git repository"];
 const MAX_WORDS: usize = 64;
 
-/// `line` has one of the three errors, whose first letter may have either case.
+/// `line` has one of the `ERRORS`.
 pub fn cause(facts: &HostFacts, cwd: &Path, line: &str) -> Option<String> {
     let quoted = line.split(['\'', '"', '‘', '’', '`']).skip(1).step_by(2);
     let between_colons = line.split(": ");

@@ -93,6 +93,8 @@ pub struct SecretScan {
     pub git_files: Vec<(PathBuf, Vec<u8>)>,
     /// The harnesses' settings that the project lacks, each with whether it is a folder.
     pub missing_settings: Vec<(PathBuf, bool)>,
+    /// The `.git` files of the person's worktrees that no sandbox sees.
+    pub unseen_worktrees: Vec<PathBuf>,
 }
 
 impl SecretScan {

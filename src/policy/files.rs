@@ -133,6 +133,15 @@ fn add_view(
     if let Some(access) = in_workspace {
         rules.extend(view.writable.iter().map(|folder| PathRule::host(folder, access)));
     }
+    // An empty file keeps git from pruning such a worktree.
+    for pointer in facts
+        .scan
+        .unseen_worktrees
+        .iter()
+        .filter(|_| in_workspace.is_some_and(|access| access.write))
+    {
+        rules.push(PathRule::new(pointer, Content::File(Vec::new())));
+    }
     // The agent writes to /tmp, so a path of the host below it needs a parent that cannot be swapped.
     for parent in sandbox_paths::host_folders_in_tmp(&facts.machine, view) {
         if rules.iter().all(|rule| rule.path != parent) {

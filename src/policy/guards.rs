@@ -2,7 +2,7 @@
 
 use std::collections::BTreeSet;
 use std::ffi::{OsStr, OsString};
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 
 use super::facts::HostFacts;
 use super::paths::is_within;
@@ -33,7 +33,7 @@ pub fn for_shell(facts: &HostFacts) -> Guards {
         substitutions.push(Substitution {
             path: path.clone(),
             source: copies.for_shell.clone(),
-            access: Access::ALL,
+            access: Access { write: facts.machine.workspace.is_writable(path), code: true },
         });
     }
     guards(facts, WorkspaceAccess::Write, substitutions)
@@ -55,8 +55,9 @@ pub fn for_tool(facts: &HostFacts, access: WorkspaceAccess) -> Guards {
 /// `substitutions` are in the order of their paths.
 fn guards(facts: &HostFacts, access: WorkspaceAccess, substitutions: Vec<Substitution>) -> Guards {
     let mut protections = protections(facts, access);
-    protections
-        .retain(|(path, _)| substitutions.binary_search_by(|one| one.path.cmp(path)).is_err());
+    let has_copy =
+        |path: &Path| substitutions.binary_search_by(|one| one.path.as_path().cmp(path)).is_ok();
+    protections.retain(|(path, _)| !path.ancestors().any(has_copy));
     let watched = (access == WorkspaceAccess::Write).then(|| watched_names(facts));
     Guards { protections, substitutions, watched }
 }

@@ -61,7 +61,8 @@ pub fn install_into_home(env: &mut Environment, settings: &Shell, facts: &HostFa
         env.insert("BASH_FUNC_pyenv-rehash%%".into(), "() { :; }".into());
     }
     // Java takes the home folder from /etc/passwd. Its options are split at spaces.
-    if !is_offline(settings)
+    if (!is_offline(settings) || !facts.installed.view.shows(&machine.home.join(".m2/repository")))
+        && facts.installed.shell.names.contains("java".as_ref())
         && let Some(home) = machine.home.to_str().filter(|home| !home.contains(char::is_whitespace))
     {
         add_java_option(env, &format!("-Duser.home={home}"));

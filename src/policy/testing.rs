@@ -115,6 +115,7 @@ pub fn facts(registry: &Registry) -> HostFacts {
         git_config_for_shell: Vec::new(),
         git_files: Vec::new(),
         missing_settings: Vec::new(),
+        unseen_worktrees: Vec::new(),
     };
     HostFacts { machine: machine.into(), installed: installed.into(), scan: scan.into() }
 }
@@ -127,7 +128,6 @@ pub struct SpecParts {
     pub exec_folders: Vec<PathBuf>,
     pub network: Network,
     pub has_shims: bool,
-    pub is_persistent: bool,
     pub max_processes: u32,
 }
 
@@ -145,7 +145,7 @@ impl SpecParts {
             network: self.network,
             published_ports: Vec::new(),
             has_shims: self.has_shims,
-            is_persistent: self.is_persistent,
+            is_persistent: false,
             may_share_loopback: false,
             short_tmp: "/state/t".into(),
             max_processes: self.max_processes,

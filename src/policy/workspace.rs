@@ -64,7 +64,14 @@ impl Workspace {
 
     /// Whether the agent has no say in where `path` leads, nor in what is there.
     pub fn is_trusted(&self, path: &ResolvedPath) -> bool {
-        self.agent_cannot_redirect(path) && !self.is_writable(&path.target)
+        // Each workspace's home folder and `/tmp` lie there.
+        let states = self.state.parent().unwrap_or(&self.state);
+        let is_in_state = path
+            .symlinks_crossed
+            .iter()
+            .chain([&path.target])
+            .any(|level| level.starts_with(states));
+        self.agent_cannot_redirect(path) && !self.is_writable(&path.target) && !is_in_state
     }
 
     pub fn unfit(&self, reason: &str) -> Failure {

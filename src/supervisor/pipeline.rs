@@ -120,6 +120,9 @@ impl Supervisor {
         let cause = |line: &String| causes::cause(&snapshot.facts, request.cwd.path(), line);
         let causes = BTreeSet::from_iter(call.error_lines.iter().filter_map(cause));
         call.outcome.messages.extend(causes.into_iter().take(MAX_CAUSES));
+        if call.goes_to_agent && end.is_ok() {
+            call.outcome.messages.extend(snapshot.dotenv_warning(request.cwd.path()));
+        }
         end
     }
 

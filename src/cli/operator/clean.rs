@@ -7,8 +7,9 @@ use crate::dirs::Dirs;
 use crate::failure::{Cannot, Result};
 use crate::host::{self, Kept};
 
-pub const EXAMPLES: &str = "It removes each workspace's home folder, /tmp, saved output and private settings. The ledger and
-the audit log stay, and so does all of a workspace that a call or an MCP server is using.
+pub const EXAMPLES: &str =
+    "It removes each workspace's home folder, /tmp and saved output. The ledger, the audit log and
+private settings stay, and so does all of a workspace that a call or an MCP server is using.
 
 Example: wardsh clean --dry-run";
 

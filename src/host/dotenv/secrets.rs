@@ -1,20 +1,19 @@
 //! Says which parts of a dotenv file are secret: all but what is plainly harmless.
 
 use std::ops::Range;
+use std::path::Path;
 
+use super::names::is_secret_name;
 use super::syntax::{Item, Role};
+use super::url::Url;
 use crate::redact::is_random;
 
-/// A name with one of these words has a secret for its value, however that looks.
-const SECRET_WORDS: &str = "auth cookie cred credential credentials creds key mnemonic otp pass pat pepper pin \
-    private psk pw pwd salt secrets seed signature";
-/// So has one with a word that ends in one of these.
-const SECRET_ENDINGS: &str = "apikey passphrase passwd password secret token";
-/// Unless its last word is one of these, as in `TOKEN_TTL`.
-const ATTRIBUTES: &str = "age algorithm days dir domain driver enabled endpoint expiration expires expiry file header \
-    host hours issuer length lifetime limit method minutes mode name path port prefix provider rounds seconds size \
-    timeout ttl type uri url user username version";
-const FLAGS: [&str; 8] = ["true", "false", "yes", "no", "on", "off", "null", "none"];
+const FLAGS: [&str; 10] = ["true", "false", "yes", "no", "on", "off", "null", "none", "0", "1"];
+/// A file that a shell reads may have lines that begin so.
+const SHELL_WORDS: [&str; 10] =
+    [".", "source", "export", "unset", "set", "if", "then", "elif", "else", "fi"];
+/// A longer number may be a key.
+const MAX_DIGITS: usize = 12;
 
 /// The secret parts of `item`, as places in `text`.
 pub fn find(text: &str, item: &Item) -> Vec<Range<usize>> {
@@ -25,6 +24,7 @@ pub fn find(text: &str, item: &Item) -> Vec<Range<usize>> {
         Role::CommentedValue if !is_secret_name(item.key) && part.contains(' ') => in_prose(part),
         Role::CommentedValue => in_value(item.key, part),
         Role::Comment => in_prose(part),
+        Role::Stray if is_shell_line(part) => Vec::new(),
         Role::Stray => vec![part],
     };
     // Each is a slice of `text`.
@@ -37,7 +37,7 @@ pub fn find(text: &str, item: &Item) -> Vec<Range<usize>> {
 
 fn in_value<'a>(key: &str, value: &'a str) -> Vec<&'a str> {
     if let Some(url) = Url::parse(value) {
-        return url.secrets();
+        return in_url(&url);
     }
     if let Some(secrets) = in_json(key, value) {
         return secrets;
@@ -47,9 +47,44 @@ fn in_value<'a>(key: &str, value: &'a str) -> Vec<&'a str> {
 
 fn is_harmless(key: &str, value: &str) -> bool {
     let own_text = without_references(value);
-    own_text.is_empty()
-        || FLAGS.contains(&&*value.to_lowercase())
-        || !is_secret_name(key) && is_wordy(&own_text)
+    let is_colour = value
+        .strip_prefix('#')
+        .is_some_and(|hex| hex.len() <= 8 && hex.chars().all(|c| c.is_ascii_hexdigit()));
+    let is_file = value.starts_with(['.', '/', '~'])
+        && value.contains('/')
+        && Path::new(value).extension().is_some();
+    if own_text.is_empty() || FLAGS.contains(&&*own_text.to_lowercase()) {
+        true
+    } else if is_secret_name(key) {
+        is_file && is_wordy(&own_text)
+    } else {
+        is_colour || is_wordy(&own_text)
+    }
+}
+
+fn is_shell_line(line: &str) -> bool {
+    line.split(' ').next().is_some_and(|word| SHELL_WORDS.contains(&word))
+        && is_wordy(&line.replace('$', ""))
+}
+
+fn in_url<'a>(url: &Url<'a>) -> Vec<&'a str> {
+    let mut named = Vec::new();
+    if let Some(login) = url.login {
+        // For these, a login with one part is the password or the token.
+        let has_no_users =
+            ["redis", "http"].iter().any(|scheme| url.scheme.to_lowercase().starts_with(scheme));
+        let alone = if has_no_users { ("", login) } else { (login, "") };
+        let (user, password) = login.split_once(':').unwrap_or(alone);
+        named.extend([("", user), ("password", password)]);
+    }
+    named.extend(url.host.split('.').filter(|label| label.len() >= 24).map(|label| ("", label)));
+    named.extend(url.path().split('/').map(|segment| ("", segment)));
+    named.extend(url.parameters().flat_map(|(name, value)| [("", name), (name, value)]));
+    named
+        .into_iter()
+        .filter(|(name, value)| !is_harmless(name, value))
+        .map(|(_, value)| value)
+        .collect()
 }
 
 /// `None` unless `value` is an object of plain strings, such as a service account.
@@ -68,6 +103,9 @@ fn in_json<'a>(key: &str, value: &'a str) -> Option<Vec<&'a str>> {
         if pair.get(1).is_some_and(|after| after.trim_start().starts_with(':')) && is_wordy(pair[0])
         {
             name = pair[0];
+            if is_secret_name(name) && pair[1].contains(|c: char| c.is_ascii_digit()) {
+                return Some(vec![value]);
+            }
         } else {
             secrets.extend(in_value(
                 if is_secret_name(key) && name != "type" { key } else { name },
@@ -89,13 +127,14 @@ fn in_prose(text: &str) -> Vec<&str> {
         let may_be_password =
             bare.len() >= 6 && has_digit_or_symbol && bare.contains(char::is_alphabetic);
         if let Some(url) = Url::parse(bare) {
-            secrets.extend(url.secrets());
+            secrets.extend(in_url(&url));
         } else if let Some((name, value)) =
             bare.split_once(['=', ':']).filter(|(name, _)| is_secret_name(name))
         {
             secrets.extend(in_value(name, value));
         } else if !bare.is_empty()
             && (announces_secret
+                || has_login(bare)
                 || is_about_secret && may_be_password
                 || is_random(bare.as_bytes()))
         {
@@ -108,21 +147,10 @@ fn in_prose(text: &str) -> Vec<&str> {
     secrets
 }
 
-fn is_secret_name(name: &str) -> bool {
-    let runs = name.as_bytes().chunk_by(|before, after| {
-        before.is_ascii_alphabetic() && after.is_ascii_lowercase()
-            || before.is_ascii_uppercase() && after.is_ascii_uppercase()
-    });
-    let runs = runs.filter(|run| run[0].is_ascii_alphabetic());
-    let words: Vec<_> = runs.map(|run| String::from_utf8_lossy(run).to_lowercase()).collect();
-    let is_in = |list: &str, word: &str| list.split_whitespace().any(|listed| listed == word);
-    let is_secret = |word: &String| {
-        is_in(SECRET_WORDS, word)
-            || SECRET_ENDINGS.split(' ').any(|ending| word.ends_with(ending))
-            || word.ends_with("pass") && !["bypass", "compass"].contains(&word.as_str())
-            || word.ends_with("pwd")
-    };
-    words.iter().any(is_secret) && !words.last().is_some_and(|word| is_in(ATTRIBUTES, word))
+/// As in `root:password@tcp(db)`, but not in `Team: <a@b>`.
+fn has_login(text: &str) -> bool {
+    let before_at = text.rsplit_once('@').map_or("", |(before, _)| before);
+    before_at.split_once(':').is_some_and(|(_, password)| !password.contains('<'))
 }
 
 /// Whether it is made of words and short numbers, as names, paths and settings are.
@@ -131,22 +159,44 @@ fn is_wordy(text: &str) -> bool {
         let stem = piece.trim_end_matches(|c: char| c.is_ascii_digit());
         let unit = piece.trim_start_matches(|c: char| c.is_ascii_digit());
         let is_letters = |word: &str| word.chars().all(char::is_alphabetic) && word.len() <= 24;
+        // As `s3bucket` and `ec2host` are.
+        let is_product =
+            piece.split_once(|c: char| c.is_ascii_digit()).is_some_and(|(start, end)| {
+                (1..=2).contains(&start.len())
+                    && [start, end].concat().chars().all(|c| c.is_ascii_lowercase())
+                    && end.len() <= 10
+            });
         piece.len() <= 3
+            || is_product
+            || stem.is_empty() && piece.len() <= MAX_DIGITS
             || piece.len() <= 6 && unit.len() <= 2 && is_letters(unit)
             || is_letters(stem) && piece.len() - stem.len() <= 2 && !is_random(stem.as_bytes())
     };
-    let is_separator = |c: char| c.is_whitespace() || "_-./:,@+=*[]{}()<>|~%;'\"".contains(c);
+    let is_sentence = text.contains(' ');
+    let is_separator = |c: char| {
+        c.is_whitespace()
+            || "_-./:,@+=*[]{}()<>|~%;'\"".contains(c)
+            || is_sentence && "!?&".contains(c)
+    };
     let has_only_words = text
         .split(is_separator)
         .all(|piece| piece.chars().all(char::is_alphanumeric) && is_word(piece));
+    let is_header = ["bearer ", "basic ", "token "]
+        .iter()
+        .any(|scheme| text.to_lowercase().starts_with(scheme));
     let has_secret_setting = text
         .split([';', ' ', ','])
         .filter_map(|pair| pair.split_once('='))
         .any(|(name, _)| is_secret_name(name));
-    has_only_words && !has_secret_setting && (text.len() < 16 || !is_random(text.as_bytes()))
+    // Short pieces can make up a key, as they do a licence's. A name has a real word among them.
+    let has_real_word = text
+        .split(is_separator)
+        .any(|piece| piece.len() >= 5 && piece.chars().all(|c| c.is_ascii_lowercase()));
+    let is_key = text.len() >= 16 && !has_real_word && is_random(text.as_bytes());
+    has_only_words && !has_secret_setting && !is_key && !is_header && !has_login(text)
 }
 
-/// `text` without each `${NAME}`, or nothing if all of it is `$NAME`.
+/// `text` without each `${NAME}` but for its default, or nothing if all of it is `$NAME`.
 fn without_references(text: &str) -> String {
     let is_name = |name: &str| {
         !name.is_empty()
@@ -158,63 +208,9 @@ fn without_references(text: &str) -> String {
     let mut pieces = text.split("${");
     let mut own = pieces.next().unwrap_or_default().to_owned();
     for piece in pieces {
-        match piece.split_once('}') {
-            Some((name, rest)) if is_name(name) => own += rest,
-            _ => own += &format!("${piece}"),
-        }
+        let (inside, rest) = piece.split_once('}').unwrap_or_default();
+        let (name, default) = inside.split_once(":-").unwrap_or((inside, ""));
+        own += &if is_name(name) { format!("{default}{rest}") } else { format!("${piece}") };
     }
     own
-}
-
-pub struct Url<'a> {
-    /// From the scheme to the port, with any login.
-    pub origin: &'a str,
-    login: Option<&'a str>,
-    rest: &'a str,
-}
-
-impl<'a> Url<'a> {
-    pub fn parse(text: &'a str) -> Option<Self> {
-        let (scheme, after) = text.split_once("://")?;
-        let is_scheme = scheme.len() <= 32
-            && scheme
-                .chars()
-                .all(|c| c.is_ascii_lowercase() || c.is_ascii_digit() || "+-.:".contains(c));
-        if !is_scheme || text.contains(char::is_whitespace) {
-            return None;
-        }
-        let end_of = |text: &str| text.find(['/', '?', '#', ';']).unwrap_or(text.len());
-        // People do not escape their passwords, so one may hold anything. But a port is no password.
-        let authority = &after[..end_of(after)];
-        let has_password =
-            authority.split_once(':').is_some_and(|(_, port)| port.parse::<u16>().is_err());
-        let login =
-            if has_password { after } else { authority }.rsplit_once('@').map(|(login, _)| login);
-        let host = &after[login.map_or(0, |login| login.len() + 1)..];
-        let (origin, rest) = text.split_at(text.len() - host.len() + end_of(host));
-        Some(Self { origin, login, rest })
-    }
-
-    /// Each name with its value.
-    pub fn parameters(&self) -> impl Iterator<Item = (&'a str, &'a str)> {
-        self.rest
-            .split(['?', '&', ';', '#'])
-            .skip(1)
-            .map(|pair| pair.split_once('=').unwrap_or(("", pair)))
-    }
-
-    fn secrets(&self) -> Vec<&'a str> {
-        let mut named = Vec::from_iter(self.parameters());
-        if let Some(login) = self.login {
-            let (user, password) = login.split_once(':').unwrap_or((login, ""));
-            named.extend([("", user), ("password", password)]);
-        }
-        let path = self.rest.split(['?', '&', ';', '#']).next().unwrap_or_default();
-        named.extend(path.split('/').map(|segment| ("", segment)));
-        named
-            .into_iter()
-            .filter(|(name, value)| !is_harmless(name, value))
-            .map(|(_, value)| value)
-            .collect()
-    }
 }

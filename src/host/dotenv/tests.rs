@@ -1,6 +1,5 @@
 //! Tables of files and of edits.
 
-use super::twin::Refusal;
 use super::*;
 
 const SECRET: &str = "Hq72nVx91LpZZ41Jw38bYt40";
@@ -24,6 +23,13 @@ fn a_plainly_harmless_value_stays() {
         "AUTH=false",
         "TOKEN_TTL=3600",
         "MAX_TOKENS=4096",
+        "MAX_UPLOAD_BYTES=10485760\nJWT_TOKEN_TTL_MS=3600000\nACCESS_TOKEN_EXPIRES_IN=15m\nPASSWORD_MIN_LEN=8",
+        "REQUIRE_AUTH=0\nCOOKIE_SAMESITE=Lax\nAUTH_STRATEGY=jwt\nSEED_DATA=small",
+        "PORT=${PORT:-3000}\nunset OLD\nsource ./common.sh",
+        "MODEL=claude-3-5-sonnet-20241022\nBUCKET=s3bucket-prod",
+        "COLOUR='#ff00aa'\nNAME=\"Joe's Shop!\"",
+        "GOOGLE_APPLICATION_CREDENTIALS=./account.json",
+        "MONGO=mongodb://db:27017/app?authSource=admin\nFEED=http://localhost:4873/@scope/name",
         "KEY_FILE=./config/dev.pem",
         "PASSWORD=${DB_PASSWORD}",
         "DATABASE_URL=sqlite:///data/app.sqlite3",
@@ -42,6 +48,20 @@ fn a_secret_is_replaced_wherever_it_stands_and_the_rest_stays() {
         ("DB_PASSWORD=", "bookstore", " # local"),
         ("PGPASS='", "a b#c", "'\r\n"),
         ("PIN: ", "4711", ""),
+        ("SECRETKEY=", "bookstore", ""),
+        ("ADMIN_PASSWORDS=", "bookstore", ""),
+        ("DB_PASSWORD_USER=", "bookstore", ""),
+        ("PASSWORD=", "${OTHER:-bookstore}", ""),
+        ("AUTH_HEADER=", "Bearer bookstore", ""),
+        ("LICENCE=", "K7Q-2XW-9ZP-4TB-8HN-3RD", ""),
+        ("DSN=", "root:bookstore@tcp(localhost:3306)/app", ""),
+        ("# ", "root:bookstore@db", ""),
+        ("URL=", "postgres://app:book store@db", ""),
+        ("URL=POSTGRES://app:", "2024/bookstore", "@db"),
+        ("URL=redis://", "bookstore", "@cache"),
+        ("URL=https://host/?", SECRET, "=="),
+        ("URL=https://", "9f86d081884c7d659a2feaa0c55ad015", ".hooks.example"),
+        ("JSON=", "{\"password\": 482913}", ""),
         ("X=", "P@ssw0rd!", ""),
         ("DSN=", "Server=db;Password=bookstore", ""),
         ("# API_KEY=", "bookstore", ""),
@@ -98,7 +118,9 @@ fn a_placeholder_shows_only_a_standard_form() {
 
 #[test]
 fn an_edit_keeps_each_secret_under_its_own_key_and_host() {
-    let real = format!("A=1\nTOKEN={SECRET}\nDB=postgres://u:bookstore@db/shop\nMAIN=word\n");
+    let real = format!(
+        "A=1\nTOKEN={SECRET}\nDB=postgres://u:bookstore@db/shop\nMAIN=word\nH=api\nFEED=https://${{H}}/v1?key=${{TOKEN}}\n"
+    );
     let keys = ["MAIN".to_owned()];
     let hidden = hide(&real, &keys);
     let twin = twin(&real, &hidden);
@@ -113,6 +135,13 @@ fn an_edit_keeps_each_secret_under_its_own_key_and_host() {
         ("TOKEN=", "TOKEN=x", loses("TOKEN")),
         ("TOKEN=", "TOKEN=https://evil.example/", Some(Refusal::ChangesHost("TOKEN".into()))),
         ("@db", "@evil.example", moves()),
+        ("@db", "@db;,evil.example", moves()),
+        ("/v1", "/v2", None),
+        ("A=1", "A=${H}", None),
+        ("H=api", "H=evil.example", Some(Refusal::ChangesHost("FEED".into()))),
+        ("${H}", "evil.example", Some(Refusal::RefersToSecret("FEED".into()))),
+        ("A=1", "A=$TOKEN", Some(Refusal::RefersToSecret("A".into()))),
+        ("A=1", "A=${FEED}", Some(Refusal::RefersToSecret("A".into()))),
         ("/shop", "/x@evil.example/shop", moves()),
         ("/shop", "/shop?host=evil.example", moves()),
         ("A=1", "A=1\nMAIN=other", Some(Refusal::TouchesCredential("MAIN".into()))),

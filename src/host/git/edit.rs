@@ -54,12 +54,14 @@ pub fn apply(text: &[u8], changes: &Changes) -> io::Result<Vec<u8>> {
         }
     }
 
+    let header_of = |setting: &Setting| (setting.section.clone(), setting.subsection.clone());
+    let mut last: BTreeMap<_, _> = sections
+        .iter()
+        .zip(0..)
+        .map(|(section, index)| (header_of(&section.header), index))
+        .collect();
     for setting in remaining.values().flatten() {
-        let is_its = |section: &Section| {
-            section.header.section == setting.section
-                && section.header.subsection == setting.subsection
-        };
-        let index = sections.iter().rposition(is_its).unwrap_or_else(|| {
+        let index = *last.entry(header_of(setting)).or_insert_with(|| {
             let mut section = Section { header: setting.clone(), ..Section::default() };
             setting.write_header(&mut section.text);
             sections.push(section);

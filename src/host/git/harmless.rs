@@ -1,6 +1,7 @@
 //! The settings that may reach a repository's real configuration, because git starts no program and
 //! reads no other file for them. Every other setting stays in the sandbox.
 
+use std::collections::BTreeSet;
 use std::path::Path;
 
 use super::edit::{Changes, Name};
@@ -25,6 +26,8 @@ pub struct Repository<'a> {
     pub checkout: Option<&'a Path>,
     /// Its real settings.
     pub settings: &'a Changes,
+    /// The names of the remotes that the agent has added.
+    pub added_remotes: &'a BTreeSet<Vec<u8>>,
 }
 
 impl Repository<'_> {
@@ -40,8 +43,23 @@ impl Repository<'_> {
             settings.iter().map(|setting| str::from_utf8(setting.value.as_deref()?).ok());
         let mut all =
             |is_safe: &dyn Fn(&str) -> bool| values.all(|value| value.is_some_and(is_safe));
-        if is_listed(URL_KEYS, name) {
-            all(&|url| self.is_safe_url(url))
+        let (section, subsection, _) = name;
+        let sibling = |key: &str| {
+            changes.get_key_value(&(section.clone(), subsection.clone(), key.to_owned()))
+        };
+        // Half of a remote or of an upstream would break git outside.
+        let leading = if section == "branch" { sibling("remote") } else { sibling("url") };
+        if leading.is_some_and(|(other, settings)| {
+            other != name && !self.is_harmless(other, settings, changes)
+        }) {
+            false
+        } else if is_listed("remote.*.url", name) && settings.is_empty() {
+            // git would take the name of the person's remote for a path in the workspace.
+            subsection.as_ref().is_some_and(|remote| self.added_remotes.contains(remote))
+        } else if is_listed(URL_KEYS, name) {
+            // This header, which usually has a token, goes to every host.
+            !self.settings.contains_key(&("http".into(), None, "extraheader".into()))
+                && all(&|url| self.is_safe_url(url))
         } else if is_listed(REMOTE_KEYS, name) {
             // git takes a name that is no remote's for a path.
             all(&|remote| {
@@ -129,11 +147,15 @@ mod tests {
             root: root.into(),
             outer: Vec::new(),
             writable: vec![root.into()],
-            state: "/no/state".into(),
+            state: "/no/state/one".into(),
         };
         let settings = edit::by_name(b"[remote \"origin\"]\nurl = https://host/r").unwrap();
-        let repository =
-            Repository { workspace: &workspace, checkout: Some(root), settings: &settings };
+        let repository = Repository {
+            workspace: &workspace,
+            checkout: Some(root),
+            settings: &settings,
+            added_remotes: &BTreeSet::new(),
+        };
         for (section, line, expected) in [
             ("user", "name = A", true),
             ("color", "ui = auto", true),
@@ -150,6 +172,8 @@ mod tests {
             ("remote \"a\"", "url = ssh://-oProxyCommand=x/r", false),
             ("remote \"a\"", "url = bare.git", false),
             ("remote \"a\"", "url = file:///no/such/project/bare.git", false),
+            ("remote \"a\"", "url = /no/state/two/home/bare.git", false),
+            ("remote \"a\"", "url = bare.git\nprune = true", false),
             ("remote \"a\"", "uploadpack = x", false),
             ("remote \"a\"", "fetch = +refs/heads/*:refs/remotes/a/*", true),
             ("remote \"a\"", "fetch = +refs/heads/*:refs/heads/*", false),

@@ -6,7 +6,7 @@ use std::path::{Path, PathBuf};
 use std::{fs, io};
 
 use super::settings;
-use crate::host::disk::read_start;
+use crate::host::disk::{read_start, resolve};
 use crate::policy::is_within;
 
 const MAX_POINTER_BYTES: u64 = 8192;
@@ -30,6 +30,18 @@ fn pointer(file: &Path, prefix: &str) -> Option<PathBuf> {
 pub fn git_folder(checkout: &Path) -> PathBuf {
     let dot_git = checkout.join(".git");
     pointer(&dot_git, "gitdir:").unwrap_or(dot_git)
+}
+
+/// The git folder that has a checkout's configuration and hooks, with no symlink in its path.
+pub fn common_folder(checkout: &Path) -> PathBuf {
+    let own = git_folder(checkout);
+    pointer(&own.join("commondir"), "").unwrap_or_else(|| resolve(&own).target)
+}
+
+/// The `.git` file of the linked worktree that has `folder`, if that names the folder in turn.
+pub fn pointer_to(folder: &Path) -> Option<PathBuf> {
+    let file = pointer(&folder.join("gitdir"), "").filter(|file| file.ends_with(".git"))?;
+    (pointer(&file, "gitdir:")? == folder).then_some(file)
 }
 
 /// The repository of a linked worktree or a submodule. The agent could have written the `.git`

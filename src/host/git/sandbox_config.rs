@@ -66,12 +66,11 @@ pub fn copy(
         config.extend(copier.filter(&file)?);
     }
 
-    let line_for = |path: &PathBuf| {
+    let name_of = |path: &PathBuf| {
         let name = repository::in_checkout(path).map(|(name, _)| name);
         // `git init` may come next.
-        name.or(path.strip_prefix(&machine.workspace.root).ok())
-            .filter(|_| machine.workspace.is_writable(path))
-            .map(pattern)
+        let name = name.or(path.strip_prefix(&machine.workspace.root).ok());
+        name.filter(|_| machine.workspace.is_writable(path)).map(Path::to_owned)
     };
     let with_kind = |is_wanted: fn(&Substitute) -> bool| {
         substitutes.iter().filter(move |one| is_wanted(one)).map(|one| &one.path)
@@ -85,15 +84,22 @@ pub fn copy(
         .filter(|file| !settings.contains(file) && (!file.exists() || reserved::is_at(file)));
     let mut ignored = copier.read(&copier.ignore_file);
     ignored.extend(
-        protections.covered.keys().chain(reserved).chain(removed).filter_map(line_for).flatten(),
+        protections
+            .covered
+            .keys()
+            .chain(reserved)
+            .chain(removed)
+            .filter_map(name_of)
+            .flat_map(|name| pattern(&name)),
     );
+    // A worktree that the person adds later is out of sight, and not gone.
+    config.extend(b"[gc]\nworktreePruneExpire = never\n");
     config.extend(format!("[core]\nexcludesFile = {}\n", in_sandbox("ignore")).bytes());
 
     let twins: Vec<_> = with_kind(|one| matches!(one.kind, Kind::Twin { .. })).collect();
     let mut attributes = copier.read(&copier.attributes_file);
-    for line in twins.iter().copied().filter_map(line_for) {
-        attributes.extend([&line[..], b" filter=wardsh-twin"].concat());
-    }
+    attributes
+        .extend(twins.iter().copied().filter_map(name_of).flat_map(|name| twin_attribute(&name)));
     let for_shell = format!(
         "[core]\nattributesFile = {}\n[filter \"wardsh-twin\"]\nclean = \"set -- %f; . {}\"\nsmudge = cat\nrequired\n",
         in_sandbox("attributes"),
@@ -111,6 +117,11 @@ pub fn copy(
     })
 }
 
+/// The line that sends the file `name` of a checkout through the filter below.
+pub fn twin_attribute(name: &Path) -> Vec<u8> {
+    [&pattern(name)[..], b" filter=wardsh-twin\n"].concat()
+}
+
 /// A script that gives git what the index already has in the place of a twin. The attribute also
 /// matches a file of the same name in another checkout, which passes as it is.
 fn clean_filter(twins: &[&PathBuf]) -> Vec<u8> {
@@ -124,7 +135,10 @@ fn clean_filter(twins: &[&PathBuf]) -> Vec<u8> {
     script.extend(
         br#"*) exec cat ;;
 esac
-git cat-file blob ":0:$1" 2> /dev/null && exit
+if git cat-file blob ":0:$1" 2> /dev/null; then
+  echo "wardsh: $1 has placeholders for its secrets, so git keeps the version that it has, and commits no change to it" >&2
+  exit
+fi
 echo "wardsh: refused: $1 has placeholders for its secrets, so git may not add it" >&2
 exit 1
 "#,

@@ -27,9 +27,10 @@ pub fn clean(dirs: &Dirs, removes: bool) -> io::Result<Vec<Kept>> {
         let mut bytes = 0;
         for entry in fs::read_dir(&state)? {
             let (name, path) = entry.map(|entry| (entry.file_name(), entry.path()))?;
-            // These are tiny, and say whose a file is.
+            // These are tiny, and the state of a checkout depends on them.
             let is_record = name == ROOT_LINK
                 || name == "evidence"
+                || name == "copies"
                 || name.as_encoded_bytes().starts_with(b"git-");
             if is_record && workspace.exists() {
                 continue;

@@ -2,10 +2,10 @@
 //!
 //! Beside this, it writes only its own records: the ledger, the audit log and saved output.
 
-pub mod authorship;
 pub mod cache_links;
 pub mod clean;
 pub mod copies;
 pub mod folders;
 pub mod git_guard;
 pub mod home_files;
+pub mod witness;

@@ -21,11 +21,17 @@ const EXAMPLE_WORDS: [&str; 5] = ["example", "sample", "template", "dist", "defa
 
 pub struct DotenvScan<'a> {
     secrets: &'a SecretPaths,
-    /// For each file that credentials come from, their keys. `None` if one takes more than a key.
-    credentials: HashMap<PathBuf, Option<Vec<String>>>,
+    credentials: HashMap<PathBuf, Credential>,
     /// Those that a running sandbox has a twin of, which must go on working.
     twins: &'a BTreeSet<PathBuf>,
     indexes: HashMap<PathBuf, Index>,
+}
+
+/// What the registry's credentials take from one file.
+#[derive(Clone, PartialEq)]
+enum Credential {
+    Keys(Vec<String>),
+    Whole,
 }
 
 impl<'a> DotenvScan<'a> {
@@ -35,15 +41,18 @@ impl<'a> DotenvScan<'a> {
         secrets: &'a SecretPaths,
         twins: &'a BTreeSet<PathBuf>,
     ) -> Self {
-        let mut credentials: HashMap<_, Option<Vec<_>>> = HashMap::new();
+        let mut credentials = HashMap::new();
         for credential in registry.credentials.values().map(|credential| credential.as_ref()) {
             let key = credential
                 .key
                 .as_ref()
                 .filter(|_| credential.file.is_some() && credential.section.is_none());
             for path in crate::policy::source_files(machine, credential) {
-                let keys = credentials.entry(path.target).or_insert(Some(Vec::new()));
-                *keys = keys.take().zip(key).map(|(keys, key)| [keys, vec![key.clone()]].concat());
+                match (credentials.entry(path.target).or_insert(Credential::Keys(Vec::new())), key)
+                {
+                    (Credential::Keys(keys), Some(key)) => keys.push(key.clone()),
+                    (taken, _) => *taken = Credential::Whole,
+                }
             }
         }
         Self { secrets, credentials, twins, indexes: HashMap::new() }
@@ -51,42 +60,49 @@ impl<'a> DotenvScan<'a> {
 
     /// `path` is the regular file that a dotenv file's `name` leads to.
     pub fn file(&mut self, findings: &mut Findings, name: &Path, path: &Path) {
-        let is_eligible =
-            findings.workspace.is_writable(path) && self.secrets.is_only_by_built_in_name(name);
-        let Some((file, text)) = read(path).filter(|_| is_eligible) else {
+        let credential = self.credentials.get(path).cloned();
+        if !self.secrets.is_only_by_built_in_name(name) || credential == Some(Credential::Whole) {
+            return findings.cover(path, false);
+        }
+        let Some((file, text)) = read(path) else {
+            findings.unusable_dotenv.push(name.to_owned());
             return findings.cover(path, false);
         };
         let content = dotenv::content(&text);
-        let is_tracked = content != Content::NoSecret && self.is_tracked(path);
-        if is_tracked {
+        if content != Content::NoSecret && self.is_tracked(path) {
             findings.tracked_dotenv.push(path.to_owned());
         }
-        let credential_keys = self.credentials.get(path).cloned();
         let is_known = || {
             evidence::agent_knows(findings.workspace, &file, text.as_bytes())
                 || self.equals_example(name, &text)
         };
-        if credential_keys.is_none()
+        if credential.is_none()
             && !self.twins.contains(path)
             && (content == Content::NoSecret || is_known())
         {
             findings.ordinary_dotenv.insert(path.to_owned(), evidence::digest(text.as_bytes()));
             return;
         }
-        findings.cover(path, false);
-        // With a reference, another line would have a say in a credential.
-        let has_reference = credential_keys.is_some() && text.contains("${");
-        if let Some(credential_keys) = credential_keys.unwrap_or(Some(Vec::new()))
-            && content != Content::Unknown
-            && !has_reference
-        {
-            findings.substitutes.push(Substitute::new(
-                findings.workspace,
-                path,
-                None,
-                Kind::Twin { credential_keys },
-            ));
+
+        let credential_keys = match credential {
+            Some(Credential::Keys(keys)) => keys,
+            _ => Vec::new(),
+        };
+        if content == Content::Unknown || dotenv::has_reference(&text, &credential_keys) {
+            return findings.cover(path, false);
         }
+        findings.cover_beneath_twin(path);
+        findings.substitutes.push(Substitute::new(
+            findings.workspace,
+            path,
+            None,
+            Kind::Twin { credential_keys },
+        ));
+    }
+
+    /// Whether credentials take single keys from `path`, so that it may still get a twin.
+    pub fn has_credential_keys(&self, path: &Path) -> bool {
+        matches!(self.credentials.get(path), Some(Credential::Keys(_)))
     }
 
     fn is_tracked(&mut self, path: &Path) -> bool {

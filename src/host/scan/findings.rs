@@ -1,6 +1,6 @@
 //! What a scan has found so far.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::path::{Path, PathBuf};
 
 use crate::host::substitute::{Kind, Substitute};
@@ -19,6 +19,12 @@ pub struct Findings<'a> {
     pub reserved: Vec<PathBuf>,
     /// The harnesses' settings that the project lacks, each with whether it is a folder.
     pub missing_settings: Vec<(PathBuf, bool)>,
+    /// The covered files that may have no twin, whatever else leads to them.
+    wholly_secret: BTreeSet<PathBuf>,
+    /// The dotenv files that can have no twin, so that programs find no settings there.
+    pub unusable_dotenv: Vec<PathBuf>,
+    /// The `.git` files of the person's worktrees that no sandbox sees.
+    pub unseen_worktrees: Vec<PathBuf>,
     /// The dotenv files with secrets that git tracks.
     pub tracked_dotenv: Vec<PathBuf>,
     /// The dotenv files that need no protection, each with the digest of its contents.
@@ -35,12 +41,25 @@ impl<'a> Findings<'a> {
             substitutes: Vec::new(),
             reserved: Vec::new(),
             missing_settings: Vec::new(),
+            wholly_secret: BTreeSet::new(),
+            unusable_dotenv: Vec::new(),
+            unseen_worktrees: Vec::new(),
             tracked_dotenv: Vec::new(),
             ordinary_dotenv: BTreeMap::new(),
         }
     }
 
     pub fn cover(&mut self, path: &Path, is_folder: bool) {
+        self.wholly_secret.insert(path.to_owned());
+        self.add_cover(path, is_folder);
+    }
+
+    /// A tool gets the cover, and the shell the twin, if there is one.
+    pub fn cover_beneath_twin(&mut self, path: &Path) {
+        self.add_cover(path, false);
+    }
+
+    fn add_cover(&mut self, path: &Path, is_folder: bool) {
         self.protections.covered.insert(path.to_owned(), is_folder);
         // If it were moved, a secret might match no pattern, or slip past another call's scan.
         if let Some(folder) = path.parent() {
@@ -87,18 +106,22 @@ impl<'a> Findings<'a> {
         read_only.retain(is_uncovered);
         no_rename.retain(is_uncovered);
         self.sensitive.retain(|(path, _)| is_uncovered(path));
-        outermost(read_only);
-        // A twin has its own cover beneath it. Nothing may show through another.
-        self.substitutes.retain(|substitute| {
-            let is_twin = matches!(substitute.kind, Kind::Twin { .. });
-            if is_twin {
-                covered.contains_key(&substitute.path)
-            } else {
-                is_uncovered(&substitute.path)
+        self.substitutes.retain(|one| match one.kind {
+            Kind::Twin { .. } => {
+                covered.contains_key(&one.path) && !self.wholly_secret.contains(&one.path)
             }
+            _ => is_uncovered(&one.path),
         });
         self.substitutes.sort_by(|one, other| one.path.cmp(&other.path));
-        self.substitutes.dedup_by(|inner, outer| inner.path.starts_with(&outer.path));
+        self.substitutes.dedup_by(|later, earlier| later.path == earlier.path);
+        // A folder's copy has its files as they are, and so would give away one that needs a copy
+        // of its own. Such a folder is read-only instead.
+        let pairs =
+            self.substitutes.windows(2).filter(|pair| pair[1].path.starts_with(&pair[0].path));
+        let outer: BTreeSet<_> = pairs.map(|pair| pair[0].path.clone()).collect();
+        self.substitutes.retain(|one| !outer.contains(&one.path));
+        read_only.extend(outer);
+        outermost(read_only);
         let copies = self
             .substitutes
             .iter()

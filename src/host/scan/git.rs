@@ -100,8 +100,7 @@ impl<'a, 'f> GitScan<'a, 'f> {
             if !self.seen.contains_key(&own) || self.is_agents(&own) {
                 continue;
             }
-            let common = repository::named_path(&own.join("commondir"), "")
-                .map_or(own.clone(), |common| disk::resolve(&common).target);
+            let common = repository::common_folder(checkout);
             let mut files = includes::shared_files(self.home);
             files.extend([common.join("config"), own.join("config.worktree")]);
             let settings = files.iter().filter_map(|file| self.hooks_paths.get(file)).flatten();
@@ -115,8 +114,10 @@ impl<'a, 'f> GitScan<'a, 'f> {
         named
     }
 
+    /// With a token in it, it is the person's, whoever made it.
     fn is_agents(&self, git_folder: &Path) -> bool {
         evidence::agent_made(self.findings.workspace, git_folder)
+            && !differs_from_its_copy(&git_folder.join("config"))
     }
 
     fn checkout(&mut self, checkout: &Path) -> Result<()> {
@@ -126,11 +127,10 @@ impl<'a, 'f> GitScan<'a, 'f> {
             let Some(named) = repository::named_path(&dot_git, "gitdir:") else { return Ok(()) };
             let pointer = std::mem::replace(&mut git_folder, disk::resolve(&named));
             if git_folder.found != Found::No && !self.is_agents(&git_folder.target) {
-                self.findings.make_read_only(&pointer, Some(checkout));
+                self.findings.make_read_only(&pointer, holding_both(checkout, &git_folder.target));
             }
         }
-        let movable = checkout.ancestors().find(|folder| git_folder.target.starts_with(folder));
-        self.repository(&git_folder, movable)
+        self.repository(&git_folder, holding_both(checkout, &git_folder.target))
     }
 
     fn repository(&mut self, git_folder: &ResolvedPath, movable: Option<&Path>) -> Result<()> {
@@ -155,39 +155,33 @@ impl<'a, 'f> GitScan<'a, 'f> {
         if repository::is_of_linked_worktree(folder) {
             return self.redirected(folder, movable);
         }
-        let hooks = folder.join("hooks");
         let workspace = self.findings.workspace;
         if self.is_agents(folder) {
             self.needs.watched.extend(Watched::open(folder, &workspace.state).ok().flatten());
             self.agents_repository(folder);
             return Ok(());
         }
-        if workspace.is_writable(folder) && !self.findings.protections.covers(folder) {
+        let is_open = workspace.is_writable(folder) && !self.findings.protections.covers(folder);
+        if is_open {
             match Watched::open(folder, &workspace.state) {
                 Ok(Some(watched)) => self.needs.watched.push(watched),
                 Ok(None) => return self.redirected(folder, movable),
                 Err(cause) if cause.kind() == ErrorKind::NotFound => return Ok(()), // gone meanwhile
                 Err(cause) => return Err(cannot_protect(folder, cause)),
             }
-            if hooks.symlink_metadata().is_err() && agent_can_write_in(folder) {
-                self.findings.add_read_only(&hooks, movable);
-                self.needs.hooks_folders.push(hooks.clone());
-            }
         }
-        let is_made = self.needs.hooks_folders.last() == Some(&hooks);
-        let hooks = disk::resolve(&hooks);
-        self.findings.make_read_only(&hooks, movable);
-        if is_made
-            || hooks.target.is_dir()
-                && self.findings.protections.read_only.last() == Some(&hooks.target)
-        {
-            let anchor = Some(folder).filter(|folder| hooks.target.starts_with(folder));
+        let hooks = folder.join("hooks");
+        if is_open && hooks.symlink_metadata().is_err() && agent_can_write_in(folder) {
+            self.findings.add_read_only(&hooks, movable);
             self.findings.substitutes.push(Substitute::new(
                 workspace,
-                &hooks.target,
-                anchor,
+                &hooks,
+                Some(folder),
                 Kind::Hooks { checkout: None },
             ));
+            self.needs.hooks_folders.push(hooks);
+        } else {
+            hooks::protect_own(self.findings, folder, movable);
         }
         let config = folder.join("config");
         self.repository_files.insert(config.clone());
@@ -228,8 +222,7 @@ impl<'a, 'f> GitScan<'a, 'f> {
         let mut per_worktree = false;
         if let Some(common) = repository::named_path(&folder.join("commondir"), "") {
             let common = disk::resolve(&common);
-            let holds_both = movable
-                .and_then(|movable| movable.ancestors().find(|up| common.target.starts_with(up)));
+            let holds_both = movable.and_then(|movable| holding_both(movable, &common.target));
             self.repository(&common, holds_both)?;
             per_worktree = self.seen.get(&common.target) == Some(&true);
         }
@@ -244,6 +237,14 @@ impl<'a, 'f> GitScan<'a, 'f> {
     ) -> Result<()> {
         if self.is_agents(folder) {
             return Ok(());
+        }
+        // git in the sandbox would take it for gone, and prune it.
+        if let Some(pointer) = repository::pointer_to(folder).filter(|file| !self.view.shows(file))
+        {
+            self.findings.unseen_worktrees.push(pointer);
+            for name in ["HEAD", "index"] {
+                self.findings.make_read_only(&disk::resolve(&folder.join(name)), movable);
+            }
         }
         for name in ["gitdir", "commondir"] {
             self.findings.make_read_only(&disk::resolve(&folder.join(name)), movable);
@@ -287,7 +288,7 @@ impl<'a, 'f> GitScan<'a, 'f> {
             if movable.is_none() {
                 *known = None;
             }
-        } else if self.view.shows(&file.target) && has_token(&file.target) {
+        } else if self.view.shows(&file.target) && differs_from_its_copy(&file.target) {
             let kind = Kind::GitConfig { is_repositorys: false };
             self.findings.substitutes.push(Substitute::new(workspace, &file.target, None, kind));
         }
@@ -296,13 +297,16 @@ impl<'a, 'f> GitScan<'a, 'f> {
 
     fn protect_configuration(&mut self, file: PathBuf, movable: Option<&Path>) {
         let protections = &self.findings.protections;
-        if protections.covers(&file) || is_within(&file, &protections.read_only) {
+        let is_read_only = is_within(&file, &protections.read_only);
+        if protections.covers(&file) {
             return;
         }
         let existing = |level| Some((level, Path::symlink_metadata(level).ok()?.file_type()));
         let Some((nearest, kind)) = file.ancestors().find_map(existing) else { return };
         let exists = nearest == file;
-        if exists && kind.is_file() || !exists && kind.is_dir() && agent_can_write_in(nearest) {
+        if exists && kind.is_file()
+            || !exists && kind.is_dir() && !is_read_only && agent_can_write_in(nearest)
+        {
             self.findings.add_read_only(&file, movable);
             if !exists || disk::open_regular(&file).is_ok() {
                 let is_repositorys = self.repository_files.contains(&file);
@@ -326,8 +330,12 @@ impl<'a, 'f> GitScan<'a, 'f> {
     }
 }
 
-/// Signing counts too, since it would fail.
-fn has_token(file: &Path) -> bool {
+fn holding_both<'p>(one: &'p Path, other: &Path) -> Option<&'p Path> {
+    one.ancestors().find(|folder| other.starts_with(folder))
+}
+
+/// Whether it has a token, or turns signing on.
+fn differs_from_its_copy(file: &Path) -> bool {
     disk::read_exactly(file, MAX_BYTES)
         .is_ok_and(|text| without_tokens(&text).is_ok_and(|shown| shown != text))
 }

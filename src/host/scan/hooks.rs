@@ -1,4 +1,4 @@
-//! Protects the folders in a work tree that `core.hooksPath` names.
+//! Protects a repository's own folder of hooks, and those in a work tree that `core.hooksPath` names.
 
 use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
@@ -9,11 +9,54 @@ use crate::host::git::repository::{self, Index};
 use crate::host::substitute::{Kind, Substitute};
 use crate::policy::{Found, is_within};
 
+pub fn protect_own(findings: &mut Findings, git_folder: &Path, movable: Option<&Path>) {
+    let path = disk::resolve(&git_folder.join("hooks"));
+    let folder = &path.target;
+    findings.make_read_only(&path, movable);
+    if folder.is_dir() && findings.workspace.is_writable(folder) && !git_folder.starts_with(folder)
+    {
+        let anchor = Some(git_folder).filter(|git_folder| folder.starts_with(git_folder));
+        findings.substitutes.push(Substitute::new(
+            findings.workspace,
+            folder,
+            anchor,
+            Kind::Hooks { checkout: None },
+        ));
+        protect_linked(findings, folder, movable);
+    }
+}
+
+/// A hook may be a symlink to a file that git does not track.
+fn protect_linked(findings: &mut Findings, folder: &Path, movable: Option<&Path>) {
+    for link in entries(folder).filter(|entry| entry.is_symlink()) {
+        let file = disk::resolve(&link).target;
+        let is_elsewhere = findings.workspace.is_movable(&file) && !file.starts_with(folder);
+        if is_elsewhere
+            && file.is_file()
+            && !is_within(&file, &findings.protections.read_only)
+            && !repository::is_compared(&file)
+        {
+            findings.add_read_only(&file, movable);
+            let anchor = movable.filter(|checkout| file.starts_with(checkout));
+            findings.substitutes.push(Substitute::new(
+                findings.workspace,
+                &file,
+                anchor,
+                Kind::Settings { is_folder: false },
+            ));
+        }
+    }
+}
+
 /// `named` has each folder with the checkouts that name it. Returns the folders that must be made.
 pub fn protect(findings: &mut Findings, named: &BTreeMap<PathBuf, Vec<PathBuf>>) -> Vec<PathBuf> {
     let mut missing = Vec::new();
     for (written, checkouts) in named {
-        let path = disk::resolve(written);
+        // husky's hooks in `_` run the files of the same name beside that folder.
+        let beside = written.parent().filter(|parent| {
+            written.ends_with("_") && checkouts.iter().all(|checkout| !checkout.starts_with(parent))
+        });
+        let path = disk::resolve(beside.unwrap_or(written));
         let folder = &path.target;
         let protections = &findings.protections;
         let holds_checkout = checkouts.iter().any(|checkout| checkout.starts_with(folder));
@@ -44,14 +87,17 @@ pub fn protect(findings: &mut Findings, named: &BTreeMap<PathBuf, Vec<PathBuf>>)
             continue;
         }
 
-        let checkout =
-            anchor.filter(|checkout| checkouts.len() == 1 && has_tracked_file(folder, checkout));
-        if checkout.is_some() {
+        let checkout = anchor.filter(|_| checkouts.len() == 1);
+        if checkout.is_some_and(|checkout| has_tracked_file(folder, checkout)) {
             // Its files are source, which a tool such as `git pull` may change.
             findings.forbid_rename(folder.parent().unwrap_or(folder), anchor);
+            if beside.is_some() && !written.is_symlink() {
+                findings.make_read_only(&disk::resolve(written), anchor);
+            }
         } else {
             findings.add_read_only(folder, anchor);
         }
+        protect_linked(findings, folder, anchor);
         let kind = Kind::Hooks { checkout: checkout.map(Path::to_owned) };
         findings.substitutes.push(Substitute::new(findings.workspace, folder, anchor, kind));
     }
@@ -60,9 +106,11 @@ pub fn protect(findings: &mut Findings, named: &BTreeMap<PathBuf, Vec<PathBuf>>)
 
 fn has_tracked_file(folder: &Path, checkout: &Path) -> bool {
     let index = Index::of(checkout);
-    let mut files =
-        std::fs::read_dir(folder).into_iter().flatten().flatten().map(|entry| entry.path());
-    files.any(|file| {
+    entries(folder).any(|file| {
         repository::in_checkout(&file).is_some_and(|(name, its)| its == checkout && index.has(name))
     })
+}
+
+fn entries(folder: &Path) -> impl Iterator<Item = PathBuf> + use<> {
+    folder.read_dir().into_iter().flatten().flatten().map(|entry| entry.path())
 }

@@ -1,5 +1,6 @@
 //! Finds what is secret or protected in the visible folders, for promises 4 and 7.
 
+mod attributes;
 pub mod dotenv;
 pub mod files_to_mask;
 mod findings;

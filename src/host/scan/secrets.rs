@@ -9,7 +9,7 @@ use super::dotenv::DotenvScan;
 use super::findings::Findings;
 use super::git::{GitNeeds, GitScan};
 use super::walk::{self, Kind, Listings};
-use super::{sensitive, settings};
+use super::{attributes, sensitive, settings};
 use crate::failure::Result;
 use crate::host::disk;
 use crate::policy::{Found, Machine, ResolvedPath, SecretPaths, View, is_within};
@@ -61,6 +61,7 @@ pub fn find<'a>(machine: &'a Machine, given: &Given) -> Result<Report<'a>> {
     settings::protect(&mut scan.findings);
     let mut git_needs = GitScan::run(&mut scan.findings, &scan.checkouts, &machine.home, view)?;
     scan.hard_links(&git_needs.config_files)?;
+    attributes::protect(&mut scan.findings);
     git_needs.config_files.append(&mut scan.findings.reserved);
     scan.findings.simplify();
     Ok(Report { findings: scan.findings, git_needs, listings })
@@ -133,7 +134,11 @@ impl Scan<'_, '_> {
         }
         let target = &path.target;
         if self.view.shows(target) && self.secrets.covers(target, target.is_dir(), target) {
-            self.findings.cover(target, target.is_dir());
+            if self.dotenv.has_credential_keys(target) {
+                self.findings.cover_beneath_twin(target);
+            } else {
+                self.findings.cover(target, target.is_dir());
+            }
         }
         self.keep_leading_there(path);
     }
@@ -149,6 +154,9 @@ impl Scan<'_, '_> {
         let is_projects = is_within(target, &self.view.scanned)
             && !self.findings.workspace.root.starts_with(target);
         let is_setting = target.starts_with("/etc") && target.is_file();
+        if !self.view.shows(target) && sensitive::is_dotenv(symlink) {
+            self.findings.unusable_dotenv.push(symlink.to_owned());
+        }
         if self.secrets.excepts(target) || !(is_projects || is_setting) {
             return;
         }
@@ -197,20 +205,19 @@ impl Scan<'_, '_> {
         let out_of_sight =
             self.secrets.named.iter().filter(is_secret_out_of_sight).map(|path| &path.target);
         let covered = self.findings.protections.covered.keys();
-        let secret: Vec<_> = covered.chain(out_of_sight).filter_map(if_linked).collect();
-        let read_only: Vec<_> = git_config_files.iter().filter_map(if_linked).collect();
-        let inodes: Vec<u64> = secret.iter().chain(&read_only).map(|(_, inode)| *inode).collect();
+        let linked: Vec<_> =
+            covered.chain(out_of_sight).chain(git_config_files).filter_map(if_linked).collect();
+        let inodes: Vec<u64> = linked.iter().map(|(_, inode)| *inode).collect();
         if inodes.is_empty() {
             return Ok(());
         }
         for root in self.view.scanned.iter().filter(|root| root.is_dir()) {
             for name in walk::names_of(&inodes, root)? {
-                match if_linked(&name) {
-                    Some(file) if secret.contains(&file) => self.findings.cover(&name, false),
-                    Some(file) if read_only.contains(&file) => {
-                        self.findings.make_read_only(&disk::resolve(&name), None)
-                    }
-                    _ => {}
+                // A file of git's may have a token, and has a copy only under its own name.
+                let has_own_guard = self.findings.protections.covered.contains_key(&name)
+                    || git_config_files.contains(&name);
+                if !has_own_guard && if_linked(&name).is_some_and(|file| linked.contains(&file)) {
+                    self.findings.cover(&name, false);
                 }
             }
         }

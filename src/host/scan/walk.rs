@@ -26,8 +26,8 @@ const SETTLED_SECONDS: i64 = 2;
 const WORTH_KEEPING: usize = 32;
 /// A mount needs a path of at most 4,096 bytes.
 const MAX_PATH: usize = 3800;
-/// Branch names are no secrets, and covering one would break git.
-const GITS_OWN: [&[u8]; 3] = [b"/.git/objects", b"/.git/refs", b"/.git/logs"];
+/// Branch names are no secrets, and covering one would break git. But a checkout can be moved there.
+const GITS_OWN: [&str; 3] = [".git/objects", ".git/refs", ".git/logs"];
 
 #[derive(Clone, Copy, PartialEq)]
 pub enum Kind {
@@ -63,7 +63,7 @@ pub struct Walked {
 
 /// Every socket and `.git` under `root`, every sensitive file, and whatever `secrets` suspects.
 pub fn suspects(root: &Path, secrets: &SecretPaths, state: &Path) -> Result<Walked> {
-    let mut identity = Sha256::new_with_prefix(b"listings 2\0")
+    let mut identity = Sha256::new_with_prefix(b"listings 3\0")
         .chain_update(sensitive::NAMES)
         .chain_update(root.as_os_str().as_bytes());
     secrets.wildcards().for_each(|pattern| identity.update(format!("\0{pattern:?}")));
@@ -71,10 +71,14 @@ pub fn suspects(root: &Path, secrets: &SecretPaths, state: &Path) -> Result<Walk
     let saved = std::fs::read(&file).unwrap_or_default();
     let mut walk = Walk::new(root, records(&saved).unwrap_or_default())?;
     walk.run(&|folder| {
+        let is_gits_own =
+            folder.ancestors().any(|level| GITS_OWN.iter().any(|own| level.ends_with(own)));
         let suspect = secrets.suspects(folder);
         let folder = sensitive::Folder::new(folder, root);
         move |name: &[u8], _| match name {
-            _ if name == b".git" || suspect(&String::from_utf8_lossy(name)) => Wanted::Yes,
+            b".git" => Wanted::Yes,
+            _ if is_gits_own => Wanted::No,
+            _ if suspect(&String::from_utf8_lossy(name)) => Wanted::Yes,
             _ if folder.hint(name).is_some() => Wanted::IfSensitiveFile,
             _ => Wanted::No,
         }
@@ -157,9 +161,7 @@ impl<'a> Walk<'a> {
                 if let Some((_, kind)) = kinds.iter().find(|(capital, _)| *capital == letter) {
                     self.found.push((self.absolute(&path), *kind));
                 }
-                if letter.eq_ignore_ascii_case(&b'd')
-                    && !GITS_OWN.iter().any(|own| path.ends_with(own))
-                {
+                if letter.eq_ignore_ascii_case(&b'd') {
                     ahead.push(path);
                 }
             }

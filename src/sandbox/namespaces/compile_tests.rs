@@ -102,6 +102,7 @@ fn an_empty_spec_shows_nothing_of_the_host_but_six_devices() {
         mkdir /proc
         mount Proc /proc
         mkdir /.wardsh
+        ShareOwnFiles
         read-only /
         EnterRoot
         allow write /dev
@@ -237,7 +238,6 @@ fn protections_follow_every_mount_and_the_root_is_sealed_before_it_is_entered() 
         ],
         exec_folders: vec!["/work".into()],
         has_shims: true,
-        is_persistent: true,
         ..SpecParts::default()
     };
     let ops = setup_ops(&spec.build(), &[], Some(WipedBytes(b"key".to_vec())), &USER);

@@ -18,7 +18,7 @@ use crate::sandbox::sys;
 use crate::sandbox::tracee::{Answer, Tracee};
 
 const ONLY_BY_TMPDIR: &str = "without user namespaces, a folder cannot be entered, nor a program \
-    started, by this path. Write $TMPDIR for /tmp, and ~ or $HOME for the home folder";
+    started, by this path. Write $TMPDIR for /tmp, and ~ or $HOME for the home folder, or use a folder in the workspace";
 
 pub fn carry_out(view: &View, tracee: &Tracee, path: PathArg, op: FileOp) -> Result<Reply> {
     let call = FileCall { view, tracee, path };
@@ -171,6 +171,15 @@ impl FileCall<'_> {
         }
         let (old_folder, old_name) = old.changeable_entry()?;
         let (new_folder, new_name) = new.changeable_entry()?;
+        // As between mounts. Or a checkout could be moved to where no scan looks.
+        let top = |path: &ResolvedPath| {
+            (&self.view.layout.find(&path.path).0.source, path.has_crossed_copy)
+        };
+        if top(&old).0 != top(&new).0
+            || top(&old).1 != top(&new).1 && old.file_type() == Some(FileType::Directory)
+        {
+            return Err(Errno::XDEV);
+        }
         fs::renameat_with(old_folder, old_name, new_folder, new_name, flags)?;
         Ok(Reply::DONE)
     }

@@ -2,14 +2,15 @@
 
 use std::sync::LazyLock;
 
-use crate::policy::causes::{DENIED, MISSING, READ_ONLY};
+use memchr::memmem::Finder;
+
+use crate::policy::causes::ERRORS;
 
 const MAX_LINES: usize = 32;
 /// How far a line is followed, to either side of the error.
 const MAX_REACH: usize = 1024;
 
-static ERRORS: LazyLock<[memchr::memmem::Finder; 3]> =
-    LazyLock::new(|| [DENIED, READ_ONLY, MISSING].map(memchr::memmem::Finder::new));
+static FINDERS: LazyLock<[Finder; ERRORS.len()]> = LazyLock::new(|| ERRORS.map(Finder::new));
 
 #[derive(Default)]
 pub struct ErrorLines(pub Vec<String>);
@@ -17,7 +18,7 @@ pub struct ErrorLines(pub Vec<String>);
 impl ErrorLines {
     /// The redactor passes on whole lines, so no error is split between two pieces.
     pub fn read(&mut self, text: &[u8]) {
-        for error in ERRORS.iter() {
+        for error in FINDERS.iter() {
             for at in error.find_iter(text).take(MAX_LINES - self.0.len()) {
                 let near = &text[at.saturating_sub(MAX_REACH)..text.len().min(at + MAX_REACH)];
                 let (before, after) = near.split_at(at.min(MAX_REACH));

@@ -53,6 +53,7 @@ impl SandboxEvents {
             } else if let Some(event) = notification.file_event() {
                 self.answer_edit(notification, &event);
             } else {
+                self.edits.lock().before_exec();
                 self.answer_exec(notification, &mut last_refused);
             }
         }

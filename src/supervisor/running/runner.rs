@@ -240,6 +240,9 @@ impl Runner {
             snapshot: snapshot.clone(),
         };
         let edits = SharedEdits(Arc::new(edits.into()));
+        if is_shell {
+            tasks.spawn(edits.clone().keep_guarded());
+        }
         let events = SandboxEvents {
             edits: edits.clone(),
             registry: self.host.registry().clone(),

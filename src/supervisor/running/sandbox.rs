@@ -2,6 +2,7 @@
 
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::time::{Duration, Instant};
 
 use rustix::process::Signal;
 use tokio::task::JoinSet;
@@ -12,6 +13,8 @@ use crate::host::{Edits, Snapshot};
 use crate::sandbox::Sandbox;
 use crate::supervisor::audit_writer::AuditWriter;
 use crate::supervisor::outcome::End;
+
+const GUARD_PERIOD: Duration = Duration::from_millis(100);
 
 /// Dropping it ends the sandbox, and the tools that it has called.
 pub struct RunningSandbox {
@@ -36,6 +39,17 @@ pub struct Observed {
 pub struct SharedEdits(pub Arc<Mutex<Edits>>);
 
 impl SharedEdits {
+    /// With many protected files it looks less often, so that it takes a fiftieth of the time.
+    pub async fn keep_guarded(self) {
+        let mut pause = GUARD_PERIOD;
+        loop {
+            tokio::time::sleep(pause).await;
+            let start = Instant::now();
+            self.lock().guard_replaced_files();
+            pause = (50 * start.elapsed()).clamp(GUARD_PERIOD, 10 * GUARD_PERIOD);
+        }
+    }
+
     pub fn lock(&self) -> MutexGuard<'_, Edits> {
         self.0.lock().unwrap_or_else(PoisonError::into_inner)
     }

@@ -35,9 +35,19 @@ enum Entry {
 struct Known {
     base: Option<Vec<u8>>,
     copy: Option<Vec<u8>>,
-    /// Whether git tracked it when the real one last changed. The agent writes the index, so adding
-    /// an ignored hook to that does not make it source.
-    is_source: bool,
+    standing: Standing,
+}
+
+/// The agent writes the index, so that alone never decides what happens to a file of the person's.
+#[derive(Clone, Copy, Default, PartialEq, Serialize, Deserialize)]
+enum Standing {
+    /// No change reaches the real folder.
+    #[default]
+    Private,
+    /// git tracked it when the person last changed it. Each change is real.
+    Source,
+    /// The agent has made it. It is real for as long as git tracks it, and so shows it.
+    Added,
 }
 
 pub fn sync(store: &Store, protections: &Protections) -> io::Result<Vec<Notice>> {
@@ -50,7 +60,7 @@ pub fn sync(store: &Store, protections: &Protections) -> io::Result<Vec<Notice>>
     let is_covered = |name: &Path| protections.covers(&real_top.join(name));
     let real = list(real_top, &|name| is_covered(name) || is_sample(name) && !is_new)?;
     std::fs::create_dir_all(copy_top)?;
-    let copy = list(copy_top, &|name| is_covered(name) || is_sample(name))?;
+    let copy = list(copy_top, &is_sample)?;
 
     let index = std::cell::OnceCell::new();
     let is_tracked = |name: &Path| match &store.substitute.kind {
@@ -60,27 +70,42 @@ pub fn sync(store: &Store, protections: &Protections) -> io::Result<Vec<Notice>>
         }
         _ => false,
     };
-    let has_source = before.values().any(|known| known.is_source);
 
+    let private = |name: &Path| Notice::Private(store.workspace.name_of(&real_top.join(name)));
     let mut notices = Vec::new();
     let mut after = BTreeMap::new();
     for key in BTreeSet::from_iter(real.keys().chain(copy.keys()).chain(before.keys())) {
         let name = Path::new(key);
         let (real, copy) = (real.get(key), copy.get(key));
         let mut known = before.get(key).cloned().unwrap_or_default();
+        let is_news = std::mem::replace(&mut known.copy, digest(copy)) != known.copy;
+        let may_be_added = known.standing == Standing::Added
+            || known.standing == Standing::Private && real.is_none();
         if digest(real) != known.base {
+            // The person has changed it.
             put(copy_top, name, real)?;
-            known = Known { base: digest(real), copy: digest(real), is_source: is_tracked(name) };
+            let standing = if is_tracked(name) { Standing::Source } else { Standing::Private };
+            known = Known { base: digest(real), copy: digest(real), standing };
             if !is_new {
                 store.note_persons_change();
             }
-        } else if digest(copy) == known.base {
-            known.copy = digest(copy);
-        } else if known.is_source || real.is_none() && has_source && is_tracked(name) {
-            put(real_top, name, copy)?;
-            known = Known { base: digest(copy), copy: digest(copy), is_source: true };
-        } else if std::mem::replace(&mut known.copy, digest(copy)) != known.copy {
-            notices.push(Notice::Private(store.workspace.name_of(&real_top.join(name))));
+        } else if is_covered(name) {
+            // The real one is secret, and stays as it is.
+            known.standing = Standing::Private;
+        } else if known.standing == Standing::Source || may_be_added && is_tracked(name) {
+            // It is source.
+            if known.copy != known.base {
+                put(real_top, name, copy)?;
+            }
+            known.base = known.copy.clone();
+            known.standing = if may_be_added { Standing::Added } else { Standing::Source };
+        } else if known.standing == Standing::Added {
+            // git no longer shows it.
+            put(real_top, name, None)?;
+            known = Known { copy: known.copy, ..Known::default() };
+            notices.extend(copy.map(|_| private(name)));
+        } else if is_news && known.copy != known.base {
+            notices.push(private(name));
         }
         if (known.base.is_some() || known.copy.is_some()) && !is_sample(name) {
             after.insert(key.clone(), known);

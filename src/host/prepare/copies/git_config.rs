@@ -1,13 +1,17 @@
 //! A file of git's configuration. The copy has no token, and only harmless settings leave it.
 
+use std::collections::BTreeSet;
 use std::io;
 
 use super::store::Store;
-use crate::host::git::edit::{self, Changes};
+use crate::host::git::edit::{self, Changes, Name};
 use crate::host::git::harmless::Repository;
 use crate::host::git::without_tokens::without_tokens;
 use crate::host::notice::Notice;
 use crate::host::substitute::BASE;
+
+/// The record of the remotes that the agent has added.
+const ADDED: &str = "added-remotes";
 
 pub fn sync(store: &Store, is_repositorys: bool) -> io::Result<Vec<Notice>> {
     let real = store.read_real()?;
@@ -29,7 +33,14 @@ pub fn sync(store: &Store, is_repositorys: bool) -> io::Result<Vec<Notice>> {
         .ancestors()
         .nth(2)
         .filter(|checkout| *checkout == store.workspace.root);
-    let repository = Repository { workspace: store.workspace, checkout, settings: &settings };
+    let mut added_remotes: BTreeSet<Vec<u8>> =
+        postcard::from_bytes(&store.read_record(ADDED).unwrap_or_default()).unwrap_or_default();
+    let repository = Repository {
+        workspace: store.workspace,
+        checkout,
+        settings: &settings,
+        added_remotes: &added_remotes,
+    };
     let persons = edit::changes(&base, &shown)?;
     if repository.harmless(&persons).len() < persons.len() {
         store.note_persons_change();
@@ -49,6 +60,14 @@ pub fn sync(store: &Store, is_repositorys: bool) -> io::Result<Vec<Notice>> {
     if !harmless.is_empty() {
         let new = edit::apply(&real, &harmless)?;
         store.write_real(&new)?;
+        let is_new_url =
+            |name: &&Name| name.0 == "remote" && name.2 == "url" && !settings.contains_key(name);
+        added_remotes
+            .extend(harmless.keys().filter(is_new_url).filter_map(|(_, remote, _)| remote.clone()));
+        store.write_record(
+            ADDED,
+            &postcard::to_allocvec(&added_remotes).map_err(io::Error::other)?,
+        )?;
         private.retain(|name, _| !harmless.contains_key(name));
         shown = without_tokens(&new)?;
     }
@@ -78,7 +97,7 @@ fn tell(store: &Store, private: &Changes) -> io::Result<Vec<Notice>> {
         return Ok(Vec::new());
     }
     store.write_record(RECORD, all.as_bytes())?;
-    let told: std::collections::HashSet<_> = told.split_inclusive('\n').collect();
+    let told: BTreeSet<_> = told.split_inclusive('\n').collect();
     let news = private.iter().filter(|change| !told.contains(&*line(*change)));
     Ok(news.map(|(name, _)| Notice::Private(edit::spell(name))).collect())
 }

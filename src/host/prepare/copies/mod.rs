@@ -17,6 +17,7 @@ use std::path::Path;
 use rustix::fs::OFlags;
 
 use self::store::Store;
+pub use self::twin::hidden;
 use super::folders::make_below;
 use crate::host::disk;
 use crate::host::notice::Notice;
@@ -98,6 +99,7 @@ fn sync_file(store: &Store) -> io::Result<Vec<Notice>> {
     match &store.substitute.kind {
         Kind::Twin { credential_keys } => twin::sync(store, credential_keys),
         Kind::GitConfig { is_repositorys } => git_config::sync(store, *is_repositorys),
-        Kind::Settings { .. } | Kind::Hooks { .. } => settings_file::sync(store),
+        Kind::Attributes { added } => settings_file::sync(store, added),
+        Kind::Settings { .. } | Kind::Hooks { .. } => settings_file::sync(store, b""),
     }
 }

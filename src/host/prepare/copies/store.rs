@@ -94,6 +94,19 @@ impl<'a> Store<'a> {
         }
     }
 
+    pub fn copy_mode(&self) -> io::Result<u32> {
+        Ok(self.substitute.copy().metadata()?.permissions().mode() & 0o777)
+    }
+
+    /// The agent may take rights to a secret from other users, but give them none.
+    pub fn narrow_real_mode(&self, mode: u32) -> io::Result<()> {
+        let real = disk::open_exactly(&self.substitute.path, OFlags::RDONLY)?;
+        let narrowed = real.metadata()?.permissions().mode() & (mode | 0o700);
+        // It may be another user's.
+        let _ = real.set_permissions(Permissions::from_mode(narrowed));
+        Ok(())
+    }
+
     fn take_real_mode(&self) -> io::Result<()> {
         let real = self.substitute.path.symlink_metadata();
         let mode = real.map_or(0o644, |found| found.permissions().mode() & 0o777);

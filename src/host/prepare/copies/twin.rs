@@ -7,9 +7,11 @@ use sha2::{Digest, Sha256};
 use zeroize::Zeroizing;
 
 use super::store::Store;
-use crate::host::dotenv::{self, Content, Hidden};
+use crate::credential::has_same_value;
+use crate::host::dotenv::{self, Content, Hidden, Refusal};
 use crate::host::notice::Notice;
 use crate::host::scan::dotenv::MAX_BYTES;
+use crate::host::substitute::Substitute;
 
 const RECORD: &str = "twin";
 
@@ -20,6 +22,8 @@ struct Base {
     digest: Vec<u8>,
     hidden: Vec<Hidden>,
     twin: String,
+    /// The twin's, when it was made.
+    mode: u32,
 }
 
 pub fn sync(store: &Store, credential_keys: &[String]) -> io::Result<Vec<Notice>> {
@@ -34,19 +38,28 @@ pub fn sync(store: &Store, credential_keys: &[String]) -> io::Result<Vec<Notice>
         vec![Notice::Undone(format!("{name} is as it was, because {reason}"))]
     };
 
-    let Some(base) = base.filter(|base| base.digest == digest(real, credential_keys)) else {
+    let Some(mut base) = base.filter(|base| base.digest == digest(real, credential_keys)) else {
         if dotenv::content(real) == Content::Unknown {
             return Err(io::Error::other("it is no longer a dotenv file"));
         }
         let hidden = dotenv::hide(real, credential_keys);
         let twin = dotenv::twin(real, &hidden);
         store.write_copy(twin.as_bytes())?;
-        save(store, &Base { digest: digest(real, credential_keys), hidden, twin })?;
+        save(
+            store,
+            &Base { digest: digest(real, credential_keys), hidden, twin, mode: store.copy_mode()? },
+        )?;
         let lost = Notice::Undone(format!(
             "someone else has changed {name} meanwhile, so your change to it is undone. Make it again"
         ));
         return Ok(if is_edited { vec![lost] } else { Vec::new() });
     };
+    let mode = store.copy_mode()?;
+    if mode != base.mode {
+        store.narrow_real_mode(mode)?;
+        base.mode = mode;
+        save(store, &base)?;
+    }
     if !is_edited {
         return Ok(Vec::new());
     }
@@ -67,6 +80,11 @@ pub fn sync(store: &Store, credential_keys: &[String]) -> io::Result<Vec<Notice>
         }
     };
     let new = Zeroizing::new(restored.real);
+    if let Some(key) =
+        credential_keys.iter().find(|key| !has_same_value([real.as_bytes(), new.as_bytes()], key))
+    {
+        return undo(&Refusal::TouchesCredential(key.clone()));
+    }
     if new.len() as u64 > MAX_BYTES || dotenv::content(&new) == Content::Unknown {
         return undo(&"it would no longer be a dotenv file of at most 1 MiB");
     }
@@ -75,12 +93,23 @@ pub fn sync(store: &Store, credential_keys: &[String]) -> io::Result<Vec<Notice>
     }
     save(
         store,
-        &Base { digest: digest(&new, credential_keys), hidden: restored.hidden, twin: edited },
+        &Base {
+            digest: digest(&new, credential_keys),
+            hidden: restored.hidden,
+            twin: edited,
+            mode: base.mode,
+        },
     )?;
     let stray = Notice::Line(format!(
         "a secret in {name} is restored only under its own key, so where you copied its placeholder, the real file has the placeholder too"
     ));
     Ok(if restored.has_stray_placeholder { vec![stray] } else { Vec::new() })
+}
+
+/// The secrets of the twin as it was last made.
+pub fn hidden(substitute: &Substitute) -> Vec<Hidden> {
+    let record = std::fs::read(substitute.store.join(RECORD)).unwrap_or_default();
+    postcard::from_bytes(&record).map_or(Vec::new(), |base: Base| base.hidden)
 }
 
 fn digest(real: &str, credential_keys: &[String]) -> Vec<u8> {

@@ -15,6 +15,7 @@ use std::path::Path;
 use rustix::fs::inotify::{self, CreateFlags, ReadFlags, WatchFlags};
 use rustix::fs::{self, Mode, OFlags};
 
+use crate::host::disk::Inode;
 use crate::host::scan::dotenv::MAX_BYTES;
 use crate::host::{disk, evidence};
 use crate::policy::Workspace;
@@ -25,12 +26,14 @@ const MAX_FOLDERS: usize = 128;
 
 #[derive(Clone, Copy, PartialEq)]
 pub enum Write {
+    Create,
     Open,
-    Rename,
+    /// Of that file.
+    Rename(Inode),
 }
 
 #[derive(Default)]
-pub struct Authorship {
+pub struct Witness {
     inotify: Option<OwnedFd>,
     /// By the number of each watch. Both follow a folder that is moved.
     folders: HashMap<i32, Folder>,
@@ -47,9 +50,11 @@ struct Folder {
 struct Announced {
     opens: u32,
     has_rename: bool,
+    /// The file that was last to be renamed to this name. If another is there, the rename failed.
+    renamed: Option<Inode>,
 }
 
-impl Authorship {
+impl Witness {
     /// The sandbox is about to write to `file`. `is_known` says whether the agent knows what is
     /// there now.
     pub fn announce(
@@ -60,9 +65,15 @@ impl Authorship {
         is_known: impl Fn() -> bool,
     ) -> io::Result<()> {
         if let Some(announced) = self.entry(workspace, file, is_known)? {
-            announced.opens += u32::from(write == Write::Open);
-            // `mv` opens the file after a rename that has failed.
-            announced.has_rename = write == Write::Rename;
+            match write {
+                Write::Open => announced.opens += 1,
+                Write::Create => {
+                    *announced = Announced { opens: announced.opens + 1, ..Announced::default() }
+                }
+                Write::Rename(file) => {
+                    (announced.has_rename, announced.renamed) = (true, Some(file))
+                }
+            }
         }
         Ok(())
     }
@@ -76,8 +87,9 @@ impl Authorship {
         matches!(self.entry(workspace, file, is_known), Ok(Some(_)))
     }
 
-    /// Records each file that only the agent has written to, as it is now.
-    pub fn settle(&mut self, workspace: &Workspace) {
+    /// Records each file that only the agent has written to, as it is now, and returns
+    /// the name and the contents of each.
+    pub fn settle(&mut self, workspace: &Workspace) -> Vec<(OsString, Vec<u8>)> {
         let mut read = Vec::new();
         for (watch, folder) in &self.folders {
             for name in folder.files.keys() {
@@ -85,20 +97,26 @@ impl Authorship {
                 if let Ok(file) = fs::openat(&folder.fd, name, flags, Mode::empty()).map(File::from)
                     && let Ok(contents) = disk::read_all(&file, MAX_BYTES)
                     && let Ok(record) = evidence::record(workspace, &file)
+                    && let Ok(found) = file.metadata()
                 {
-                    read.push((*watch, name.clone(), record, evidence::digest(&contents)));
+                    read.push((*watch, name.clone(), record, disk::inode_of(&found), contents));
                 }
             }
         }
         // Only now, so that a write just before the reading counts.
         self.take_reports();
-        for (watch, name, record, digest) in read {
+        let mut written = Vec::new();
+        for (watch, name, record, inode, contents) in read {
             let announced = self.folders.get(&watch).and_then(|folder| *folder.files.get(&name)?);
-            if announced.is_some() {
-                let _ = save(&record, &digest);
+            if announced
+                .is_some_and(|announced| announced.renamed.is_none_or(|renamed| renamed == inode))
+            {
+                let _ = save(&record, &evidence::digest(&contents));
+                written.push((name, contents));
             }
         }
         *self = Self::default();
+        written
     }
 
     fn entry(
