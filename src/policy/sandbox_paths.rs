@@ -41,12 +41,17 @@ pub fn working_directory(facts: &HostFacts, cwd: &WorkingDirectory) -> Result<Pa
 pub fn resolve(facts: &HostFacts, cwd: &Path, path: &Path) -> ResolvedPath {
     let workspace = &facts.machine.workspace;
     let mut path = cwd.join(path);
-    // A sandbox without namespaces also knows its /tmp by the host's names for it.
-    for name in [workspace.tmp(), workspace.short_tmp()] {
+    // A sandbox without namespaces also knows its own folders by the host's names for them.
+    let own = [
+        (TMP.as_ref(), workspace.tmp()),
+        (TMP.as_ref(), workspace.short_tmp()),
+        (&*facts.machine.home, workspace.home()),
+    ];
+    for (in_sandbox, name) in own {
         if let Ok(rest) = path.strip_prefix(name)
             && rest.iter().all(|part| part != "..")
         {
-            path = Path::new(TMP).join(rest);
+            path = in_sandbox.join(rest);
             break;
         }
     }

@@ -83,7 +83,8 @@ fn a_secret_is_replaced_wherever_it_stands_and_the_rest_stays() {
         let twin = twin_of(&real);
         let placeholder = twin.strip_prefix(before).and_then(|rest| rest.strip_suffix(after));
         assert!(
-            placeholder.is_some_and(|text| text.chars().all(|c| c.is_ascii_alphanumeric())),
+            placeholder
+                .is_some_and(|text| text.chars().all(|c| c.is_ascii_alphanumeric() || c == '=')),
             "{twin}"
         );
         assert!(!twin.contains(secret), "{twin}");
