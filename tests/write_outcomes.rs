@@ -94,7 +94,7 @@ fn the_contents_of_a_named_folder_count_but_for_its_secrets() {
         rig.effects().len()
     };
     assert_eq!([runs(), runs()], [1, 1]);
-    rig.write("site/.env", "KEY=1");
+    rig.write("site/.env", format!("KEY={}", random()));
     assert_eq!(runs(), 1);
     rig.write("site/a/page", "2");
     assert_eq!([runs(), runs()], [2, 2]);
