@@ -14,7 +14,9 @@ fn environment(output: &str) -> BTreeMap<String, String> {
     };
     let mut all: BTreeMap<_, _> = reversed(output).split('\0').filter_map(pair).collect();
     // Without namespaces, the sandbox's own folders go by the host's names for them.
+    let home = regex::Regex::new(r"/\.local/state/wardsh/workspaces/\w+/home").unwrap();
     for value in all.values_mut().filter(|_| !has_namespaces()) {
+        *value = home.replace_all(value, "").into_owned();
         match value.find("/.wardsh/") {
             Some(start) => drop(value.drain(..start)),
             None if value.contains("/state/wardsh/") => *value = "/tmp".into(),
