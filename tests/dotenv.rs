@@ -220,6 +220,7 @@ fn git_never_stages_a_twin() {
     let (rig, _) = with_twin("");
     rig.write("a b/.env", "API_KEY=\n");
     rig.outside("git init -q; git add 'a b'; git commit -qm x; cp .env 'a b'; git init -q other; echo A=1 > other/.env; git -C other add .env").ok();
+    rig.sh("git add .env").says(1, "git may not add it");
     rig.sh("git add -f .env").fails().shows("git may not add it");
     rig.sh("echo other > .gitignore; git add -A; git add 'a b/.env'; git commit -qam y; cd other; echo A=2 > .env; git add .env").ok();
     assert_eq!(

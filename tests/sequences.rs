@@ -170,3 +170,16 @@ fn python_node_and_rust_projects_are_built_and_tested_twice() {
         &["/usr/bin/pytest -q | grep -c '1 passed'; npm test | grep 'pass 1'; cargo test --offline 2>&1 | grep -c 'Compiling\\|1 passed'"; 2],
     );
 }
+
+#[test]
+fn go_and_maven_projects_are_built_and_tested_twice() {
+    assert_agrees(
+        "printf 'module small\\ngo 1.18\\n' > go.mod; printf 'package small\\nimport \"testing\"\\nfunc TestIt(*testing.T) {}' > it_test.go
+         echo '<project><modelVersion>4.0.0</modelVersion><groupId>a</groupId><artifactId>a</artifactId><version>1</version></project>' > pom.xml
+         echo 'class It { public static void main(String[] a) { System.out.println(2); } }' > It.java",
+        &[
+            "go test -vet=off . | cut -f1,2; mvn -q -B -o -Dmaven.repo.local=m2 validate; javac It.java",
+            "go test -vet=off .; java It",
+        ],
+    );
+}

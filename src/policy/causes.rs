@@ -11,10 +11,17 @@ use super::spec::{OWN_FOLDER, TMP};
 use super::{home, sandbox_paths};
 
 const DENIED: &str = "ermission denied";
+/// git names the file on the next line.
+const IGNORED: &str = "gnored by one of your .gitignore files";
 const READ_ONLY: &str = "ead-only file system";
 /// The first letter of each may have either case.
-pub const ERRORS: [&str; 4] =
-    [DENIED, READ_ONLY, "o such file or directory", "oes not appear to be a git repository"];
+pub const ERRORS: [&str; 5] = [
+    DENIED,
+    IGNORED,
+    READ_ONLY,
+    "o such file or directory",
+    "oes not appear to be a git repository",
+];
 const MAX_WORDS: usize = 64;
 
 /// `line` has one of the `ERRORS`.
@@ -28,6 +35,13 @@ pub fn cause(facts: &HostFacts, cwd: &Path, line: &str) -> Option<String> {
         let path = sandbox_paths::resolve(facts, cwd, spelling.as_ref()).target;
         if line.contains(DENIED) {
             secret(facts, spelling, &path)
+        } else if line.contains(IGNORED) {
+            let name = facts.machine.workspace.name_of(&path);
+            facts
+                .scan
+                .protections
+                .covers(&path)
+                .then(|| format!("{name} has secrets, so git may not add it"))
         } else if line.contains(READ_ONLY) {
             read_only(facts, spelling, &path)
         } else {

@@ -23,8 +23,13 @@ impl ErrorLines {
                 let near = &text[at.saturating_sub(MAX_REACH)..text.len().min(at + MAX_REACH)];
                 let (before, after) = near.split_at(at.min(MAX_REACH));
                 let before = before.rsplit(|&byte| byte == b'\n').next().unwrap_or_default();
-                let after = after.split(|&byte| byte == b'\n').next().unwrap_or_default();
-                self.0.push(String::from_utf8_lossy(&[before, after].concat()).into_owned());
+                let mut lines = after.split(|&byte| byte == b'\n');
+                let mut line = [before, lines.next().unwrap_or_default()].concat();
+                if line.ends_with(b":") {
+                    line.push(b' ');
+                    line.extend(lines.next().unwrap_or_default());
+                }
+                self.0.push(String::from_utf8_lossy(&line).into_owned());
             }
         }
     }
