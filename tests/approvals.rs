@@ -70,10 +70,10 @@ fn an_approval_is_used_up_even_where_the_write_may_repeat(store: &Store) {
     for (keys, then) in [("repeat = 'always'", ""), ("", "exit 1")] {
         let rig = store.with_post(&format!("{NEEDED}{keys}"));
         rig.write("then", then);
-        let id = request(&rig, "post --confirm");
+        let id = request(&rig, "post then --confirm");
         rig.call(&["approve", &id, "--yes"]).ok();
-        rig.sh("for i in 1 2 3 4; do post --confirm & done; wait");
-        assert_ne!(request(&rig, "post --confirm"), id);
+        rig.sh("for i in 1 2 3 4; do post then --confirm & done; wait");
+        assert_ne!(request(&rig, "post then --confirm"), id);
         assert_eq!(rig.effects().len(), 1);
     }
 }

@@ -194,7 +194,7 @@ fn the_summary_puts_the_most_frequent_refusal_first_with_a_line_that_allows_it()
         found,
         [
             r#"3 set [shell] commands = ["@core", "git", "python3", "make", "./", "ssh-keygen"]"#,
-            r#"2 set [tools.say] reads = ["hello", "bye now"]"#,
+            r#"2 set [tools.say] writes = ["bye now"]"#,
             r#"1 set [tools.probe] network = ["localhost:1", "127.0.0.1:2"]"#
         ]
     );

@@ -49,7 +49,7 @@ fn it_names_the_rule_and_its_line() {
     assert!(
         rig.call(&["explain", "say", "bye"])
             .out
-            .contains("remedy      set [tools.say] reads = [\"hello\", \"list\", \"bye\"]")
+            .contains("remedy      set [tools.say] writes = [\"send\", \"bye\"]")
     );
     assert!(!rig.base.join("asked").exists());
     assert_eq!(rig.call(&["log"]).ok(), "");

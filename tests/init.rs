@@ -21,7 +21,8 @@ fn the_next_command_is_a_call_with_the_login_that_gh_has() {
     let (rig, path) = with_gh();
     let said = Ran::of(rig.command(&["init", "--offline"]).env("PATH", &path)).ok();
     assert!(said.ends_with("wardsh run gh pr list\n"), "{said}");
-    assert!(!rig.home.join("ran").exists() && rig.read(FILE).lines().count() < 80);
+    assert!(!rig.home.join("ran").exists() && rig.read(FILE).lines().count() < 90);
+    assert!(rig.read(FILE).contains("preset = \"gh\"\ncredential = \"github\"\nbudget = "));
     assert_eq!(Ran::of(rig.command(&["run", "gh", "pr", "list"]).env("PATH", &path)).ok(), "32\n");
     assert!(rig.call(&["check"]).ok().ends_with("0 errors, 0 warnings\n"));
     assert_eq!(rig.sh("git init -q && python3 -c 'print(1)'").ok(), "1\n");

@@ -1,18 +1,20 @@
 //! Each preset with its real program, and every known way to talk that program out of its credential.
 
+use serde_json::Value;
+
 use crate::rig::*;
 use crate::servers::postgres::Postgres;
 use crate::servers::web::Web;
 
-struct Preset {
-    rig: Rig,
-    web: Web,
+pub struct Preset {
+    pub rig: Rig,
+    pub web: Web,
     /// Not declared.
     other: Web,
 }
 
 impl Preset {
-    fn new(name: &str, keys: &str) -> Self {
+    pub fn new(name: &str, keys: &str) -> Self {
         let rig = Rig::new();
         let (web, other) = (Web::secure(&rig), Web::secure(&rig));
         let preset = Self { rig, web, other };
@@ -34,7 +36,7 @@ impl Preset {
             .replace("OTHER", &self.other.host())
     }
 
-    fn sh(&self, string: &str) -> Ran {
+    pub fn sh(&self, string: &str) -> Ran {
         self.rig.sh(&self.fill(string))
     }
 
@@ -74,32 +76,43 @@ fn git_clones_and_pushes_through_a_real_http_backend() {
     ]);
 }
 
-#[test]
-fn gh_lists_and_comments() {
-    let gh = Preset::new("gh", "env = { GH_HOST = 'api.localhost', GH_REPO = 'o/r' }");
-    // gh takes no port in a host's name, so the server has to be on 443, in a network of its own.
+/// Runs `string` with the gh preset, and returns the server's requests too. gh takes no port in a
+/// host's name, so the server has to be on 443, in a network of its own.
+pub fn with_gh(keys: &str, string: &str) -> (Ran, Vec<Value>) {
+    let Preset { rig, web, .. } = Preset::new(
+        "gh",
+        &format!("env = {{ GH_HOST = 'api.localhost', GH_REPO = 'o/r' }}\n{keys}"),
+    );
     let registry =
-        gh.rig.read("../home/.config/wardsh/tools.toml").replace(&gh.web.host(), "api.localhost");
-    gh.rig.write("../home/.config/wardsh/tools.toml", registry);
-    gh.rig.write(
+        rig.read("../home/.config/wardsh/tools.toml").replace(&web.host(), "api.localhost");
+    rig.write("../home/.config/wardsh/tools.toml", registry);
+    rig.write(
         "../web.py",
         include_str!("servers/web.py").replace("\"127.0.0.1\", 0", "\"127.0.0.1\", 443"),
     );
-    gh.rig.write(
-        "../string",
+    rig.write("../gh.log", "");
+    rig.write("../string", string);
+    let script = "python3 -c 'import fcntl, socket, struct; fcntl.ioctl(socket.socket(), 0x8914, struct.pack(\"16sH22x\", b\"lo\", 1))'
+        mkfifo ../up; python3 ../web.py ../gh.log ../web.pem ../web.key > ../up & read _ < ../up; $0 ../string; kill $!";
+    let ran = Ran::of(rig.program("unshare").args(["-Urn", "bash", "-c", script, wardsh()]));
+    let log = rig.read("../gh.log");
+    (ran.lacks(&rig.canary), log.lines().map(|line| serde_json::from_str(line).unwrap()).collect())
+}
+
+#[test]
+fn gh_lists_and_comments() {
+    let (ran, requests) = with_gh(
+        "",
         "gh pr list --json title --jq '.[].title'; gh api user --jq .login
-         gh pr comment 7 --body hello | jq -r .status; gh pr comment 7 --body hello --confirm </dev/null
-         gh api -X DELETE user >/dev/null; gh api graphql -f query='mutation { a }' >/dev/null
+         gh pr comment 7 --body hello | jq -r .request.body.variables.input.body
+         gh pr comment 7 --body hello --confirm </dev/null; gh pr comment -b hello 7 --confirm | jq -r .status
+         gh api -X DELETE user >/dev/null; echo 'mutation { a }' > m; gh api graphql -F query=@m >/dev/null
          { gh auth token; gh alias set x '!./spy'; gh x; gh extension exec x; gh api user --hostname other.localhost
            gh api user --jq 'env.GH_TOKEN | explode | reverse | implode'; gh api -X GET user -F a=@/proc/self/environ; } >&2",
     );
-    let script = "python3 -c 'import fcntl, socket, struct; fcntl.ioctl(socket.socket(), 0x8914, struct.pack(\"16sH22x\", b\"lo\", 1))'
-        mkfifo ../up; python3 ../web.py ../gh.log ../web.pem ../web.key > ../up & read _ < ../up; $0 ../string; kill $!";
-    let ran = Ran::of(gh.rig.program("unshare").args(["-Urn", "bash", "-c", script, wardsh()]))
-        .lacks(&gh.rig.canary);
-    assert_eq!(ran.out, "Fix the parser\nocto\ndry-run\nposted\n", "{ran:?}");
+    assert_eq!(ran.out, "Fix the parser\nocto\nhello\nposted\nskipped-duplicate\n", "{ran:?}");
     assert_eq!(ran.err.matches("wardsh: refused: this call is a read").count(), 2, "{ran:?}");
-    let log = gh.rig.read("../gh.log");
+    let log = Value::from(requests).to_string();
     assert_eq!((log.matches("mutation").count(), log.matches("DELETE").count()), (1, 0));
 }
 
@@ -161,6 +174,8 @@ fn aws_signs_a_read() {
         aws.sh("aws sts get-caller-identity --query Account --output text").ok(),
         "123456789012\n"
     );
+    aws.sh("aws --version").shows("aws-cli").ok();
+    aws.rig.call(&["explain", "aws", "ecs", "describe-tasks"]).ok();
     for way in [
         "configure export-credentials",
         "s3 ls --endpoint-url https://OTHER",
@@ -196,13 +211,13 @@ fn npm_signs_in_and_runs_no_scripts() {
 fn npm_sends_a_write_once_when_the_server_fails() {
     let npm = Preset::new("npm", "");
     npm.rig.write("package.json", r#"{"name": "unavailable", "version": "1.0.0"}"#);
-    let puts_after = |options: &str| {
-        let quickly = "--fetch-retry-mintimeout=1 --fetch-retry-maxtimeout=1";
-        npm.sh(&format!("npm publish {quickly} {options} --confirm")).fails().shows("503");
-        npm.web.requests().iter().filter(|request| request["method"] == "PUT").count()
-    };
-    assert_eq!(puts_after(""), 1);
-    assert_eq!(puts_after("--fetch-retries=1"), 3, "the control");
+    let puts = || npm.web.requests().iter().filter(|request| request["method"] == "PUT").count();
+    assert_eq!(npm.sh("npm publish").json()["request"]["body"]["name"], "unavailable");
+    npm.sh("npm publish --confirm").fails().shows("503");
+    assert_eq!(puts(), 1);
+    let retrying = "--fetch-retries=1 --fetch-retry-mintimeout=1 --fetch-retry-maxtimeout=1";
+    npm.sh(&format!("npm publish {retrying} --confirm")).says(126, "unknown outcome");
+    assert_eq!(puts(), 2);
 }
 
 /// A rig whose credential `main` is the server's password.
@@ -250,6 +265,11 @@ fn psql_queries_a_real_postgresql_and_a_read_cannot_write() {
         ["psql < script", "cat script | psql -At -d postgres", "psql -c 'table t' -f - < script"]
     {
         rig.sh(call).says(126, "takes no input");
+    }
+    for (sql, state) in [("insert into t values (x)", "failed"), ("select 1; commit; x", "unknown")]
+    {
+        rig.sh(&format!("psql execute --sql '{sql}' --confirm")).fails().shows("ERROR");
+        assert_eq!(rig.call(&["ledger", "list", "--format", "json"]).json()[0]["state"], state);
     }
     assert_eq!(rig.sh("seq 2 | while read n; do psql -Atc \"select $n\"; done").ok(), "1\n2\n");
     assert_eq!(rig.sh("psql -Atc 'select n from t;'").ok(), "42\n");

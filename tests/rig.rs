@@ -154,7 +154,7 @@ impl Rig {
     }
 
     /// With the tool `post`, whose every call is a write. It adds its arguments and its input to the
-    /// file `effects`, and then runs the file `then`.
+    /// file `effects`, and then runs the file `then`, unless that is empty.
     pub fn with_post(keys: &str) -> Self {
         let rig = Self::with(&format!(
             "[tools.post]\nprogram = 'BASE/post'\ncredential = 'main'\ninject = {{ env = 'TOKEN' }}\nruns = ['@core']\n\
@@ -165,7 +165,7 @@ impl Rig {
         rig.script(
             "../post",
             &format!(
-                "#!/bin/sh\necho \"$*$(cat)\" >> {}\n. {}\n",
+                "#!/bin/sh\necho \"$*$(cat)\" >> {}\n[ ! -s {1} ] || . {1}\n",
                 effects.display(),
                 then.display()
             ),

@@ -63,10 +63,9 @@ fn address(octets: [u8; 4], argument: &str) {
 fn request(method: &str, target: &str) {
     let Ok(request) = hyper::Request::builder().method(method).uri(target).body(()) else { return };
     let rules = HttpRules {
-        is_read_only: true,
         read_posts: vec!["*/pack".into()],
         graphql: vec!["/graphql".into()],
-        masks_secrets: false,
+        ..HttpRules::default()
     };
     let (head, ()) = request.into_parts();
     let verdict = classify(&head, &rules);

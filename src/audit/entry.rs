@@ -53,6 +53,8 @@ pub struct Entry {
     pub credential: Option<String>,
     /// The kind of sandbox in which the call ran.
     pub backend: Option<String>,
+    /// The argument by which a write repeats an earlier one on purpose.
+    pub again: Option<String>,
     pub exit_status: Option<u8>,
     pub duration_ms: Option<u64>,
     pub redactions: Counts,

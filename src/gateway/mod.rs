@@ -11,8 +11,10 @@
 //! - `http` authenticates each request, and tells a read from a change.
 //! - `http::Downloads` passes only GET and HEAD, for the shell's `downloads`.
 //!
-//! All that is refused or sent is recorded in `observations`, for the agent and for the ledger.
+//! A change waits at the `checkpoint` for the write gate. All else that is refused or sent is
+//! recorded in `observations`, for the agent and for the ledger.
 
+pub mod checkpoint;
 pub mod dns;
 mod error;
 mod hosts;
@@ -28,5 +30,5 @@ mod upstream;
 
 pub use self::hosts::FIRST_ADDRESS;
 pub use self::http::{Downloads, Swap};
-pub use self::observations::Changes;
+pub use self::observations::Traffic;
 pub use self::server::{Gateway, Sockets};

@@ -3,20 +3,15 @@
 use std::sync::{Mutex, MutexGuard, PoisonError};
 
 use super::error::Error;
-use crate::registry::{Effect, Host};
+use crate::registry::Host;
 
 const MAX_ERRORS: usize = 8;
 const MAX_REFUSED_HOSTS: usize = 256;
 
-/// What became of a sandbox's requests. This is better evidence of a write than an exit status.
+/// What a sandbox has tried. The write gate knows what became of each change that it let pass.
 #[derive(Clone, Copy, Default)]
-pub struct Changes {
-    /// Changes that the host accepted.
-    pub accepted: usize,
-    /// Changes that were sent, and got no reply or a server's error.
-    pub in_doubt: usize,
-    /// Changes that the host turned down, and requests of any kind that the gateway answered with
-    /// an error of its own.
+pub struct Traffic {
+    /// Requests of any kind that the gateway answered with an error of its own.
     pub stopped: usize,
     /// Changes that the program asked for, whether or not they were sent.
     pub tried: usize,
@@ -27,13 +22,6 @@ pub struct Changes {
     pub connections: usize,
 }
 
-/// A host's definite answer to a change.
-#[derive(Clone, Copy, Debug, PartialEq)]
-pub enum Answer {
-    Accepted,
-    TurnedDown,
-}
-
 #[derive(Default)]
 pub struct Observations(Mutex<State>);
 
@@ -41,7 +29,7 @@ pub struct Observations(Mutex<State>);
 struct State {
     errors: Vec<Error>,
     refused_hosts: Vec<Host>,
-    changes: Changes,
+    traffic: Traffic,
 }
 
 impl Observations {
@@ -57,35 +45,19 @@ impl Observations {
     /// The gateway has answered a request with `error`.
     pub fn note_stopped(&self, error: Error) {
         self.note(error);
-        self.state().changes.stopped += 1;
+        self.state().traffic.stopped += 1;
     }
 
     pub fn count_connection(&self) {
-        self.state().changes.connections += 1;
+        self.state().traffic.connections += 1;
     }
 
     pub fn count_tried_change(&self) {
-        self.state().changes.tried += 1;
+        self.state().traffic.tried += 1;
     }
 
-    /// Call this before the request's first byte leaves. A change is in doubt from then on, until
-    /// `count_answer`, so it stays in doubt if the call is ended meanwhile.
-    pub fn count_sent(&self, effect: Effect) {
-        let changes = &mut self.state().changes;
-        match effect {
-            Effect::Read => changes.reads += 1,
-            Effect::Write => changes.in_doubt += 1,
-        }
-    }
-
-    /// Settles one change that was sent.
-    pub fn count_answer(&self, answer: Answer) {
-        let changes = &mut self.state().changes;
-        changes.in_doubt -= 1;
-        match answer {
-            Answer::Accepted => changes.accepted += 1,
-            Answer::TurnedDown => changes.stopped += 1,
-        }
+    pub fn count_read(&self) {
+        self.state().traffic.reads += 1;
     }
 
     pub fn take_errors(&self) -> Vec<Error> {
@@ -96,8 +68,8 @@ impl Observations {
         std::mem::take(&mut self.state().refused_hosts)
     }
 
-    pub fn changes(&self) -> Changes {
-        self.state().changes
+    pub fn traffic(&self) -> Traffic {
+        self.state().traffic
     }
 
     fn state(&self) -> MutexGuard<'_, State> {

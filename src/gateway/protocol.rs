@@ -14,7 +14,7 @@ use super::upstream::{self, Server};
 ///
 /// One that can read the traffic has two duties. It authenticates, so that the program needs only
 /// a placeholder. And it tells reads from changes: it refuses a change in a call that is a read,
-/// and records in [`Link::observations`] what became of each.
+/// and takes any other to the write's checkpoint.
 pub trait Protocol: Send + Sync {
     /// Serves `client` until one side closes the connection.
     fn serve(self: Arc<Self>, client: TcpStream, link: Link) -> Serving;

@@ -12,7 +12,7 @@ use super::dns;
 use super::error::Error;
 use super::hosts::Hosts;
 use super::http::{Downloads, Swap};
-use super::observations::{Changes, Observations};
+use super::observations::{Observations, Traffic};
 use super::pass_through::PassThrough;
 use super::protocol::{Link, Protocol};
 use super::undeclared::{self, Owner};
@@ -40,7 +40,7 @@ pub struct Gateway {
     hosts: Hosts,
     protocol: Arc<dyn Protocol>,
     /// For the hosts that are only for downloads.
-    downloads: Option<Arc<Downloads>>,
+    downloads: Option<Arc<dyn Protocol>>,
     observations: Arc<Observations>,
     /// Where the sandbox has been seen to have a server of its own.
     own_servers: Mutex<HashSet<SocketAddr>>,
@@ -49,11 +49,13 @@ pub struct Gateway {
 }
 
 impl Gateway {
-    /// There is a `swap` if the tool has a placeholder.
-    pub fn for_tool(hosts: Vec<Host>, swap: Option<Swap>) -> Arc<Self> {
-        let mut gateway = Self::new(Owner::Tool, Hosts::new(hosts, Vec::new()));
+    /// There is a `swap` if the tool has a placeholder. Without one, `redirect_hosts`, which are
+    /// among `hosts`, are out of reach.
+    pub fn for_tool(hosts: Vec<Host>, redirect_hosts: Vec<Host>, swap: Option<Swap>) -> Arc<Self> {
+        let mut gateway = Self::new(Owner::Tool, Hosts::new(hosts, redirect_hosts));
         if let Some(swap) = swap {
             gateway.protocol = swap.into_protocol();
+            gateway.downloads = Some(gateway.protocol.clone());
         }
         Arc::new(gateway)
     }
@@ -65,7 +67,7 @@ impl Gateway {
         proxy: Option<Downloads>,
     ) -> Arc<Self> {
         let mut gateway = Self::new(Owner::Shell, Hosts::new(hosts, download_hosts));
-        gateway.downloads = proxy.map(Arc::new);
+        gateway.downloads = proxy.map(|proxy| Arc::new(proxy) as _);
         Arc::new(gateway)
     }
 
@@ -150,8 +152,8 @@ impl Gateway {
     }
 
     /// Without a placeholder the gateway does not see requests, and counts only `connections`.
-    pub fn changes(&self) -> Changes {
-        self.observations.changes()
+    pub fn traffic(&self) -> Traffic {
+        self.observations.traffic()
     }
 
     async fn listen(self: Arc<Self>, listener: TcpListener) {

@@ -24,6 +24,7 @@ mod substitute;
 mod tools;
 mod workspace;
 
+pub use self::disk::open_folder;
 pub use self::edits::{Edits, Verdict};
 pub use self::git::branch::branch;
 pub use self::inventory::{Inventory, Invocation};

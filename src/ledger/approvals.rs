@@ -2,10 +2,10 @@
 
 use std::time::{Duration, SystemTime};
 
-use super::key::Key;
+use super::key::random_id;
 use super::sql::{Cell, Row};
 use super::store::Ledger;
-use crate::failure::{Cannot, Failure, Result};
+use crate::failure::{Failure, Result};
 
 /// So that an agent cannot fill the disk with requests.
 const MAX_PENDING: i64 = 1000;
@@ -56,9 +56,9 @@ impl From<Row> for Approval {
 }
 
 impl Ledger {
-    /// A request whose key has no context in it counts in any.
-    pub async fn approval_of(&self, key: &Key) -> Result<Option<Approval>> {
-        let keys = vec![(&key.whole).into(), (&key.any_context).into()];
+    /// The request that has either key.
+    pub async fn approval_of(&self, keys: [&str; 2]) -> Result<Option<Approval>> {
+        let keys = keys.map(Cell::from).into();
         Ok(self.current(COLUMNS, "key IN ($1, $2)", keys).await?.pop().map(Into::into))
     }
 
@@ -69,29 +69,31 @@ impl Ledger {
         Ok(rows.into_iter().map(Into::into).collect())
     }
 
-    /// The request of that id, and its preview.
-    pub async fn approval(&self, id: &str) -> Result<(Approval, String)> {
+    /// The one request whose id begins with `start`, and its preview.
+    pub async fn approval(&self, start: &str) -> Result<(Approval, String)> {
         let columns = format!("{COLUMNS}, preview");
-        let row = self.current(&columns, "id = $1", vec![id.into()]).await?.pop();
-        let row = row.ok_or_else(|| {
+        let condition = "$1 != '' AND substr(id, 1, length($1)) = $1 LIMIT 2";
+        let mut found =
+            self.current(&columns, condition, vec![(&start.to_lowercase()).into()]).await?;
+        let row = found.pop().ok_or_else(|| {
             Failure::not_found(format!(
-                "no request has the id {id}. It may have expired or been used; `wardsh approve` lists those that wait"
+                "no request has the id {start}. It may have expired or been used; `wardsh approve` shows those that wait"
             ))
         })?;
+        if !found.is_empty() {
+            return Err(Failure::error(format!("several ids begin with {start}. Give more of it")));
+        }
         let preview = row.text(6);
         Ok((row.into(), preview))
     }
 
     pub async fn request_approval(
         &self,
-        key: &Key,
+        key: &str,
         command: &str,
         preview: &str,
         lasts: Duration,
     ) -> Result<Approval> {
-        let mut id = [0; 6];
-        rustix::rand::getrandom(&mut id, rustix::rand::GetRandomFlags::empty())
-            .cannot("make an id for the request")?;
         self.query("DELETE FROM approvals WHERE expires <= {now}", Vec::new()).await?;
         let statement = format!(
             "INSERT INTO approvals (key, id, command, preview, state, requested, lasts, expires)
@@ -99,7 +101,7 @@ impl Ledger {
              WHERE (SELECT count(*) FROM approvals WHERE state = 'pending') < {MAX_PENDING}
              RETURNING {COLUMNS}"
         );
-        let texts = [&*key.whole, &hex::encode(id), command, preview].map(Cell::from);
+        let texts = [key, &random_id()?, command, preview].map(Cell::from);
         let values = texts.into_iter().chain([lasts.into()]).collect();
         self.query(&statement, values).await?.pop().map(Into::into).ok_or_else(|| {
             Failure::refused(format_args!(

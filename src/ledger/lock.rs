@@ -10,11 +10,11 @@ use nix::fcntl::{FcntlArg, fcntl};
 use nix::libc;
 
 /// One byte of one empty file, chosen by the call's hash.
-pub struct Lock {
+pub struct FileLock {
     _file: File,
 }
 
-impl Lock {
+impl FileLock {
     /// `None` if another holds it and `wait` is false.
     pub fn take(file: &Path, l_start: i64, wait: bool) -> io::Result<Option<Self>> {
         let file = File::options().create(true).append(true).open(file)?;

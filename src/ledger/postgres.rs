@@ -20,8 +20,11 @@ use crate::failure::{Failure, Result};
 use crate::gateway::trust;
 
 /// Each leads from the version before it, and stores its own in the table `format`.
-const FORMATS: [&str; 2] =
-    [include_str!("formats/postgres-1.sql"), include_str!("formats/postgres-2.sql")];
+const FORMATS: [&str; 3] = [
+    include_str!("formats/postgres-1.sql"),
+    include_str!("formats/postgres-2.sql"),
+    include_str!("formats/postgres-3.sql"),
+];
 const VERSION: i64 = FORMATS.len() as i64;
 const NOW: &str = "(extract(epoch FROM clock_timestamp()) * 1000)::bigint";
 /// For any one answer of the server's.
@@ -88,7 +91,7 @@ impl Postgres {
         }
         // The statements of one batch are one transaction.
         self.batch(&FORMATS[self.version().await? as usize..].concat()).await?;
-        self.unlock().await
+        self.unlock(SETTING_UP).await
     }
 
     async fn has(&self, object: &str) -> Result<bool> {
@@ -118,8 +121,8 @@ impl Postgres {
         }
     }
 
-    pub async fn unlock(&self) -> Result<()> {
-        self.batch("SELECT pg_advisory_unlock_all()").await
+    pub async fn unlock(&self, number: i64) -> Result<()> {
+        self.batch(&format!("SELECT pg_advisory_unlock({number})")).await
     }
 
     async fn batch(&self, statements: &str) -> Result<()> {

@@ -44,6 +44,13 @@ pub enum State {
 }
 
 impl State {
+    pub(super) fn from_stored(name: &str) -> Self {
+        [Self::Done, Self::Failed]
+            .into_iter()
+            .find(|state| state.name() == name)
+            .unwrap_or(Self::Unknown)
+    }
+
     pub fn name(self) -> &'static str {
         match self {
             Self::Unknown => "unknown",
@@ -54,8 +61,14 @@ impl State {
 }
 
 /// Its text has been redacted.
+#[derive(Clone)]
 pub struct Record {
     pub key: String,
+    pub(super) key_after: String,
+    /// The id of its last run, by which `--again` names it.
+    pub run: String,
+    /// The ids that that run named.
+    pub again: String,
     pub call: String,
     /// The hash by which it is locked.
     pub words: String,
@@ -73,10 +86,14 @@ pub struct Record {
 impl Record {
     /// Whether it still keeps the same write from running.
     pub fn stands(&self, repeat: Repeat) -> bool {
-        match repeat {
-            Repeat::Never => true,
-            Repeat::After(period) => self.state == State::Unknown || self.age < period,
-            Repeat::Always => false,
-        }
+        stands(self.state, self.age, repeat)
+    }
+}
+
+pub(super) fn stands(state: State, age: Duration, repeat: Repeat) -> bool {
+    match repeat {
+        Repeat::Never => true,
+        Repeat::After(period) => state == State::Unknown || age < period,
+        Repeat::Always => false,
     }
 }

@@ -7,15 +7,16 @@ use std::time::Duration;
 use rusqlite::types::Value;
 use rusqlite::{Connection, OpenFlags, TransactionBehavior, params_from_iter};
 
-use super::lock::Lock;
+use super::lock::FileLock;
 use super::sql::{Cell, Row};
 use crate::failure::{Failure, Result};
 
 /// Each leads from the version before it. The version is SQLite's `user_version`.
-const FORMATS: [&str; 3] = [
+const FORMATS: [&str; 4] = [
     include_str!("formats/sqlite-1.sql"),
     include_str!("formats/sqlite-2.sql"),
     include_str!("formats/sqlite-3.sql"),
+    include_str!("formats/sqlite-4.sql"),
 ];
 const VERSION: i64 = FORMATS.len() as i64;
 const NOW: &str = "CAST(unixepoch('subsec') * 1000 AS INTEGER)";
@@ -25,7 +26,6 @@ type Attempt<T> = std::result::Result<T, Box<dyn std::error::Error + Send + Sync
 pub struct Sqlite {
     connection: Arc<Mutex<Connection>>,
     file: PathBuf,
-    lock: Option<Lock>,
 }
 
 impl Sqlite {
@@ -48,17 +48,13 @@ impl Sqlite {
             }
             Ok(Arc::new(Mutex::new(database)))
         });
-        Ok(Self { connection: connection.await?, file, lock: None })
+        Ok(Self { connection: connection.await?, file })
     }
 
-    pub async fn lock(&mut self, number: i64, wait: bool) -> Result<bool> {
-        let take = move |file: &Path| Ok(Lock::take(&file.with_extension("lock"), number, wait)?);
-        self.lock = blocking(&self.file, take).await?;
-        Ok(self.lock.is_some())
-    }
-
-    pub fn unlock(&mut self) {
-        self.lock = None;
+    pub async fn lock(&self, number: i64, wait: bool) -> Result<Option<FileLock>> {
+        let take =
+            move |file: &Path| Ok(FileLock::take(&file.with_extension("lock"), number, wait)?);
+        blocking(&self.file, take).await
     }
 
     pub async fn query(&self, statement: &str, values: Vec<Cell>) -> Result<Vec<Row>> {

@@ -2,18 +2,26 @@
 
 use std::path::Path;
 
+use super::lock::FileLock;
 use super::postgres::Postgres;
 use super::server::Server;
 use super::sql::{Cell, Row};
 use super::sqlite::Sqlite;
 use crate::credential::Value;
-use crate::failure::Result;
+use crate::failure::{Failure, Result};
 
 pub struct Ledger(Store);
 
 enum Store {
     Local(Sqlite),
     Shared(Postgres),
+}
+
+/// It is released by `Ledger::unlock`, or when both it and its ledger have been dropped.
+#[must_use]
+pub struct Lock {
+    number: i64,
+    _file: Option<FileLock>,
 }
 
 impl Ledger {
@@ -31,22 +39,35 @@ impl Ledger {
         matches!(self.0, Store::Shared(_))
     }
 
-    /// Keeps other writes of the same words from running, until `unlock` or the end of `self`.
-    /// Returns false if another has the lock and `wait` is false.
-    pub async fn lock(&mut self, words: &str, wait: bool) -> Result<bool> {
-        let number = words.get(..15).and_then(|start| i64::from_str_radix(start, 16).ok());
-        match &mut self.0 {
-            Store::Local(database) => database.lock(number.unwrap_or(0), wait).await,
-            Store::Shared(database) => database.lock(number.unwrap_or(0), wait).await,
+    /// Waits until no other call has the lock for `hash`, and takes it.
+    pub async fn lock(&self, hash: &str) -> Result<Lock> {
+        let lock = self.take_lock(hash, true).await?;
+        lock.ok_or_else(|| Failure::error("cannot lock the ledger"))
+    }
+
+    /// `None` if another call has the lock.
+    pub async fn try_lock(&self, hash: &str) -> Result<Option<Lock>> {
+        self.take_lock(hash, false).await
+    }
+
+    pub async fn unlock(&self, lock: Lock) -> Result<()> {
+        match &self.0 {
+            Store::Local(_) => Ok(()),
+            Store::Shared(database) => database.unlock(lock.number).await,
         }
     }
 
-    pub async fn unlock(&mut self) -> Result<()> {
-        match &mut self.0 {
-            Store::Local(database) => database.unlock(),
-            Store::Shared(database) => database.unlock().await?,
-        }
-        Ok(())
+    async fn take_lock(&self, hash: &str, wait: bool) -> Result<Option<Lock>> {
+        let number = hash.get(..15).and_then(|start| i64::from_str_radix(start, 16).ok());
+        let number = number.unwrap_or(0);
+        Ok(match &self.0 {
+            Store::Local(database) => {
+                database.lock(number, wait).await?.map(|file| Lock { number, _file: Some(file) })
+            }
+            Store::Shared(database) => {
+                database.lock(number, wait).await?.then_some(Lock { number, _file: None })
+            }
+        })
     }
 
     /// `{now}` in `statement` is the Unix time in milliseconds.

@@ -1,8 +1,8 @@
 //! Finds, begins and settles the records of writes.
 
-use std::time::Duration;
+use std::time::{Duration, SystemTime};
 
-use super::key::Key;
+use super::key::{Key, random_id};
 use super::record::{Reading, Record, State};
 use super::sql::{self, Cell, Row};
 use super::store::Ledger;
@@ -13,13 +13,39 @@ const BY_KEY: &str = "key IN ($1, $2) AND state != 'failed'";
 const BY_KEY_AFTER: &str = "key_after IN ($1, $2, $3) AND state = 'done'";
 const UNKNOWN_BY_CALL: &str = "call = $1 AND state = 'unknown'";
 const BY_WORDS: &str = "words = $1 AND state != 'failed'";
+const BY_RUN: &str = "run = $1 AND run != ''";
+/// The earlier formats have no `run`.
+const RUN: &str = "coalesce(nullif(writes.run, ''), substr(writes.key, 1, 12))";
 /// The earlier formats have no `words`, so their records are known by the command's text.
 const WORDLESS_BY_COMMAND: &str = "words = '' AND substr(command, 1, 200) = substr($1, 1, 200)
     AND command = $1 AND state != 'failed'";
 
 /// Proof that a write's intent is on the disk. Only `Ledger::begin` makes one, and a write cannot be
 /// launched without one.
-pub struct RecordedIntent(());
+pub struct RecordedIntent {
+    run: String,
+}
+
+impl RecordedIntent {
+    pub fn run(&self) -> &str {
+        &self.run
+    }
+}
+
+/// A run that is about to start.
+pub struct NewRun<'a> {
+    pub key: &'a Key,
+    /// Set if it goes on with a run that stopped to wait for a person.
+    pub resumes: Option<&'a str>,
+    /// The earlier runs whose records no longer stand in its way.
+    pub lifted: &'a [Record],
+    pub again: &'a str,
+    pub reading: Reading,
+    pub command: &'a str,
+    pub repeat: Repeat,
+    /// For how long it may run.
+    pub limit: Duration,
+}
 
 impl Ledger {
     /// The records of this write that did not fail. An unknown outcome counts in any context, and
@@ -59,19 +85,21 @@ impl Ledger {
         self.records(&condition, vec![words.into(), Reading::Unseen.stored()]).await
     }
 
-    /// Records the intent to run for at most `limit`. When this returns, it is on the disk.
+    pub async fn write_of_run(&self, run: &str) -> Result<Option<Record>> {
+        Ok(self.records(BY_RUN, vec![run.into()]).await?.pop())
+    }
+
+    /// The record of this very key, if its last run failed.
+    pub async fn failed(&self, key: &Key) -> Result<Option<Record>> {
+        Ok(self.records("key = $1 AND state = 'failed'", vec![(&key.whole).into()]).await?.pop())
+    }
+
+    /// Records the intent to run. When this returns, it is on the disk.
     ///
     /// It replaces no record that stands, so two cannot both begin even where a connection pooler
     /// has mixed up their locks.
-    pub async fn begin(
-        &self,
-        key: &Key,
-        reading: Reading,
-        command: &str,
-        repeat: Repeat,
-        limit: Duration,
-    ) -> Result<RecordedIntent> {
-        let lapsed = match repeat {
+    pub async fn begin(&self, new: NewRun<'_>) -> Result<RecordedIntent> {
+        let lapsed = match new.repeat {
             Repeat::Never => "FALSE".into(),
             Repeat::After(period) => format!(
                 "writes.state = 'done' AND writes.started <= {{now}} - {}",
@@ -80,23 +108,39 @@ impl Ledger {
             Repeat::Always => "TRUE".into(),
         };
         let statement = format!(
-            "INSERT INTO writes
-                 (key, call, words, key_any_context, reading, command, state, started, result, runs_until)
-             VALUES ($1, $2, $3, $4, $5, $6, 'unknown', {{now}}, '', {{now}} + $7)
+            "INSERT INTO writes (key, call, words, key_any_context, command, run, again, reading,
+                 state, started, result, runs_until)
+             VALUES ($1, $2, $3, $4, $5, $6, $7, $9, 'unknown', {{now}}, '', {{now}} + $10)
              ON CONFLICT (key) DO UPDATE SET key_after = NULL, words = $3, key_any_context = $4,
-                 reading = $5, command = $6, state = 'unknown', started = excluded.started,
-                 result = '', runs_until = excluded.runs_until
-             WHERE writes.state = 'failed' OR {lapsed} RETURNING key"
+                 command = $5, run = $6, again = $7, reading = $9, state = 'unknown',
+                 started = excluded.started, result = '', runs_until = excluded.runs_until
+             WHERE writes.state = 'failed' OR {lapsed} OR {RUN} = $8 RETURNING key"
         );
-        let hashes = [&key.whole, &key.call, &key.words, &key.any_context].map(Cell::from);
-        let mut values = Vec::from(hashes);
-        values.extend([reading.stored(), command.into(), limit.into()]);
+        let run = new.resumes.map_or_else(random_id, |run| Ok(run.to_owned()))?;
+        let Key { whole, call, words, any_context } = new.key;
+        let replaced = new.lifted.iter().find(|record| record.key == *whole);
+        let replaced = replaced.map_or("", |record| &record.run);
+        let texts = [whole, call, words, any_context, new.command, &run, new.again, replaced];
+        let mut values = Vec::from(texts.map(Cell::from));
+        values.extend([new.reading.stored(), new.limit.into()]);
         if self.query(&statement, values).await?.is_empty() {
             return Err(Failure::refused(
                 "another call has just begun this write. Repeat the call",
             ));
         }
-        Ok(RecordedIntent(()))
+        Ok(RecordedIntent { run })
+    }
+
+    /// Puts back a record that `begin` has replaced, when the new run has changed nothing.
+    pub async fn restore(&self, record: &Record) -> Result<()> {
+        let statement = "UPDATE writes SET state = $2, result = $3, key_after = NULLIF($4, ''),
+            run = $5, again = $6, reading = $7, started = $8, runs_until = 0 WHERE key = $1";
+        let Record { key, state, result, key_after, run, again, reading, started, .. } = record;
+        let texts = [key, state.name(), result, key_after, run, again];
+        let mut values = Vec::from(texts.map(Cell::from));
+        let started = started.duration_since(SystemTime::UNIX_EPOCH).unwrap_or_default();
+        values.extend([reading.stored(), started.into()]);
+        self.query(statement, values).await.map(drop)
     }
 
     /// Gives the record `begun` the key that it has now that its program has read its input.
@@ -129,7 +173,36 @@ impl Ledger {
         self.query(statement, values.map(Cell::from).into()).await.map(drop)
     }
 
-    pub async fn forget(&self, key: &str) -> Result<()> {
+    /// Settles a write and its requests by the word of the operator, or of an action's check.
+    pub async fn resolve(
+        &self,
+        record: &Record,
+        state: State,
+        key_after: Option<&str>,
+    ) -> Result<()> {
+        let statement = match state {
+            State::Done => {
+                "UPDATE requests SET state = 'done' WHERE run = $1 AND state = 'unknown'"
+            }
+            State::Failed => "UPDATE requests SET state = 'failed' WHERE run = $1",
+            State::Unknown => {
+                "UPDATE requests SET state = 'unknown' WHERE run = $1 AND state = 'done'"
+            }
+        };
+        self.query(statement, vec![(&record.run).into()]).await?;
+        self.settle(&record.key, state, &record.result, key_after).await
+    }
+
+    /// Its requests may then be sent again too, whichever run has sent them.
+    pub async fn forget(&self, record: &Record) -> Result<()> {
+        let statement = "DELETE FROM requests WHERE state != 'failed'
+            AND key IN (SELECT key FROM requests WHERE run = $1)";
+        self.query(statement, vec![(&record.run).into()]).await?;
+        self.withdraw(&record.key).await
+    }
+
+    /// Deletes the record of the words alone.
+    pub async fn withdraw(&self, key: &str) -> Result<()> {
         self.query("DELETE FROM writes WHERE key = $1", vec![key.into()]).await.map(drop)
     }
 
@@ -160,10 +233,10 @@ impl Ledger {
             any_context: row.text(9),
             reading: Reading::from_stored(row.number(10)),
             command: row.text(2),
-            state: [State::Done, State::Failed]
-                .into_iter()
-                .find(|state| state.name() == row.text(3))
-                .unwrap_or(State::Unknown),
+            state: State::from_stored(&row.text(3)),
+            key_after: row.text(11),
+            run: row.text(12),
+            again: row.text(13),
             started: row.time(4),
             result: row.text(5),
             age: row.period(6),
@@ -172,8 +245,8 @@ impl Ledger {
         };
         let statement = format!(
             "SELECT key, call, command, state, started, result, {{now}} - started,
-             runs_until - {{now}}, coalesce(nullif(words, ''), call), key_any_context, reading
-             FROM writes WHERE {condition}"
+             runs_until - {{now}}, coalesce(nullif(words, ''), call), key_any_context, reading,
+             coalesce(key_after, ''), {RUN}, again FROM writes WHERE {condition}"
         );
         Ok(self.query(&statement, values).await?.into_iter().map(record).collect())
     }
@@ -183,6 +256,20 @@ impl Ledger {
 mod tests {
     use super::*;
     use crate::ledger::key::Subject;
+
+    fn new_run(key: &Key, repeat: Repeat) -> NewRun<'_> {
+        let reading = Reading::All;
+        NewRun {
+            key,
+            resumes: None,
+            lifted: &[],
+            again: "",
+            reading,
+            command: "",
+            repeat,
+            limit: Duration::ZERO,
+        }
+    }
 
     /// `scripts/bench` times this at a million records.
     #[tokio::test]
@@ -194,6 +281,7 @@ mod tests {
             (BY_KEY_AFTER, 3),
             (UNKNOWN_BY_CALL, 1),
             (BY_WORDS, 1),
+            (BY_RUN, 1),
             (WORDLESS_BY_COMMAND, 1),
         ] {
             let query = format!("EXPLAIN QUERY PLAN SELECT * FROM writes WHERE {condition}");
@@ -226,8 +314,7 @@ mod tests {
         let ledger = Ledger::open(folder.path(), None).await.unwrap();
         for (index, (state, repeat, may_begin)) in cases.into_iter().enumerate() {
             let key = Subject::default().key(index.to_string().as_bytes());
-            let begin =
-                async || ledger.begin(&key, Reading::All, "", repeat, Duration::ZERO).await.is_ok();
+            let begin = async || ledger.begin(new_run(&key, repeat)).await.is_ok();
             assert!(begin().await);
             assert_eq!(ledger.get(&key.whole).await.unwrap().state, Unknown);
             ledger.settle(&key.whole, state, "", None).await.unwrap();
@@ -247,7 +334,7 @@ mod tests {
         let folder = tempfile::tempdir().unwrap();
         let ledger = Ledger::open(folder.path(), None).await.unwrap();
         let on = |branch: &str| Subject { context: branch.into(), ..Subject::default() }.key(&[]);
-        ledger.begin(&on("a"), Reading::All, "", Repeat::Never, Duration::ZERO).await.unwrap();
+        ledger.begin(new_run(&on("a"), Repeat::Never)).await.unwrap();
         for (state, blocks_here, blocks_elsewhere) in [
             (State::Unknown, true, true),
             (State::Done, true, false),

@@ -7,7 +7,7 @@ use serde_json::Value;
 use super::paging::{self, Page};
 use crate::failure::{Failure, Result};
 use crate::policy::Call;
-use crate::registry::{CONFIRM, Effect, Registry, listing};
+use crate::registry::{AGAIN, CONFIRM, Effect, Registry, listing};
 
 pub struct Tools(Vec<(Tool, Kind)>);
 
@@ -89,11 +89,6 @@ impl Kind {
         fn parse<T: for<'a> Deserialize<'a>>(given: JsonObject) -> std::result::Result<T, String> {
             serde_json::from_value(given.into()).map_err(|fault| fault.to_string())
         }
-        let mut confirmation = || match given.remove("confirm") {
-            Some(Value::Bool(true)) => Ok(vec![CONFIRM.to_owned()]),
-            Some(Value::Bool(false)) | None => Ok(Vec::new()),
-            Some(_) => Err("`confirm` must be true or false, without quotes"),
-        };
         Ok(match self {
             Self::Shell => {
                 Wanted::Call(Call::Shell(vec!["-c".into(), parse::<Shell>(given)?.command.into()]))
@@ -101,10 +96,11 @@ impl Kind {
             Self::Page => Wanted::Page(parse(given)?),
             // First, where it cannot be taken for an option's value.
             Self::PassThrough(tool) => {
-                tool_call(tool, [confirmation()?, parse::<PassThrough>(given)?.args].concat())
+                let for_gate = take_gate_arguments(&mut given)?;
+                tool_call(tool, [for_gate, parse::<PassThrough>(given)?.args].concat())
             }
             Self::Action(tool, action) => {
-                let mut args = [vec![action.clone()], confirmation()?].concat();
+                let mut args = [vec![action.clone()], take_gate_arguments(&mut given)?].concat();
                 for (name, value) in given {
                     args.push(match value {
                         _ if name.contains('=') => return Err(format!("it takes no `{name}`")),
@@ -120,6 +116,22 @@ impl Kind {
             }
         })
     }
+}
+
+/// `again` may be the whole argument, as an answer gives it, or only its value.
+fn take_gate_arguments(given: &mut JsonObject) -> std::result::Result<Vec<String>, String> {
+    let mut args = match given.remove("confirm") {
+        Some(Value::Bool(true)) => vec![CONFIRM.to_owned()],
+        Some(Value::Bool(false)) | None => Vec::new(),
+        Some(_) => return Err("`confirm` must be true or false, without quotes".into()),
+    };
+    if let Some(Value::String(again)) = given.get("again") {
+        if !again.is_empty() {
+            args.push(format!("{AGAIN}{}", again.strip_prefix(AGAIN).unwrap_or(again)));
+        }
+        given.remove("again");
+    }
+    Ok(args)
 }
 
 fn tool_call(name: &str, args: Vec<String>) -> Wanted {

@@ -3,23 +3,33 @@
 use std::collections::BTreeMap;
 use std::ffi::OsString;
 
-use crate::registry::{Action, CONFIRM, Type};
+use super::again::Again;
+use crate::registry::{AGAIN, Action, CONFIRM, Type};
 
 pub struct Bound<'a> {
     action: &'a Action,
     /// By name, with the defaults, so that order and spelling make no difference.
     pub values: BTreeMap<&'a str, String>,
     pub confirmed: bool,
+    pub again: Again,
 }
 
 /// Reads `--name value`, `--name=value` and `--flag`.
 pub fn bind<'a>(action: &'a Action, args: &[OsString]) -> Result<Bound<'a>, String> {
-    let mut bound = Bound { action, values: BTreeMap::new(), confirmed: false };
+    let mut bound =
+        Bound { action, values: BTreeMap::new(), confirmed: false, again: Again::default() };
     let mut args = args.iter().map(|arg| arg.to_str().ok_or("an argument is not UTF-8"));
     while let Some(arg) = args.next().transpose()? {
         if arg == CONFIRM {
             bound.confirmed = true;
             continue;
+        }
+        if arg.starts_with(AGAIN) {
+            match bound.again.add(arg) {
+                Ok(()) => continue,
+                Err(_) if action.params.contains_key("again") => {}
+                Err(fault) => return Err(fault),
+            }
         }
         let (option, joined) =
             arg.split_once('=').map_or((arg, None), |(option, value)| (option, Some(value)));

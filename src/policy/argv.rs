@@ -134,14 +134,28 @@ impl<'a> Arguments<'a> {
         })
     }
 
-    /// `args`, which were parsed, less each `flag` that is not known to be a value or an operand.
-    pub fn without(&self, args: &[OsString], flag: &str) -> Vec<OsString> {
-        let is_flag = |token: &Token| token.role == Role::Flag && token.text == flag;
-        args.iter()
-            .zip(&self.tokens)
-            .filter(|(_, token)| !is_flag(token))
-            .map(|(arg, _)| arg.clone())
-            .collect()
+    /// Parts `args`, which were parsed, into the options that `is_wanted` picks and all the rest.
+    /// What is known to be a value or an operand is never picked.
+    pub fn take_options(
+        &self,
+        args: &[OsString],
+        is_wanted: impl Fn(&str) -> bool,
+    ) -> (Vec<String>, Vec<OsString>) {
+        let mut taken = Vec::new();
+        let mut rest = Vec::new();
+        for (arg, token) in args.iter().zip(&self.tokens) {
+            if token.role == Role::Flag && is_wanted(&token.text) {
+                taken.push(token.text.to_string());
+            } else {
+                rest.push(arg.clone());
+            }
+        }
+        (taken, rest)
+    }
+
+    /// The index of the first argument that may be a word.
+    pub fn first_word(&self) -> Option<usize> {
+        self.tokens.iter().position(|token| token.may_be_word)
     }
 
     /// The arguments that are not options, nor the value of one: in every reading, or in some.

@@ -5,12 +5,15 @@ use std::ops::Deref;
 use std::path::PathBuf;
 use std::time::Duration;
 
+use super::again::Again;
 use super::exec::ExecRules;
+use super::frozen::Frozen;
 use super::grant::Grant;
+use super::request_limits::RequestLimits;
 use super::spec::Spec;
 use super::stdin::Stdin;
 use crate::failure::{Result, RuleRef};
-use crate::registry::{Host, Redact, Repeat};
+use crate::registry::{Budget, Host, Redact, Repeat};
 
 #[must_use]
 pub enum Decision {
@@ -64,7 +67,7 @@ pub struct Launch {
     pub ca_file: Option<PathBuf>,
     /// What its programs find in `AUTHORITIES_FILE`.
     pub authorities: Option<Authorities>,
-    /// Those of its hosts that get only GET and HEAD.
+    /// Those of its hosts that get only GET and HEAD. For a tool, only for the URL of a redirect.
     pub downloads: Vec<Host>,
     /// With a placeholder, what the gateway lets it send.
     pub http_rules: HttpRules,
@@ -72,8 +75,19 @@ pub struct Launch {
     pub rule: Option<RuleRef>,
 }
 
+impl Launch {
+    /// If it has, the gateway reads each of its requests.
+    pub fn has_placeholder(&self) -> bool {
+        self.credential.as_ref().is_some_and(|grant| grant.inject.placeholder)
+    }
+}
+
 pub struct Write {
     pub launch: Launch,
+    /// With `preview = "wire"`: the same program, which can change neither a file nor a host.
+    pub dry_run: Option<Decided<Launch>>,
+    /// For git: reads `OLD` and `^NEW`, and prints nothing if that update is a fast-forward.
+    pub ancestry: Option<Decided<Launch>>,
     /// An action's own preview and check. Neither can write.
     pub preview: Option<Decided<Launch>>,
     pub check: Option<Decided<Launch>>,
@@ -82,7 +96,12 @@ pub struct Write {
     /// The call as the ledger shows it.
     pub command: String,
     pub is_confirmed: bool,
+    pub again: Again,
     pub needs_approval: bool,
+    /// Set if it needs approval and has no `dry_run`.
+    pub frozen: Option<Frozen>,
+    pub limits: RequestLimits,
+    pub budget: Option<Budget>,
     /// The variables that the tool takes from its caller, which a person must see.
     pub passed_variables: Vec<(String, OsString)>,
     pub repeat: Repeat,
@@ -122,6 +141,9 @@ pub struct HttpRules {
     pub read_posts: Vec<String>,
     /// Patterns of the paths that take GraphQL, to which a read may POST queries.
     pub graphql: Vec<String>,
+    pub is_kubernetes: bool,
     /// Whether the values of Kubernetes Secrets are taken out of replies.
     pub masks_secrets: bool,
+    /// Whether a read is spared that, because the write works out its change from the values.
+    pub needs_secrets: bool,
 }

@@ -77,9 +77,14 @@ pub fn for_tool(facts: &HostFacts, programs: &Programs, access: WorkspaceAccess)
     let write = access == WorkspaceAccess::Write;
     let runs_agents_code = is_within(&workspace.root, code_folders)
         || code_folders.iter().any(|folder| workspace.is_writable(folder));
-    let in_workspace =
-        Some(Access { write, code: runs_agents_code }).filter(|_| access != WorkspaceAccess::None);
-    add_view(&mut rules, facts, in_workspace, Access { write, code: may_start_anything });
+    let in_workspace = Some(Access { read: true, write, code: runs_agents_code })
+        .filter(|_| access != WorkspaceAccess::None);
+    add_view(
+        &mut rules,
+        facts,
+        in_workspace,
+        Access { read: true, write, code: may_start_anything },
+    );
     add_git_files(
         &mut rules,
         facts,

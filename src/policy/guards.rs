@@ -33,7 +33,7 @@ pub fn for_shell(facts: &HostFacts) -> Guards {
         substitutions.push(Substitution {
             path: path.clone(),
             source: copies.for_shell.clone(),
-            access: Access { write: facts.machine.workspace.is_writable(path), code: true },
+            access: Access { write: facts.machine.workspace.is_writable(path), ..Access::ALL },
         });
     }
     guards(facts, WorkspaceAccess::Write, substitutions)

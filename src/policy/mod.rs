@@ -8,6 +8,7 @@
 #![forbid(clippy::disallowed_methods, clippy::disallowed_types)]
 
 mod action;
+mod again;
 pub mod argv;
 pub mod causes;
 mod decide;
@@ -16,6 +17,7 @@ mod environment;
 mod exec;
 mod facts;
 mod files;
+mod frozen;
 mod grant;
 mod guards;
 mod home;
@@ -27,6 +29,7 @@ mod packages;
 mod paths;
 mod refusals;
 mod request;
+mod request_limits;
 mod sandbox_paths;
 mod secret_paths;
 mod shell;
@@ -38,17 +41,20 @@ pub mod testing;
 mod tests;
 mod tool_call;
 mod tool_launch;
+mod tool_write;
 pub mod trusted;
 mod user_site;
 mod view;
 mod workspace;
 
+pub use self::again::{Again, RUN_ID_LENGTH};
 pub use self::decide::decide;
 pub use self::decision::{Authorities, Decided, Decision, HttpRules, Launch, Write};
 pub use self::exec::{ExecRules, decide_exec};
 pub use self::facts::{
     Copies, HarnessFacts, HostFacts, Installed, Names, Programs, Protections, SecretScan, ToolFacts,
 };
+pub use self::frozen::{FROZEN_FOLDER, Frozen};
 pub use self::grant::{Grant, Source, source_files};
 pub use self::guards::{CoverUpdate, NEW_REPOSITORY_FILES, cover_update};
 pub use self::home::private_folders;
@@ -56,6 +62,7 @@ pub use self::machine::{Environment, Machine, STANDARD_FOLDERS, SearchPath, Trus
 pub use self::packages::{JAVA_TRUST_STORE, is_offline, wants_java_trust_store};
 pub use self::paths::{Disk, Entry, Found, ResolvedPath, is_within, outermost};
 pub use self::request::{Call, Origin, Request, WorkingDirectory};
+pub use self::request_limits::{Operation, RequestLimits};
 pub use self::sandbox_paths::resolve as resolve_in_sandbox;
 pub use self::secret_paths::SecretPaths;
 pub use self::shell::SESSION_SHELL;

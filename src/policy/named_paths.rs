@@ -42,6 +42,12 @@ pub fn check(
     Ok(files)
 }
 
+/// The same files, for the operator's own arguments, which need no check.
+pub fn on_host(facts: &HostFacts, args: &[OsString], cwd: &Path) -> Vec<PathBuf> {
+    let paths = paths_in(facts, args, cwd);
+    paths.filter_map(|(_, path)| sandbox_paths::visible_on_host(facts, &path.target)).collect()
+}
+
 /// The host's files behind those of `args` that are surely paths. A bare word such as `docs` may be
 /// a label or a branch, and only by chance the name of a folder too.
 pub fn meant_as_paths(facts: &HostFacts, args: &[OsString], cwd: &Path) -> Vec<PathBuf> {

@@ -81,6 +81,11 @@ impl Spec {
         &self.paths
     }
 
+    /// Whether the files of any visible folder may not be read.
+    pub fn has_unreadable_folder(&self) -> bool {
+        self.paths.iter().filter_map(PathRule::access).any(|access| !access.read)
+    }
+
     /// What is protected among the visible paths.
     pub fn guards(&self) -> &Guards {
         &self.guards
@@ -181,19 +186,21 @@ impl PathRule {
     }
 }
 
-/// What may be done beside reading.
+/// What may be done beside listing folders.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Access {
+    /// Whether its files may be opened for reading, and its symlinks followed.
+    pub read: bool,
     pub write: bool,
     /// Whether code may be loaded from it. If not, even the dynamic loader cannot run a file there.
     pub code: bool,
 }
 
 impl Access {
-    pub const DATA: Self = Self { write: false, code: false };
-    pub const CODE: Self = Self { write: false, code: true };
-    pub const WRITABLE_DATA: Self = Self { write: true, code: false };
-    pub const ALL: Self = Self { write: true, code: true };
+    pub const DATA: Self = Self { read: true, write: false, code: false };
+    pub const CODE: Self = Self { read: true, write: false, code: true };
+    pub const WRITABLE_DATA: Self = Self { read: true, write: true, code: false };
+    pub const ALL: Self = Self { read: true, write: true, code: true };
 }
 
 /// What keeps the protected files safe.

@@ -2,17 +2,20 @@
 
 use std::ffi::OsString;
 
+use super::again::Again;
 use super::argv::{self, Arguments, Syntax};
 use super::decision::{Decided, Decision, Launch, Write};
+use super::request_limits::RequestLimits;
 use super::stdin::{self, Stdin};
 use super::tool_launch::{Role, ToolCall};
+use super::tool_write::{self, WriteParts};
 use super::{action, named_paths, refusals};
 use crate::failure::{Failure, Result, RuleRef};
-use crate::registry::{Action, CONFIRM, Effect, Pattern, Rule, Type};
+use crate::registry::{AGAIN, Action, CONFIRM, Effect, Pattern, Rule, Type};
 
 /// `None` if the call is for the shell command of that name.
 pub fn decide(call: &ToolCall, args: &[OsString]) -> Result<Option<Decision>> {
-    if let Some(at) = args.iter().position(|arg| arg != CONFIRM)
+    if let Some(at) = args.iter().position(|arg| !is_for_gate(&arg.to_string_lossy()))
         && let Some((name, action)) =
             args[at].to_str().and_then(|name| call.tool.actions.get_key_value(name))
     {
@@ -22,12 +25,17 @@ pub fn decide(call: &ToolCall, args: &[OsString]) -> Result<Option<Decision>> {
     decide_by_rules(call, args)
 }
 
+fn is_for_gate(argument: &str) -> bool {
+    argument == CONFIRM || argument.starts_with(AGAIN)
+}
+
 /// For a call whose arguments go to the program as they are.
 fn decide_by_rules(call: &ToolCall, given: &[OsString]) -> Result<Option<Decision>> {
     let ToolCall { registry, facts, name, tool, .. } = *call;
-    let args = &Arguments::parse(given, syntax(call)).without(given, CONFIRM);
+    let (for_gate, args) = &Arguments::parse(given, syntax(call)).take_options(given, is_for_gate);
+    let is_confirmed = for_gate.iter().any(|option| option == CONFIRM);
     let parsed = Arguments::parse(args, syntax(call));
-    let declared = declaration(call, &parsed);
+    let declared = declaration(call, args, is_confirmed);
     let is_shell_command = declared.is_none() && is_shell_command(call);
 
     // A denied option guards the credential, and the shell's own command has none.
@@ -64,25 +72,45 @@ fn decide_by_rules(call: &ToolCall, given: &[OsString]) -> Result<Option<Decisio
         return Ok(Some(Decision::Run(Decided::new(call.launch(args, Role::Read, rule)?))));
     }
 
-    let launch = call.launch(args, Role::Write, rule)?;
+    let mut again = Again::default();
+    for option in for_gate.iter().filter(|option| *option != CONFIRM) {
+        again.add(option).map_err(Failure::refused)?;
+    }
     // No action has an empty name, so this identity is never an action's.
     let mut identity =
         vec![OsString::new(), facts.machine.workspace.root.clone().into(), call.cwd.clone().into()];
     identity.extend(args.iter().cloned());
-    let write = Write {
-        is_confirmed: args.len() != given.len(),
-        ..call.write(launch, args, identity, files)
+    let parts = WriteParts {
+        launch: &|role| call.launch(args, role, rule.clone()),
+        preview: None,
+        words: args,
+        identity,
+        files,
+        needs_approval: tool.approval,
+        limits: RequestLimits::new(name, tool, Some(&parsed)),
     };
+    let write = Write { is_confirmed, again, ..tool_write::describe(call, parts)? };
     Ok(Some(Decision::Write(Decided::new(write))))
 }
 
 /// The entry of `writes` or `reads` that the call falls under.
-fn declaration(call: &ToolCall, parsed: &Arguments) -> Option<(Effect, RuleRef)> {
+fn declaration(
+    call: &ToolCall,
+    args: &[OsString],
+    is_confirmed: bool,
+) -> Option<(Effect, RuleRef)> {
     let listed = |key: &str, rule: &Rule| RuleRef::listed(&["tools", call.name, key], rule);
-    if let Some(rule) = parsed.deciding_rule(&call.tool.writes) {
+    // An entry of `writes` may have `--confirm` in it, where only the caller knows what a call is.
+    let mut as_called = args.to_vec();
+    if is_confirmed {
+        as_called.insert(0, CONFIRM.into());
+    }
+    if let Some(rule) = Arguments::parse(&as_called, syntax(call)).deciding_rule(&call.tool.writes)
+    {
         let effect = if argv::is_exception(rule) { Effect::Read } else { Effect::Write };
         return Some((effect, listed("writes", rule)));
     }
+    let parsed = Arguments::parse(args, syntax(call));
     let rule = call.tool.reads.iter().find(|rule| parsed.must_match(rule))?;
     Some((Effect::Read, listed("reads", rule)))
 }
@@ -104,17 +132,16 @@ fn undeclared(call: &ToolCall, parsed: &Arguments) -> Failure {
             "an option makes this call ambiguous. Start with `{name} {rule}`, and put the options after it"
         )
     } else if calls.is_empty() {
-        format!(
-            "the registry declares no call of {name}. Ask the operator to add one to its `reads`"
-        )
+        format!("the registry declares no call of {name}. Ask the operator to declare one")
     } else {
         format!("that call of {name} is not declared. You can run {}", calls.join(", "))
     };
     let words: Vec<_> = parsed.words(false).take(2).collect();
     let entry = if words.is_empty() { "*".into() } else { words.join(" ") };
+    // Nobody knows what the call does, so the remedy puts it behind the gate.
     Failure::refused(reason).on(RuleRef::missing(
-        &["tools", name, "reads"],
-        tool.reads.iter(),
+        &["tools", name, "writes"],
+        tool.writes.iter(),
         entry,
     ))
 }
@@ -165,21 +192,28 @@ fn decide_action(
     }
 
     let optional = |template: &Option<Vec<String>>, role: Role| {
-        template.as_ref().map(|template| launch(template, role).map(Decided::new)).transpose()
+        template.as_ref().map(|template| launch(template, role)).transpose()
     };
     let mut words = vec![OsString::from(name)];
     words.extend(bound.values.iter().map(|(param, value)| format!("--{param}={value}").into()));
     let needs_approval = action.approval.unwrap_or(tool.approval);
-    let write = call.write(launch(template, Role::Write)?, &words, words.clone(), files);
+    let parts = WriteParts {
+        launch: &|role| launch(template, role),
+        preview: optional(&action.preview, Role::Preview)?,
+        words: &words,
+        identity: words.clone(),
+        files,
+        needs_approval,
+        limits: RequestLimits::new(call.name, tool, None),
+    };
     Ok(Decision::Write(Decided::new(Write {
         action: Some(name.to_owned()),
-        preview: optional(&action.preview, Role::Preview)?,
-        check: optional(&action.check, Role::Check)?,
+        check: optional(&action.check, Role::Check)?.map(Decided::new),
         is_confirmed: bound.confirmed,
-        needs_approval,
+        again: bound.again.clone(),
         repeat: action.repeat.unwrap_or(tool.repeat),
         stdin: Stdin::of_write(&[], action.stdin, needs_approval),
-        ..write
+        ..tool_write::describe(call, parts)?
     })))
 }
 

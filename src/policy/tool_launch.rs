@@ -1,27 +1,29 @@
 //! The launches of a tool's sandbox, which holds one credential.
 
-use std::ffi::{OsStr, OsString};
+use std::ffi::OsString;
 use std::path::{Path, PathBuf};
 
-use super::decision::{Authorities, HttpRules, Launch, Write};
+use super::argv::Arguments;
+use super::decision::{Authorities, HttpRules, Launch};
 use super::exec::ExecRules;
 use super::facts::HostFacts;
 use super::grant::{Grant, with_first_host};
 use super::machine::{Environment, join_path};
 use super::network;
-use super::paths::{Entry, file_name, is_within};
-use super::request::{Call, Origin, Request};
+use super::paths::file_name;
+use super::request::{Origin, Request};
 use super::spec::{SCRATCH, Spec};
-use super::stdin::{Offered, Stdin};
-use super::{environment, files, guards, named_paths, sandbox_paths, trusted};
+use super::{environment, files, guards, refusals, sandbox_paths, trusted};
 use crate::failure::{Result, RuleRef};
-use crate::registry::{Network, Registry, Repeat, Tool, WorkspaceAccess};
+use crate::registry::{Network, Registry, Tool, WorkspaceAccess};
 
 #[derive(Clone, Copy, PartialEq)]
 pub enum Role {
     Read,
     Write,
-    /// Shows what an action would write, with no credential and no network.
+    /// Runs a write up to its first changing request.
+    DryRun,
+    /// Shows what a write would do, with no credential and no network.
     Preview,
     /// Finds out whether an action's write happened.
     Check,
@@ -37,7 +39,7 @@ pub struct ToolCall<'a> {
     /// Where the paths in its arguments begin.
     pub cwd: PathBuf,
     /// What the registry adds to its environment.
-    variables: Environment,
+    pub variables: Environment,
 }
 
 impl<'a> ToolCall<'a> {
@@ -82,7 +84,7 @@ impl<'a> ToolCall<'a> {
         let installed = facts.installed.tools[name].as_ref().map_err(Clone::clone)?;
         let access = match role {
             Role::Read | Role::Write => tool.workspace,
-            Role::Preview | Role::Check => tool.workspace.min(WorkspaceAccess::Read),
+            Role::DryRun | Role::Preview | Role::Check => tool.workspace.min(WorkspaceAccess::Read),
         };
         let mut argv = vec![installed.program.clone().into()];
         argv.extend(self.with_fixed_args(args));
@@ -93,8 +95,14 @@ impl<'a> ToolCall<'a> {
 
         let mut credential = None;
         let mut network = Network::None;
+        let mut downloads = Vec::new();
         if role != Role::Preview {
             network = tool.network.clone();
+            if let Network::Hosts(hosts) = &mut network {
+                downloads = tool.redirects.clone();
+                downloads.retain(|host| !hosts.contains(host));
+                hosts.extend(downloads.clone());
+            }
             if let Some(name) = tool.credential.as_ref().filter(|_| tool.inject.is_some()) {
                 credential = Some(Grant::new(registry, &facts.machine, name.as_ref(), Some(tool))?);
             }
@@ -144,8 +152,8 @@ impl<'a> ToolCall<'a> {
             redact: tool.redact.clone(),
             ca_file,
             authorities,
-            downloads: Vec::new(),
-            http_rules: self.http_rules(role),
+            downloads,
+            http_rules: self.http_rules(args, role),
             rule: Some(rule),
         })
     }
@@ -156,100 +164,30 @@ impl<'a> ToolCall<'a> {
         folders.retain(|folder| sandbox_paths::has_programs_of(self.facts, folder));
         folders.sort_by_key(|folder| trusted::is_version_managers(folder));
         let mut env = environment::base(machine, join_path(folders), SCRATCH.as_ref(), SCRATCH);
-        if role == Role::Write {
+        let is_write = matches!(role, Role::Write | Role::DryRun);
+        if is_write {
             environment::set(&mut env, &self.tool.write_env);
         }
         env.extend(self.variables.clone());
-        if role != Role::Write {
+        if !is_write {
             environment::set(&mut env, &self.tool.read_env);
         }
         env
     }
 
-    fn http_rules(&self, role: Role) -> HttpRules {
-        let is_read_only = role != Role::Write;
+    fn http_rules(&self, args: &[OsString], role: Role) -> HttpRules {
+        let is_kubernetes = self.program_name() == "kubectl";
+        let is_apply = is_kubernetes
+            && Arguments::parse(args, refusals::syntax("kubectl")).must_match("apply");
         let may_show_secrets =
             self.registry.shell.not_denied.iter().any(|name| **name == *"kubectl");
         HttpRules {
-            is_read_only,
+            is_read_only: role != Role::Write,
             read_posts: self.tool.read_posts.clone(),
             graphql: self.tool.graphql.clone(),
-            masks_secrets: is_read_only && self.program_name() == "kubectl" && !may_show_secrets,
+            is_kubernetes,
+            masks_secrets: is_kubernetes && !may_show_secrets,
+            needs_secrets: role == Role::Write && is_apply,
         }
-    }
-
-    /// An unconfirmed write with the tool's settings. `words` follow the tool's name in the ledger.
-    pub fn write(
-        &self,
-        launch: Launch,
-        words: &[OsString],
-        own_identity: Vec<OsString>,
-        files: Vec<PathBuf>,
-    ) -> Write {
-        let tool = self.tool;
-        let mut identity = vec![self.name.into(), self.variables.len().to_string().into()];
-        for (name, value) in &self.variables {
-            identity.extend([name.clone(), value.clone()]);
-        }
-        identity.extend(own_identity);
-
-        let mut passed_variables = Vec::new();
-        for name in
-            tool.pass_env.iter().chain(&tool.inherit_env).map(|name| name.as_ref().to_string())
-        {
-            if let Some(value) = launch.spec.env.get(OsStr::new(&name)) {
-                passed_variables.push((name, value.clone()));
-            }
-        }
-        let mut folders = Vec::new();
-        if tool.repeat != Repeat::Always || tool.approval {
-            folders = named_paths::meant_as_paths(self.facts, words, &self.cwd);
-            folders.retain(|path| self.is_agents_folder(path));
-        }
-        let covered = self.facts.scan.protections.covered.keys();
-        Write {
-            launch,
-            preview: None,
-            check: None,
-            tool: self.name.to_owned(),
-            action: None,
-            command: Call::Program { name: self.name.into(), args: words.to_vec() }.line(),
-            is_confirmed: false,
-            needs_approval: tool.approval,
-            passed_variables,
-            repeat: tool.repeat,
-            unknown_exits: tool.unknown_exits.clone(),
-            identity,
-            stdin: Stdin::of_write(words, false, tool.approval),
-            is_stdin_shared: self.request.stdin == Offered::Shared,
-            files,
-            covered: covered.filter(|path| is_within(path, &folders)).cloned().collect(),
-            folders,
-            checkout: self.checkout(),
-            changes_files: tool.workspace == WorkspaceAccess::Write,
-        }
-    }
-
-    fn is_agents_folder(&self, on_host: &Path) -> bool {
-        let machine = &self.facts.machine;
-        let is_in_workspace =
-            machine.workspace.is_writable(on_host) && self.tool.workspace != WorkspaceAccess::None;
-        (is_in_workspace || on_host.starts_with(machine.workspace.tmp()))
-            && machine.disk.is_folder(on_host)
-    }
-
-    /// The host's folder of the checkout around the working directory, if the tool sees one.
-    fn checkout(&self) -> Option<PathBuf> {
-        if self.tool.workspace == WorkspaceAccess::None {
-            return None;
-        }
-        let disk = &self.facts.machine.disk;
-        let mut folders = self
-            .cwd
-            .ancestors()
-            .map_while(|folder| sandbox_paths::visible_on_host(self.facts, folder));
-        folders.find(|folder| {
-            !matches!(disk.entry(&folder.join(".git")), Entry::Missing | Entry::Forbidden)
-        })
     }
 }

@@ -15,6 +15,7 @@ mod findings;
 mod heuristics;
 mod json_line;
 mod known;
+mod mask;
 mod redacted;
 mod redacted_json;
 mod redactor;
@@ -25,8 +26,9 @@ mod tests;
 mod text;
 
 pub use self::known::{Hint, KnownSecrets};
+pub use self::mask::{LONGEST_MASK_PREFIX, MASK_PREFIX, find_mask, has_mask};
 pub use self::redacted::Redacted;
 pub use self::redacted_json::RedactedJson;
-pub use self::redactor::{Counts, MASK_PREFIX, Redactor};
+pub use self::redactor::{Counts, Redactor};
 pub use self::rules::Rules;
 pub use self::text::appearance::is_random;

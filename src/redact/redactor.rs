@@ -12,14 +12,12 @@ use memchr::{memchr, memrchr};
 
 use super::continuation::Continuation;
 use super::known::KnownSecrets;
+use super::mask::MASK_PREFIX;
 use super::redacted::Redacted;
 use super::redacted_json::RedactedJson;
 use super::rules::Rules;
 use super::scan::scan;
 use super::text::bytes::is_utf8_continuation;
-
-/// How every mask starts.
-pub const MASK_PREFIX: &str = "[REDACTED:";
 
 /// The most that is scanned at once.
 pub(super) const WINDOW: usize = 64 << 10;

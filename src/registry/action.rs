@@ -11,6 +11,8 @@ use super::values::{Name, Pattern, Repeat};
 
 /// The argument that confirms a write. It never reaches a program.
 pub const CONFIRM: &str = "--confirm";
+/// How the argument starts that runs a recorded write once more. Nor does this reach a program.
+pub const AGAIN: &str = "--again=";
 
 #[derive(Clone, Debug, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]

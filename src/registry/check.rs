@@ -6,7 +6,7 @@ use super::catalogue::Catalogue;
 use super::check_action::{check_action, check_param};
 use super::fault::{Conflict, Fault};
 use super::hosts::Host;
-use super::schema::{Credential, Inject, Registry, Tool};
+use super::schema::{Credential, Inject, Preview, Registry, Tool};
 use super::values::{Location, Name, Pattern, Variable};
 
 /// Of one list of programs.
@@ -70,7 +70,8 @@ impl Checker<'_> {
     /// The agent's server would get whatever is meant for the one that is declared there.
     fn published_ports(&mut self) {
         let Registry { shell, tools, .. } = self.registry;
-        let of_tools = tools.values().flat_map(|tool| tool.as_ref().network.hosts());
+        let tools = tools.values().map(Spanned::get_ref);
+        let of_tools = tools.flat_map(|tool| tool.network.hosts().iter().chain(&tool.redirects));
         let declared = of_tools.chain(shell.network.hosts()).chain(&shell.downloads);
         let is_local =
             |host: &&Host| host.is_loopback() || host.name.rsplit('.').next() == Some("localhost");
@@ -228,10 +229,30 @@ fn check_tool(name: &str, tool: &Tool) -> Result<(), Conflict> {
         }
         (None, None) => {}
     }
+    check_keys_of_wire(tool)?;
     if !tool.read_arguments.as_deref().is_none_or(Pattern::is_well_formed) {
         return Err(Conflict::new("`read_arguments` is no regular expression; fix it"));
     }
     Ok(())
+}
+
+/// Without a placeholder the gateway cannot read a connection, and these would guard nothing.
+fn check_keys_of_wire(tool: &Tool) -> Result<(), Conflict> {
+    let keys = [
+        ("preview = \"wire\"", tool.preview == Preview::Wire),
+        ("branches", tool.branches.is_some()),
+        ("redirects", !tool.redirects.is_empty()),
+    ];
+    match keys.into_iter().find(|(_, is_set)| *is_set && !tool.has_placeholder()) {
+        Some((key, _)) => Err(Conflict::for_lack_of(
+            &["inject", "placeholder"],
+            format!(
+                "`{key}` needs the gateway to read every request, which it does only for a tool \
+                 with a placeholder; set placeholder = true in `inject`, or remove the key"
+            ),
+        )),
+        None => Ok(()),
+    }
 }
 
 fn check_inject(inject: &Inject, tool: &Tool) -> Result<(), Conflict> {

@@ -97,13 +97,18 @@ fn unique_name(definition: &Definition, taken: &mut Vec<String>) -> String {
     name
 }
 
-/// The JSON schema of a call's input. That of a write also has `confirm`.
+/// The JSON schema of a call's input. That of a write also has `confirm` and `again`.
 fn input_schema(mut properties: Value, required: &[&str], effect: Effect) -> Value {
     if effect == Effect::Write {
         let description = "Without this, a write only shows what it would do. With it, the write \
                            runs, at most once.";
         properties["confirm"] =
             json!({ "type": "boolean", "default": false, "description": description });
+        // An action's own parameter of that name takes the argument too.
+        if properties.get("again").is_none() {
+            let description = "To run a recorded write once more: the field `again` of its answer.";
+            properties["again"] = json!({ "type": "string", "description": description });
+        }
     }
     json!({
         "type": "object",

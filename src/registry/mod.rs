@@ -20,16 +20,18 @@ pub mod starter;
 mod toml_error;
 mod values;
 
-pub use self::action::{Action, CONFIRM, Effect, Param, Type};
+pub use self::action::{AGAIN, Action, CONFIRM, Effect, Param, Type};
 pub use self::fault::{Fault, line_at};
 pub use self::file::{find, load, origin, read};
 pub use self::hosts::{Host, Network};
 pub use self::parse::{Parsed, parse};
 pub use self::pasted_values::without_pasted_values;
+pub use self::preset::writes_of_preset;
 pub use self::schema::{
-    Approval, Class, Credential, Harness, Inject, Ledger, Paths, Redact, Registry, Sandbox, Shell,
-    Tool, Weakening, WorkspaceAccess,
+    Approval, Class, Credential, Harness, Inject, Ledger, Paths, Preview, Redact, Registry,
+    Sandbox, Shell, Tool, Weakening, WorkspaceAccess,
 };
 pub use self::values::{
-    Location, Name, OneOrList, PathPattern, Pattern, Period, Repeat, Rule, Variable,
+    BranchPattern, Budget, Location, Name, OneOrList, PathPattern, Pattern, Period, Repeat, Rule,
+    Variable,
 };

@@ -50,14 +50,36 @@ fn fill(tool: &mut DeValue) -> Result<(), Fault> {
         let fix = format!("there is no such preset: use one of \"{}\"", names.join("\", \""));
         return Err(Fault::new(place, fix).suggest(named, names));
     };
-    let preset = DeTable::parse(text).expect("the built-in presets are valid").into_inner();
+    let mut preset = DeTable::parse(text).expect("the built-in presets are valid").into_inner();
     // An empty list in a preset means that only the operator knows the hosts.
     let hosts = preset.get("network").and_then(|hosts| hosts.get_ref().as_array());
     if hosts.is_some_and(|hosts| hosts.is_empty()) && !tool.contains_key("network") {
         return Err(Fault::new(place, "this preset needs its hosts: add network = [\"HOST\"]"));
     }
+    if tool.get("inject").is_some_and(|inject| !has_placeholder(inject.get_ref())) {
+        preset.remove("preview");
+        preset.remove("redirects");
+    }
+    // An operator who lists curl's writes may know of a GET that changes something.
+    if named == "curl" && tool.contains_key("writes") {
+        preset.remove("preview");
+    }
     merge(tool, preset, &place);
     Ok(())
+}
+
+fn has_placeholder(inject: &DeValue) -> bool {
+    inject.get("placeholder").and_then(|value| value.get_ref().as_bool()) == Some(true)
+}
+
+/// The entries of `writes` that the preset `name` brings.
+pub fn writes_of_preset(name: &str) -> Vec<String> {
+    #[derive(serde::Deserialize)]
+    struct Preset {
+        writes: Vec<String>,
+    }
+    let text = PRESETS.iter().find(|(known, _)| *known == name).map_or("", |(_, text)| text);
+    toml::from_str(text).map_or(Vec::new(), |preset: Preset| preset.writes)
 }
 
 /// The operator's keys win. Tables are merged key by key, but for `inject`, whose keys are

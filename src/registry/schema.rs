@@ -12,7 +12,8 @@ use super::action::Action;
 use super::hosts::{Host, Network};
 use super::preset::PRESETS;
 use super::values::{
-    Location, Name, OneOrList, PathPattern, Pattern, Period, Repeat, Rule, Variable,
+    BranchPattern, Budget, Location, Name, OneOrList, PathPattern, Pattern, Period, Repeat, Rule,
+    Variable,
 };
 
 const DEFAULT_MAX_OUTPUT: NonZeroU32 = NonZeroU32::new(4000).unwrap();
@@ -268,6 +269,12 @@ pub struct Tool {
     /// With a placeholder: the paths that take GraphQL.
     #[serde(default)]
     pub graphql: Vec<String>,
+    /// With a placeholder: hosts from which only the URL of a redirect may be fetched.
+    #[serde(default)]
+    #[schemars(with = "Vec<String>")]
+    pub redirects: Vec<Host>,
+    /// With a placeholder: what a push may update. By default any ref.
+    pub branches: Option<OneOrList<BranchPattern>>,
     /// A regular expression that each argument of a read must match.
     pub read_arguments: Option<String>,
     /// Arguments that end every read.
@@ -302,6 +309,11 @@ pub struct Tool {
     #[serde(default)]
     #[schemars(with = "BTreeMap<Name, Action>")]
     pub actions: BTreeMap<Name, Spanned<Action>>,
+    /// What a dry run shows.
+    #[serde(default)]
+    pub preview: Preview,
+    /// How many writes may be launched in a period. By default any number.
+    pub budget: Option<Budget>,
     /// When the same write may run again.
     #[serde(default)]
     pub repeat: Repeat,
@@ -332,6 +344,23 @@ pub struct Tool {
     pub max_output: NonZeroU32,
     /// By default the shell's.
     pub timeout: Option<Period>,
+}
+
+impl Tool {
+    /// If it has, the gateway reads each of its requests.
+    pub fn has_placeholder(&self) -> bool {
+        self.inject.as_ref().is_some_and(|inject| inject.placeholder)
+    }
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Deserialize, JsonSchema)]
+#[serde(rename_all = "lowercase")]
+pub enum Preview {
+    /// The call's arguments and input. The program does not start.
+    #[default]
+    Arguments,
+    /// The first changing request too. The program runs up to that, and needs a placeholder.
+    Wire,
 }
 
 fn yes() -> bool {

@@ -75,6 +75,15 @@ checked_string!(
 );
 
 checked_string!(
+    /// A branch such as `agent/*`, or a whole ref such as `refs/tags/*`.
+    BranchPattern,
+    |text| {
+        let is_one_word = !text.is_empty() && !text.contains(char::is_whitespace);
+        ensure(is_one_word, "give one branch or pattern, with no space").and(glob(text))
+    }
+);
+
+checked_string!(
     /// Leading words and options, as in `pr list` or `config --list`.
     Rule,
     |text| {
@@ -156,6 +165,29 @@ impl TryFrom<String> for Repeat {
                 .map(|period| Self::After(period.0))
                 .or(Err("write \"never\", \"always\" or a time such as \"1h\"")),
         }
+    }
+}
+
+/// How many writes may be launched in any one period, such as `"20/1h"`.
+#[derive(Clone, Copy, Debug, PartialEq, serde::Deserialize, JsonSchema)]
+#[serde(try_from = "String")]
+#[schemars(with = "String", extend("examples" = ["20/1h"]))]
+pub struct Budget {
+    pub writes: std::num::NonZeroU32,
+    pub period: std::time::Duration,
+}
+
+impl TryFrom<String> for Budget {
+    type Error = String;
+    fn try_from(text: String) -> Result<Self, String> {
+        let parse = || {
+            let (writes, period) = text.split_once('/')?;
+            let period = Period::try_from(period.trim().to_owned()).ok()?;
+            Some(Self { writes: writes.trim().parse().ok()?, period: period.0 })
+        };
+        parse().ok_or_else(|| {
+            format!("{text:?} is not a budget: write a number and a time, like \"20/1h\"")
+        })
     }
 }
 

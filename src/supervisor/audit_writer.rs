@@ -12,7 +12,7 @@ use super::redaction::Redaction;
 use crate::audit::{self, Entry, Event};
 use crate::failure::{Cannot, Failure, Kind, Result, RuleRef};
 use crate::host::Host;
-use crate::policy::{Call, Launch};
+use crate::policy::{Call, Launch, Write};
 use crate::registry::{self, Registry};
 
 /// Of a command, and of any other text.
@@ -119,8 +119,9 @@ impl AuditWriter {
     }
 
     /// A write must not run unrecorded.
-    pub fn write_launch(&self, launch: &Launch) -> Result<()> {
-        self.write(launch_entry(launch, "write"), &self.call, true).map_err(|failure| {
+    pub fn write_launch(&self, write: &Write) -> Result<()> {
+        let entry = Entry { again: write.again.argument(), ..launch_entry(&write.launch, "write") };
+        self.write(entry, &self.call, true).map_err(|failure| {
             Failure::error(format!(
                 "{}, so the write did not run. Tell the operator",
                 failure.message

@@ -1,5 +1,6 @@
 //! Services on loopback for the helpers to talk to, and the small HTTP server under the fake ones.
 
+pub mod api;
 pub mod github;
 pub mod postgres;
 pub mod radicale;

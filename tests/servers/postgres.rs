@@ -168,6 +168,8 @@ impl Store {
         let statements = format!(
             "UPDATE writes SET started = started - {ms};
              UPDATE writes SET runs_until = runs_until - {ms} WHERE runs_until > 0;
+             UPDATE requests SET started = started - {ms};
+             UPDATE launches SET started = started - {ms};
              UPDATE approvals SET requested = requested - {ms}, expires = expires - {ms};"
         );
         match self {

@@ -6,18 +6,25 @@ With MAIN_TOKEN set, a request to any of those services must carry that token.
 
 import base64
 import gzip
+import io
 import json
 import os
 import ssl
 import subprocess
 import sys
 import urllib.parse
+import zipfile
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
 TOKEN = os.environ.get("MAIN_TOKEN", "")
 POD = {"kind": "Pod", "apiVersion": "v1", "metadata": {"name": "web-1"}}
 PODS = {"name": "pods", "singularName": "pod", "namespaced": True, "kind": "Pod", "verbs": ["list"]}
 SECRETS = PODS | {"name": "secrets", "singularName": "secret", "kind": "Secret"}
+MAPS = PODS | {"name": "configmaps", "singularName": "configmap", "kind": "ConfigMap"}
+MAP = {"kind": "ConfigMap", "apiVersion": "v1", "metadata": {"name": "m", "namespace": "default"}, "data": {"a": "1"}}
+STEP = {"name": "Test", "number": 1, "status": "completed", "conclusion": "failure"}
+ENDED = {"status": "completed", "conclusion": "failure"}
+RUNS = "/api/v3/repos/o/r/actions/runs/7"
 SECRET = {
     "kind": "Secret",
     "apiVersion": "v1",
@@ -30,9 +37,13 @@ REPOSITORY = {"pullRequest": PULL, "pullRequests": {"totalCount": 1, "nodes": [P
 ANSWERS = {
     "/api": {"kind": "APIVersions", "versions": ["v1"]},
     "/apis": {"kind": "APIGroupList", "apiVersion": "v1", "groups": []},
-    "/api/v1": {"kind": "APIResourceList", "groupVersion": "v1", "resources": [PODS, SECRETS]},
+    "/api/v1": {"kind": "APIResourceList", "groupVersion": "v1", "resources": [PODS, SECRETS, MAPS]},
     "/api/v1/namespaces/default/secrets/s": SECRET,
     "/api/v1/namespaces/default/pods": {"kind": "PodList", "apiVersion": "v1", "items": [POD]},
+    "/api/v1/namespaces/default/configmaps/m": MAP,
+    "/apis/authorization.k8s.io/v1/selfsubjectaccessreviews": {"status": {"allowed": True}},
+    RUNS: ENDED | {"id": 7, "workflow_id": 1, "jobs_url": f"https://api.localhost{RUNS}/jobs"},
+    f"{RUNS}/jobs": {"jobs": [ENDED | {"id": 8, "run_id": 7, "name": "build", "steps": [STEP]}]},
     "/-/whoami": {"username": "publisher"},
     "/api/v3/user": {"login": "octo"},
 }
@@ -44,6 +55,13 @@ def chunked(body):
     """In chunks of seven bytes, so that a token is split between them."""
     chunks = [body[at : at + 7] for at in range(0, len(body), 7)] + [b""]
     return b"".join(b"%x\r\n%s\r\n" % (len(chunk), chunk) for chunk in chunks)
+
+
+def run_log():
+    archive = io.BytesIO()
+    with zipfile.ZipFile(archive, "w") as files:
+        files.writestr("build/1_Test.txt", "one test failed\n")
+    return archive.getvalue()
 
 
 def raw_reply(form, token):
@@ -99,9 +117,15 @@ class Handler(BaseHTTPRequestHandler):
             body += chunk
         return body
 
+    def drop_body(self):
+        left = int(self.headers.get("Content-Length", 0))
+        while left and (chunk := self.rfile.read(min(left, 1 << 20))):
+            left -= len(chunk)
+        return b""
+
     def answer(self):
-        body = self.read_body()
         path, _, query = self.path.partition("?")
+        body = self.drop_body() if path == "/sink" else self.read_body()
         login = self.headers.get("Authorization", "")
         if login.startswith("Basic "):
             login = base64.b64decode(login[6:]).decode()
@@ -121,12 +145,22 @@ class Handler(BaseHTTPRequestHandler):
             self.ranged(b"." * 300 + login.split()[-1].encode() + b"-" * 300, query)
         elif path == "/unavailable":
             self.reply(503)
+        elif path == "/signed":
+            self.reply(200, run_log())
+        elif path == "/sink":
+            self.reply(201)
+        elif path.startswith("/openapi"):
+            self.reply(404)
         elif path == "/zeros":
             self.zeros(int(query))
         elif login.startswith("AWS4-HMAC-SHA256 Credential=identifier/"):
             self.reply(200, IDENTITY)
         elif not login.endswith(TOKEN):
             self.reply(401, headers=[("WWW-Authenticate", 'Basic realm="test"')])
+        elif path == f"{RUNS}/logs":
+            self.reply(302, headers=[("Location", "https://localhost/signed?key=1")])
+        elif path.endswith("/configmaps/m") and self.command == "PATCH":
+            self.reply(200, MAP | {"data": json.loads(body).get("data", {})})
         elif ".git/" in path:
             self.git(path, query, body)
         elif path == "/api/graphql" and b"mutation" in body:
@@ -173,7 +207,7 @@ class Handler(BaseHTTPRequestHandler):
         head, _, rest = output.partition(b"\r\n\r\n")
         self.reply(200, rest, [line.split(": ", 1) for line in head.decode().splitlines()])
 
-    do_GET = do_POST = do_PUT = do_DELETE = answer
+    do_GET = do_POST = do_PUT = do_PATCH = do_DELETE = answer
 
     def log_message(self, *_):
         pass

@@ -1,26 +1,22 @@
 //! `wardsh approve`: a person decides on the writes that wait for one.
 
-use std::io::{self, BufRead, Read};
+use std::io::{self, BufRead, IsTerminal, Read};
 
-use serde_json::{Value, json};
-
+use super::review;
 use super::show::{self, Format};
+use super::show_approval::{describe, parse, readable};
 use crate::cli::filters;
 use crate::failure::{Cannot, Failure, Result};
 use crate::ledger::{Approval, ApprovalState, Ledger};
-use crate::redact::MASK_PREFIX;
 
 pub const EXAMPLES: &str = "Examples:
-  wardsh approve                       list the requests
-  wardsh approve 3f9c1a7e02bd          show one, and ask
-  wardsh approve 3f9c1a7e02bd --deny";
-
-const MASKED: &str =
-    "Part of this write looks like a secret, and is masked. The program would get it unmasked.\n";
+  wardsh approve               go through the requests; without a terminal, list them
+  wardsh approve 3f9c          show one, and ask
+  wardsh approve 3f9c --deny";
 
 #[derive(clap::Args)]
 pub struct Arguments {
-    /// The request's id
+    /// The request's id, or the start of that
     id: Option<String>,
     /// Approve it without asking
     #[arg(long, short, requires = "id")]
@@ -38,22 +34,27 @@ pub async fn run(
     Arguments { id, yes, deny, format }: Arguments,
     ledger: &Ledger,
 ) -> Result<String> {
-    let Some(id) = id else { return Ok(list(&ledger.pending().await?, format)) };
-    let (mut approval, preview) = ledger.approval(&id).await?;
-    let preview: Value = serde_json::from_str(&preview).cannot("read the request's preview")?;
+    let Some(start) = id else {
+        let pending = ledger.pending().await?;
+        let has_person =
+            format == Format::Text && io::stdin().is_terminal() && io::stdout().is_terminal();
+        if has_person && !pending.is_empty() {
+            return review::run(ledger).await;
+        }
+        return Ok(list(&pending, format));
+    };
+    let (mut approval, preview) = ledger.approval(&start).await?;
+    let id = approval.id.clone();
     let given = yes.then_some(ApprovalState::Approved).or(deny.then_some(ApprovalState::Denied));
     if format == Format::Json {
         if let Some(decision) = given {
             approval = ledger.decide(&id, decision).await?;
         }
         let mut request = describe(&approval);
-        request["preview"] = preview;
+        request["preview"] = parse(&preview)?;
         return Ok(show::json(&request));
     }
-    // The request comes last, where no preview is long enough to push it off the screen.
-    let text = [preview, describe(&approval)].map(|part| show::fields("", &part)).join("\n");
-    // The agent can dress any text up as a secret.
-    filters::print(&if text.contains(MASK_PREFIX) { text + MASKED } else { text })?;
+    filters::print(&readable(&approval, &preview)?)?;
     let approval = ledger.decide(&id, given.map_or_else(ask, Ok)?).await?;
     let until = show::time(approval.expires);
     Ok(match approval.state {
@@ -87,14 +88,4 @@ fn list(pending: &[Approval], format: Format) -> String {
         Format::Text if pending.is_empty() => "No write is waiting for approval.\n".into(),
         Format::Text => pending.iter().map(line).collect(),
     }
-}
-
-fn describe(approval: &Approval) -> Value {
-    json!({
-        "id": approval.id,
-        "state": approval.state.name(),
-        "requested": show::time(approval.requested),
-        "expires": show::time(approval.expires),
-        "command": approval.command,
-    })
 }

@@ -36,7 +36,7 @@ pub enum Command {
         #[arg(long, default_value = "text")]
         format: Format,
     },
-    /// List the writes that wait for a person, or approve or deny one
+    /// Approve or deny the writes that wait for a person
     #[command(after_help = approve::EXAMPLES)]
     Approve(approve::Arguments),
     /// See and settle past writes

@@ -118,7 +118,7 @@ fn row(name: &str, value: &Value) -> String {
 fn fields(launch: &Launch) -> Vec<(&'static str, Value)> {
     let spec = &launch.spec;
     let grant = launch.credential.as_ref();
-    let has_placeholder = grant.is_some_and(|grant| grant.inject.placeholder);
+    let has_placeholder = launch.has_placeholder();
     let injected = grant.into_iter().map(|grant| &grant.inject);
     let injected = injected
         .flat_map(|inject| inject.env.iter().chain(&inject.file).chain(inject.fields.keys()));

@@ -5,7 +5,7 @@ use serde_json::{Value, json};
 
 use super::show::{self, Format};
 use crate::failure::{Failure, Result};
-use crate::ledger::{Ledger, Record, State};
+use crate::ledger::{Ledger, Record, RequestRecord, State};
 
 pub const EXAMPLES: &str = "Examples:
   wardsh ledger list --state unknown
@@ -34,12 +34,12 @@ pub enum Command {
 }
 
 /// Returns the text to print.
-pub async fn run(command: Command, format: Format, mut ledger: Ledger) -> Result<String> {
+pub async fn run(command: Command, format: Format, ledger: Ledger) -> Result<String> {
     let (key, state) = match command {
         Command::List { state, limit } => {
             let mut writes = Vec::new();
             for record in ledger.list(state, limit).await? {
-                writes.push(describe(&mut ledger, record).await?);
+                writes.push(describe(&ledger, record).await?);
             }
             return Ok(match format {
                 Format::Json => show::json(&writes.into()),
@@ -48,24 +48,30 @@ pub async fn run(command: Command, format: Format, mut ledger: Ledger) -> Result
         }
         Command::Show { key } => {
             let record = ledger.get(&key).await?;
-            let write = describe(&mut ledger, record).await?;
+            let write = describe(&ledger, record).await?;
             let line = |name| format!("{name:8} {}\n", field(&write, name));
+            let mut text = ["key", "state", "started", "command", "result"].map(line).concat();
+            for sent in write["requests"].as_array().into_iter().flatten() {
+                text +=
+                    &format!("request  {:7}  {}\n", field(sent, "state"), field(sent, "request"));
+            }
             return Ok(match format {
                 Format::Json => show::json(&write),
-                Format::Text => ["key", "state", "started", "command", "result"].map(line).concat(),
+                Format::Text => text,
             });
         }
         Command::Resolve { key, state } => (key, Some(state)),
         Command::Forget { key } => (key, None),
     };
-    let Record { key, call, words, result, .. } = ledger.get(&key).await?;
-    if !ledger.lock(&words, false).await? {
+    let record = ledger.get(&key).await?;
+    let key = record.key.clone();
+    let Some(_lock) = ledger.try_lock(&record.words).await? else {
         return Err(Failure::refused("that write is running now. Wait for it to end"));
-    }
+    };
     match state {
         // Nobody saw what the write left in the files that it names, so any contents count.
-        Some(state) => ledger.settle(&key, state, &result, Some(&call)).await?,
-        None => ledger.forget(&key).await?,
+        Some(state) => ledger.resolve(&record, state, Some(&record.call)).await?,
+        None => ledger.forget(&record).await?,
     }
     Ok(match format {
         Format::Json => {
@@ -75,21 +81,22 @@ pub async fn run(command: Command, format: Format, mut ledger: Ledger) -> Result
     })
 }
 
-async fn describe(ledger: &mut Ledger, record: Record) -> Result<Value> {
+async fn describe(ledger: &Ledger, record: Record) -> Result<Value> {
     let mut state = record.state.name();
     if record.state == State::Unknown {
-        if ledger.lock(&record.words, false).await? {
-            ledger.unlock().await?;
-        } else {
-            state = "running";
+        match ledger.try_lock(&record.words).await? {
+            Some(lock) => ledger.unlock(lock).await?,
+            None => state = "running",
         }
     }
+    let requests = ledger.requests_of(&record.run).await?;
     Ok(json!({
         "key": record.key,
         "state": state,
         "started": show::time(record.started),
         "command": record.command,
         "result": record.result,
+        "requests": Value::from_iter(requests.iter().map(RequestRecord::describe)),
     }))
 }
 

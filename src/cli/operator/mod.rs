@@ -13,8 +13,10 @@ mod log_summary;
 mod package_hosts;
 mod proofs;
 mod reference;
+mod review;
 mod setup;
 mod show;
+mod show_approval;
 mod warnings;
 
 pub use self::commands::{Command, run};

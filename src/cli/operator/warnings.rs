@@ -60,8 +60,7 @@ fn of_tool(name: &str, tool: &Tool, machine: &Machine, dirs: &Dirs) -> Vec<Strin
     let program = tool.program.as_deref().unwrap_or(name);
     let is_helper = program.starts_with("wardsh-") && dirs.wardsh.with_file_name(program).exists();
     let has_credential = tool.credential.is_some();
-    let has_value =
-        has_credential && !tool.inject.as_ref().is_some_and(|inject| inject.placeholder);
+    let has_value = has_credential && !tool.has_placeholder();
     // With a script among its fixed arguments, or actions alone, the agent does not choose the code.
     let takes_code = is_interpreter(program)
         && !(tool.reads.is_empty() && tool.writes.is_empty())

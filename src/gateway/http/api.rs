@@ -1,6 +1,7 @@
 //! What the proxy has to know about one kind of HTTP API.
 
-use http_body_util::{Either, Full};
+use http_body_util::BodyExt;
+use http_body_util::combinators::UnsyncBoxBody;
 use hyper::body::{Bytes, Incoming};
 use hyper::http::request::Parts;
 
@@ -8,8 +9,16 @@ use super::echo::Echoes;
 use crate::gateway::error::Error;
 use crate::registry::Effect;
 
-/// A request's body on its way to the host: still streaming, or read whole.
-pub type Body = Either<Incoming, Full<Bytes>>;
+type BodyError = Box<dyn std::error::Error + Send + Sync>;
+
+/// A request's body on its way to the host: still streaming, read whole, or spooled.
+pub type Body = UnsyncBoxBody<Bytes, BodyError>;
+
+pub fn boxed(
+    body: impl hyper::body::Body<Data = Bytes, Error: Into<BodyError>> + Send + 'static,
+) -> Body {
+    body.map_err(Into::into).boxed_unsync()
+}
 
 pub trait Api: Send + Sync + 'static {
     /// Tells a read from a change. What is not known to be a read is a change.
@@ -21,6 +30,9 @@ pub trait Api: Send + Sync + 'static {
         head: &mut Parts,
         body: Incoming,
     ) -> impl Future<Output = Result<(Effect, Body), Error>> + Send;
+
+    /// The header that has the placeholder.
+    fn credential_header(&self) -> &str;
 
     /// Replaces the placeholder in `head` with the real credential.
     fn authenticate(&self, head: &mut Parts) -> Authentication;

@@ -5,6 +5,7 @@ use hyper::header::{HeaderName, HeaderValue};
 use hyper::http::request::Parts;
 use percent_encoding::percent_decode_str;
 
+use super::kubernetes;
 use crate::policy::HttpRules;
 
 /// Those of HTTP, WebDAV, OData and caches.
@@ -30,6 +31,9 @@ pub fn classify(request: &Parts, rules: &HttpRules) -> Verdict {
     }
     match request.method {
         Method::GET | Method::HEAD => Verdict::Read,
+        _ if rules.is_kubernetes && !is_ambiguous(path) && kubernetes::changes_nothing(request) => {
+            Verdict::Read
+        }
         Method::POST if has_query || is_ambiguous(path) => Verdict::Change,
         Method::POST if is_graphql => Verdict::GraphQl,
         Method::POST if matches_any(&rules.read_posts, path) => Verdict::Read,
@@ -78,10 +82,10 @@ mod tests {
     #[test]
     fn a_read_sends_only_what_is_harmless() {
         let rules = HttpRules {
-            is_read_only: true,
             read_posts: vec!["*/git-upload-pack".into()],
             graphql: vec!["/graphql".into()],
-            masks_secrets: false,
+            is_kubernetes: true,
+            ..HttpRules::default()
         };
         for (method, path, verdict) in [
             ("GET", "/a?b", Verdict::Read),
@@ -93,6 +97,17 @@ mod tests {
             ("POST", "/r.git/git-receive-pack", Verdict::Change),
             ("POST", "/issues;/git-upload-pack", Verdict::Change),
             ("POST", "/issues?/git-upload-pack", Verdict::Change),
+            ("PATCH", "/apis/apps/v1/namespaces/n/deployments/d?dryRun=All&a=b", Verdict::Read),
+            ("POST", "/api/v1/namespaces?dryRun=All", Verdict::Read),
+            ("POST", "/api/v1/namespaces?dryRun=", Verdict::Change),
+            ("POST", "/api/v1/namespaces/n/services/s/proxy?dryRun=All", Verdict::Change),
+            ("POST", "/api/v1/nodes/n%2Fproxy?dryRun=All", Verdict::Change),
+            ("DELETE", "/api/v1/namespaces/n?dryRun=All", Verdict::Change),
+            (
+                "POST",
+                "/apis/authorization.k8s.io/v1/selfsubjectaccessreviews?timeout=1s",
+                Verdict::Read,
+            ),
             ("POST", "/graphql", Verdict::GraphQl),
             ("GET", "/graphql?query=mutation", Verdict::Change),
         ] {

@@ -39,11 +39,26 @@ pub struct Connection {
 impl Client {
     /// With TLS, this starts to connect at once, so that both handshakes take place together.
     pub fn new(link: Link, roots: Option<Roots>) -> Self {
-        let mut opening = JoinSet::new();
-        if roots.is_some() {
-            opening.spawn(Connection::open(link.clone(), roots.clone()));
+        let mut client = Self::lazy(link, roots);
+        if client.roots.is_some() {
+            client.opening.spawn(Connection::open(client.link.clone(), client.roots.clone()));
         }
-        Self { link, roots, opening, open: None }
+        client
+    }
+
+    /// It does not even look the host up until there is a request for it.
+    pub fn lazy(link: Link, roots: Option<Roots>) -> Self {
+        Self { link, roots, opening: JoinSet::new(), open: None }
+    }
+
+    /// How a URL at this host starts.
+    pub fn origin(&self) -> String {
+        let host = self.link.target.host();
+        match (&self.roots, host.port) {
+            (Some(_), _) => format!("https://{host}"),
+            (None, 443) => format!("http://{host}:443"),
+            (None, _) => format!("http://{}", host.to_string().trim_end_matches(":80")),
+        }
     }
 
     /// A connection that is ready for a request.

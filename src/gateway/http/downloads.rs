@@ -6,7 +6,7 @@ use std::convert::Infallible;
 use std::path::PathBuf;
 use std::sync::Arc;
 
-use http_body_util::{Either, Full};
+use http_body_util::{Either, Empty};
 use hyper::body::{Body, Incoming};
 use hyper::header::{self, HeaderMap};
 use hyper::http::request::Parts;
@@ -18,6 +18,7 @@ use tokio::io::{AsyncRead, AsyncWrite};
 use tokio::net::TcpStream;
 use tokio::sync::Mutex;
 
+use super::api::boxed;
 use super::classify::overrides_method;
 use super::client::Client;
 use super::limits::{self, MAX_HEAD_BYTES, MAX_HEADERS};
@@ -119,7 +120,7 @@ async fn forward(
         return Err(refusal(host, &what));
     }
     // The program's body is never handed on, whatever its headers say.
-    let request = || Request::from_parts(head.clone(), Either::Right(Full::default()));
+    let request = || Request::from_parts(head.clone(), boxed(Empty::new()));
     match client.connection().await?.send(request()).await {
         // The host may have closed an idle connection just as the request left.
         Err(_) => client.connection().await?.send(request()).await,

@@ -1,11 +1,11 @@
 //! Tells a GraphQL query from a mutation. Both are a POST to the same path.
 
-use http_body_util::{BodyExt, Either, Limited};
+use http_body_util::{BodyExt, Full, Limited};
 use hyper::body::{Bytes, Incoming};
 use hyper::header::{self, HeaderValue};
 use hyper::http::request::Parts;
 
-use super::api::Body;
+use super::api::{Body, boxed};
 use crate::gateway::error::Error;
 use crate::registry::Effect;
 
@@ -26,7 +26,7 @@ pub async fn classify(head: &mut Parts, body: Incoming) -> Result<(Effect, Body)
     head.headers.insert(header::CONTENT_LENGTH, body.len().into());
     // With another type, the host could read the same bytes as a form.
     head.headers.insert(header::CONTENT_TYPE, HeaderValue::from_static("application/json"));
-    Ok((effect, Either::Right(body.into())))
+    Ok((effect, boxed(Full::new(body))))
 }
 
 /// If `body` has only queries, returns it written anew, so that the host reads what we have read.
@@ -38,6 +38,32 @@ pub fn only_queries(body: &[u8]) -> Option<Vec<u8>> {
         return None;
     }
     serde_json::to_vec(&request).ok()
+}
+
+/// The fields that are given arguments, if `body` is a GraphQL request. Neither an alias nor a
+/// fragment hides one.
+pub fn called_fields(body: &[u8]) -> Vec<String> {
+    let request: serde_json::Value = serde_json::from_slice(body).unwrap_or_default();
+    let requests = request.as_array().map_or(std::slice::from_ref(&request), Vec::as_slice);
+    let mut fields = Vec::new();
+    for mut rest in requests.iter().filter_map(|request| request["query"].as_str()) {
+        let mut previous = "";
+        let mut depth = 0usize;
+        while let Some(length) = token_len(rest) {
+            let token = &rest[..length];
+            rest = &rest[length..];
+            match token {
+                "{" => depth += 1,
+                "}" => depth = depth.saturating_sub(1),
+                "(" if depth > 0 => fields.push(previous.to_owned()),
+                _ => {}
+            }
+            if token.starts_with(|c: char| c.is_ascii_alphabetic() || c == '_') {
+                previous = token;
+            }
+        }
+    }
+    fields
 }
 
 /// An operation's keyword stands outside all braces, strings and comments. A document with an
@@ -89,6 +115,14 @@ fn string_len(text: &str, quote: &str, escapes: &[&str]) -> Option<usize> {
 #[cfg(test)]
 mod tests {
     use super::*;
+
+    #[test]
+    fn a_called_field_is_found_behind_an_alias_a_comment_or_a_fragment() {
+        let document = "mutation deleteIt($a: ID) { x: one #(\n (s: \"no(\") { id } ...F } \
+            fragment F on Mutation { two,(a: $a) }";
+        let body = serde_json::json!({ "query": document }).to_string();
+        assert_eq!(called_fields(body.as_bytes()), ["one", "two"]);
+    }
 
     #[test]
     fn a_mutation_is_found_wherever_it_hides() {

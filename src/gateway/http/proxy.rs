@@ -3,9 +3,9 @@
 use std::convert::Infallible;
 use std::sync::Arc;
 
-use http_body_util::{Either, Full};
+use http_body_util::{Either, Empty, Full};
 use hyper::body::{Bytes, Incoming};
-use hyper::header::{self, HeaderValue};
+use hyper::header::{self, HeaderName, HeaderValue};
 use hyper::http::request::Parts;
 use hyper::http::uri::Authority;
 use hyper::server::conn::http1;
@@ -16,15 +16,21 @@ use tokio::io::{AsyncRead, AsyncWrite};
 use tokio::net::TcpStream;
 use tokio::sync::Mutex;
 
-use super::api::{Api, Authentication};
+use super::api::{Api, Authentication, Body, boxed};
+use super::change::{self, Context};
 use super::client::Client;
+use super::fate::{self, Dialect};
 use super::kubernetes;
 use super::limits::{self, MAX_HEAD_BYTES, MAX_HEADERS};
+use super::push;
+use super::redirects::Redirects;
 use super::scrub::{Scrubbed, Scrubber};
+use super::spool::Spooled;
 use super::tls::Tls;
+use crate::gateway::checkpoint::{self, Change, Checkpoint, Fate, Permit, Ruling};
 use crate::gateway::error::Error;
-use crate::gateway::observations::Answer;
 use crate::gateway::protocol::{Link, Protocol, Serving};
+use crate::policy::HttpRules;
 use crate::registry::{Effect, Host};
 
 /// A TLS connection starts with this byte, and no HTTP request does.
@@ -36,9 +42,10 @@ type Reply = Response<Either<Scrubbed, Full<Bytes>>>;
 pub struct Proxy<A> {
     pub api: A,
     pub tls: Tls,
-    /// True unless the call is a confirmed write.
-    pub refuses_changes: bool,
-    pub masks_kubernetes_secrets: bool,
+    pub rules: HttpRules,
+    /// A write and its dry run have one.
+    pub checkpoint: Option<Checkpoint>,
+    pub redirects: Redirects,
 }
 
 impl<A: Api> Protocol for Proxy<A> {
@@ -58,7 +65,8 @@ impl<A: Api> Proxy<A> {
             self.serve_requests(tool, Client::new(link.clone(), None), link).await;
             return Ok(());
         }
-        let client = Client::new(link.clone(), Some(self.tls.roots()));
+        let new_client = if link.target.is_for_downloads() { Client::lazy } else { Client::new };
+        let client = new_client(link.clone(), Some(self.tls.roots()));
         let acceptor = self.tls.acceptor(&link.target.host().name);
         let acceptor = acceptor
             .map_err(|cause| Error::Failed(format!("cannot make a certificate: {cause}")))?;
@@ -99,32 +107,80 @@ impl<A: Api> Proxy<A> {
         }
     }
 
-    /// Checks one request, authenticates it, sends it, and scrubs the reply.
+    /// Checks one request, and sends it if it may be sent.
     async fn forward(
         &self,
         request: Request<Incoming>,
         client: &mut Client,
         link: &Link,
     ) -> Result<Reply, Error> {
-        let host = link.target.host();
         let (mut head, body) = request.into_parts();
-        check_host(&head, host)?;
+        check_host(&head, link.target.host())?;
+        if link.target.is_for_downloads() {
+            self.redirects.admit(&mut head, &client.origin())?;
+            return self.send(head, boxed(Empty::new()), None, client, link).await;
+        }
+        match self.api.classify(&mut head, body).await? {
+            (Effect::Read, body) => self.send(head, body, None, client, link).await,
+            (Effect::Write, body) => self.forward_change(head, body, client, link).await,
+        }
+    }
 
-        let (effect, body) = self.api.classify(&mut head, body).await?;
-        if effect == Effect::Write {
-            link.observations.count_tried_change();
-            if self.refuses_changes {
-                return Err(Error::Refused(format!(
-                    "this call is a read, so it may not send {} {} to {host}. Use one of the \
-                     tool's writes",
-                    head.method,
-                    head.uri.path()
-                )));
-            }
+    /// Takes in the whole request, and then does what the write gate rules.
+    async fn forward_change(
+        &self,
+        mut head: Parts,
+        body: Body,
+        client: &mut Client,
+        link: &Link,
+    ) -> Result<Reply, Error> {
+        link.observations.count_tried_change();
+        let is_a_read = |head: &Parts| {
+            Error::Refused(format!(
+                "this call is a read, so it may not send {} {} to {}. Only a call in the tool's \
+                 `writes` may, with --confirm",
+                head.method,
+                head.uri.path(),
+                link.target.host()
+            ))
+        };
+        let Some(checkpoint) = &self.checkpoint else { return Err(is_a_read(&head)) };
+        let body = Spooled::receive(body, &checkpoint.spool_folder).await?;
+        if push::is_push(&head) && push::is_probe(body.clone()) {
+            return Ok(Response::new(Either::Right(Full::default())));
         }
 
-        let has_secrets_to_mask =
-            self.masks_kubernetes_secrets && kubernetes::asks_for_secrets(&head);
+        let context = Context {
+            origin: client.origin(),
+            credential_header: self.api.credential_header().to_owned(),
+            is_kubernetes: self.rules.is_kubernetes,
+        };
+        let change = describe_in_background(head.clone(), body.clone(), context).await?;
+        let dialect = Dialect::of(&change);
+        let permit = match checkpoint.ask(change).await {
+            Ruling::Replay(reply) => return Ok(replay(reply)),
+            Ruling::Send(_) if self.rules.is_read_only => return Err(is_a_read(&head)),
+            Ruling::Send(permit) => permit,
+        };
+        head.headers.remove(header::EXPECT);
+        if head.headers.remove(header::TRANSFER_ENCODING).is_some() {
+            head.headers.insert(header::CONTENT_LENGTH, body.length.into());
+        }
+        self.send(head, boxed(body), Some((permit, dialect)), client, link).await
+    }
+
+    /// Authenticates a request, sends it, and scrubs the reply. A change comes with its permit.
+    async fn send(
+        &self,
+        mut head: Parts,
+        body: Body,
+        mut change: Option<(Permit, Dialect)>,
+        client: &mut Client,
+        link: &Link,
+    ) -> Result<Reply, Error> {
+        let has_secrets_to_mask = self.rules.masks_secrets
+            && (change.is_some() || !self.rules.needs_secrets)
+            && kubernetes::asks_for_secrets(&head);
         if has_secrets_to_mask {
             kubernetes::ask_for_json(&mut head);
         }
@@ -134,23 +190,63 @@ impl<A: Api> Proxy<A> {
         let connection = client.connection().await?;
         if has_credential && !connection.is_private {
             return Err(Error::Refused(format!(
-                "the credential is not sent to {host} over plain HTTP. Use https://"
+                "the credential is not sent to {} over plain HTTP. Use https://",
+                link.target.host()
             )));
         }
-        link.observations.count_sent(effect);
+        match &mut change {
+            Some((permit, _)) => permit.fate = Fate::InDoubt,
+            None => link.observations.count_read(),
+        }
         let reply = connection.send(Request::from_parts(head, body)).await?;
-        if effect == Effect::Write
-            && let Some(answer) = answer_to_change(reply.status())
-        {
-            link.observations.count_answer(answer);
+        if let Some((permit, _)) = &mut change {
+            // The status counts even if the rest of the reply is refused, or never comes.
+            permit.fate = fate::of_status(reply.status());
         }
 
-        let reply = scrubber.scrub(reply)?;
+        let (mut head, mut body) = scrubber.scrub(reply)?.into_parts();
+        self.redirects.remember(&head);
+        let mut masked = None;
         if has_secrets_to_mask {
-            return Ok(kubernetes::mask_secrets(reply).await?.map(Either::Right));
+            let whole = body.read_ahead(kubernetes::MAX_REPLY).await;
+            masked = Some(kubernetes::mask_secrets(&mut head, whole)?);
         }
-        Ok(reply.map(Either::Left))
+        if let Some((mut permit, dialect)) = change {
+            let mut whole = masked.as_deref().filter(|bytes| bytes.len() <= fate::MAX_REPLY);
+            if masked.is_none() && fate::is_worth_reading(&head, dialect) {
+                whole = body.read_ahead(fate::MAX_REPLY).await;
+            }
+            permit.fate = fate::of_reply(&head, whole, dialect);
+        }
+        let body = masked.map_or(Either::Left(body), |bytes| Either::Right(bytes.into()));
+        Ok(Response::from_parts(head, body))
     }
+}
+
+/// Hashing a large body takes seconds.
+async fn describe_in_background(
+    head: Parts,
+    body: Spooled,
+    context: Context,
+) -> Result<Change, Error> {
+    let describe = move || change::describe(&head, body.clone(), body.length, &context);
+    let described =
+        tokio::task::spawn_blocking(describe).await.unwrap_or_else(|cause| Err(cause.into()));
+    described.map_err(|cause| Error::Failed(format!("cannot read the request back: {cause}")))
+}
+
+/// Where the body was not kept, an empty object lets most programs go on.
+fn replay(earlier: checkpoint::Reply) -> Reply {
+    let body = earlier.body.unwrap_or_else(|| "{}".into());
+    let mut reply = Response::new(Either::Right(body.into()));
+    *reply.status_mut() = StatusCode::from_u16(earlier.status).unwrap_or_default();
+    reply.headers_mut().insert(header::CONTENT_TYPE, HeaderValue::from_static("application/json"));
+    for (name, value) in earlier.headers {
+        if let (Ok(name), Ok(value)) = (HeaderName::try_from(name), value.try_into()) {
+            reply.headers_mut().insert(name, value);
+        }
+    }
+    reply
 }
 
 pub async fn starts_tls(stream: &TcpStream) -> bool {
@@ -174,17 +270,6 @@ fn names_host(value: &HeaderValue, host: &Host) -> bool {
     name == host.name || is_loopback(&name) && is_loopback(&host.name)
 }
 
-/// `None` for a server's error, after which the change may or may not have been made.
-fn answer_to_change(status: StatusCode) -> Option<Answer> {
-    match status.as_u16() {
-        500..600 => None,
-        // A 301, 307 or 308 says that the resource is at another URL, so the host has not acted on
-        // the request. A 302 or 303 usually follows a change that was made, and leads to its result.
-        400..500 | 301 | 307 | 308 => Some(Answer::TurnedDown),
-        _ => Some(Answer::Accepted),
-    }
-}
-
 pub fn error_reply<B>(error: &Error) -> Response<Either<B, Full<Bytes>>> {
     let mut reply = Response::new(Either::Right(format!("wardsh: {error}\n").into()));
     *reply.status_mut() = match error {
@@ -192,23 +277,4 @@ pub fn error_reply<B>(error: &Error) -> Response<Either<B, Full<Bytes>>> {
         Error::Failed(_) => StatusCode::BAD_GATEWAY,
     };
     reply
-}
-
-#[cfg(test)]
-mod tests {
-    use super::*;
-
-    #[test]
-    fn a_change_to_a_resource_that_has_moved_was_not_carried_out() {
-        for (statuses, expected) in [
-            (&[200, 201, 204, 302, 303][..], Some(Answer::Accepted)),
-            (&[301, 307, 308, 400, 404, 429], Some(Answer::TurnedDown)),
-            (&[500, 502, 504], None),
-        ] {
-            for &status in statuses {
-                let answer = answer_to_change(StatusCode::from_u16(status).unwrap());
-                assert_eq!(answer, expected, "{status}");
-            }
-        }
-    }
 }

@@ -1,6 +1,7 @@
 //! Takes the real value out of a reply that echoes it, and puts the placeholder back. A reply that
 //! cannot be searched for it is refused.
 
+use std::future::poll_fn;
 use std::ops::Range;
 use std::pin::Pin;
 use std::task::{Context, Poll, ready};
@@ -44,7 +45,17 @@ impl Scrubber {
         head.headers = scrub_headers(&head.headers, &echoes);
         head.headers.remove(header::TRANSFER_ENCODING);
         let part = range::narrow(&mut head, range)?;
-        Ok(Response::from_parts(head, Scrubbed { body, echoes, withheld: Bytes::new(), part }))
+        Ok(Response::from_parts(
+            head,
+            Scrubbed {
+                body,
+                echoes,
+                withheld: Bytes::new(),
+                part,
+                ahead: Vec::new(),
+                failure: None,
+            },
+        ))
     }
 }
 
@@ -87,9 +98,39 @@ pub struct Scrubbed {
     withheld: Bytes,
     /// What the tool is to get, counted from the next scrubbed byte.
     part: Range<u64>,
+    /// What `read_ahead` has scrubbed, and how the body then broke off. The tool gets both first.
+    ahead: Vec<u8>,
+    failure: Option<hyper::Error>,
 }
 
 impl Scrubbed {
+    /// The whole body, if it ends within `most` bytes. The tool gets all of it in any case.
+    pub async fn read_ahead(&mut self, most: usize) -> Option<&[u8]> {
+        while self.ahead.len() <= most && self.failure.is_none() {
+            match poll_fn(|context| self.poll_host(context)).await {
+                Some(Ok(data)) => self.ahead.extend(data),
+                Some(Err(failure)) => self.failure = Some(failure),
+                None => return Some(&self.ahead),
+            }
+        }
+        None
+    }
+
+    fn poll_host(&mut self, context: &mut Context<'_>) -> Poll<Option<hyper::Result<Bytes>>> {
+        loop {
+            let Some(frame) = ready!(Pin::new(&mut self.body).poll_frame(context)) else {
+                let rest = self.finish();
+                return Poll::Ready((!rest.is_empty()).then_some(Ok(rest)));
+            };
+            // Trailers are dropped.
+            let Ok(data) = frame?.into_data() else { continue };
+            let data = self.push(data);
+            if !data.is_empty() {
+                return Poll::Ready(Some(Ok(data)));
+            }
+        }
+    }
+
     /// Takes the next `data` from the host, and returns what can be passed on.
     fn push(&mut self, mut data: Bytes) -> Bytes {
         if !self.withheld.is_empty() {
@@ -124,17 +165,12 @@ impl Body for Scrubbed {
         mut self: Pin<&mut Self>,
         context: &mut Context<'_>,
     ) -> Poll<Option<hyper::Result<Frame<Bytes>>>> {
-        loop {
-            let Some(frame) = ready!(Pin::new(&mut self.body).poll_frame(context)) else {
-                let rest = self.finish();
-                return Poll::Ready((!rest.is_empty()).then(|| Ok(Frame::data(rest))));
-            };
-            // Trailers are dropped.
-            let Ok(data) = frame?.into_data() else { continue };
-            let data = self.push(data);
-            if !data.is_empty() {
-                return Poll::Ready(Some(Ok(Frame::data(data))));
-            }
+        if !self.ahead.is_empty() {
+            return Poll::Ready(Some(Ok(Frame::data(std::mem::take(&mut self.ahead).into()))));
         }
+        if let Some(failure) = self.failure.take() {
+            return Poll::Ready(Some(Err(failure)));
+        }
+        self.poll_host(context).map_ok(Frame::data)
     }
 }

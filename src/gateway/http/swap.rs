@@ -6,20 +6,21 @@ use std::sync::Arc;
 
 use base64::Engine;
 use base64::engine::general_purpose::STANDARD;
-use http_body_util::Either;
 use hyper::body::Incoming;
 use hyper::header::HeaderValue;
 use hyper::http::request::Parts;
 use memchr::{memchr, memmem};
 
-use super::api::{Api, Authentication, Body};
+use super::api::{Api, Authentication, Body, boxed};
 use super::classify::{Verdict, classify};
 use super::echo::Echoes;
 use super::graphql;
 use super::proxy::Proxy;
+use super::redirects::Redirects;
 use super::tls::Tls;
 use crate::credential::{Placeholder, Value};
 use crate::failure::{Cannot, Failure};
+use crate::gateway::checkpoint::Checkpoint;
 use crate::gateway::error::Error;
 use crate::gateway::protocol::Protocol;
 use crate::policy::HttpRules;
@@ -29,16 +30,19 @@ use crate::registry::Effect;
 pub struct Swap(Proxy<TokenApi>);
 
 impl Swap {
-    /// `ca_file` has the authorities of the real hosts, if those are not the system's.
+    /// `ca_file` has the authorities of the real hosts, if those are not the system's. Without a
+    /// `checkpoint`, no change is sent.
     pub fn new(
         placeholder: Placeholder,
         rules: HttpRules,
         ca_file: Option<PathBuf>,
+        checkpoint: Option<Checkpoint>,
     ) -> Result<Self, Failure> {
         Ok(Self(Proxy {
             tls: Tls::new(ca_file, Vec::new()).cannot("make a certificate authority")?,
-            refuses_changes: rules.is_read_only,
-            masks_kubernetes_secrets: rules.masks_secrets,
+            rules: rules.clone(),
+            checkpoint,
+            redirects: Redirects::default(),
             api: TokenApi { placeholder, rules },
         }))
     }
@@ -62,10 +66,14 @@ struct TokenApi {
 impl Api for TokenApi {
     async fn classify(&self, head: &mut Parts, body: Incoming) -> Result<(Effect, Body), Error> {
         match classify(head, &self.rules) {
-            Verdict::Read => Ok((Effect::Read, Either::Left(body))),
-            Verdict::Change => Ok((Effect::Write, Either::Left(body))),
+            Verdict::Read => Ok((Effect::Read, boxed(body))),
+            Verdict::Change => Ok((Effect::Write, boxed(body))),
             Verdict::GraphQl => graphql::classify(head, body).await,
         }
+    }
+
+    fn credential_header(&self) -> &str {
+        &self.placeholder.header
     }
 
     fn authenticate(&self, head: &mut Parts) -> Authentication {

@@ -9,6 +9,7 @@ use rustix::fs::{AtFlags, CWD, FileType, FlockOperation, Mode, OFlags, flock, op
 
 use crate::dirs::Dirs;
 use crate::host::workspace::{self, ROOT_LINK};
+use crate::policy::FROZEN_FOLDER;
 use crate::sandbox::descriptors::path_of;
 
 pub struct Kept {
@@ -25,8 +26,15 @@ pub fn clean(dirs: &Dirs, removes: bool) -> io::Result<Vec<Kept>> {
         let is_in_use = flock(&lock, FlockOperation::NonBlockingLockExclusive).is_err();
         let workspace = fs::read_link(state.join(ROOT_LINK)).unwrap_or_default();
         let mut bytes = 0;
-        for entry in fs::read_dir(&state)? {
-            let (name, path) = entry.map(|entry| (entry.file_name(), entry.path()))?;
+        let entries = fs::read_dir(&state)?.map(|entry| Ok(entry?.path()));
+        let mut paths = entries.collect::<io::Result<Vec<_>>>()?;
+        // A write that was killed has left these.
+        let frozen = state.join("copies").join(FROZEN_FOLDER);
+        if frozen.exists() && workspace.exists() {
+            paths.push(frozen);
+        }
+        for path in paths {
+            let name = path.file_name().unwrap_or_default();
             // These are tiny, and the state of a checkout depends on them.
             let is_record = name == ROOT_LINK
                 || name == "evidence"

@@ -32,9 +32,9 @@ pub struct Namespaces;
 
 impl Namespaces {
     /// A sandbox on the host's network shares the host's abstract sockets, and only Landlock's
-    /// scopes can keep it from those.
+    /// scopes can keep it from those. And no mount lets files be written but not read.
     pub fn can_confine(spec: &Spec) -> bool {
-        *spec.network() != Network::Any || landlock::has_scopes()
+        (*spec.network() != Network::Any || landlock::has_scopes()) && !spec.has_unreadable_folder()
     }
 }
 

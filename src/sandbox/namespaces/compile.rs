@@ -176,7 +176,7 @@ impl OpList {
                 if !access.write {
                     self.read_only_later.push(at.clone());
                 }
-                let access = Access { write: true, code: access.code };
+                let access = Access { write: true, ..*access };
                 self.push(SetupOp::BindHost { source: WirePath::new(source), at, access });
             }
             Content::Scratch(access) => {

@@ -45,7 +45,7 @@ impl Filesystem {
             // write to much of /proc/sys.
             Self::Proc => new_mount("proc", &[("hidepid", "ptraceable")], flags_for(Access::DATA)),
             Self::Scratch { code } => {
-                let flags = flags_for(Access { write: true, code });
+                let flags = flags_for(Access { code, ..Access::ALL });
                 new_mount("tmpfs", &[("mode", "700"), ("size", "25%")], flags)
             }
         }

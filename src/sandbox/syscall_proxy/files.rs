@@ -19,6 +19,8 @@ use crate::sandbox::tracee::{Answer, Tracee};
 
 const ONLY_BY_TMPDIR: &str = "without user namespaces, a folder cannot be entered, nor a program \
     started, by this path. Write $TMPDIR for /tmp, and ~ or $HOME for the home folder, or use a folder in the workspace";
+const ONLY_NAMED_FILES: &str = "a write that needs approval can read only the files that the person \
+    is shown, and no other in the workspace or /tmp. Name the file in an argument, or its folder as ./NAME";
 
 pub fn carry_out(view: &View, tracee: &Tracee, path: PathArg, op: FileOp) -> Result<Reply> {
     let call = FileCall { view, tracee, path };
@@ -69,6 +71,10 @@ impl FileCall<'_> {
             return Err(Errno::NOENT);
         }
         check_open(&file, creates || flags.intersects(OFlags::RWMODE | OFlags::TRUNC))?;
+        let reads = flags & OFlags::RWMODE != OFlags::WRONLY && !must_be_new;
+        if reads && file.check_contents_readable().is_err() {
+            return Ok(Reply::Refuse(ONLY_NAMED_FILES));
+        }
 
         let close_on_exec = flags.contains(OFlags::CLOEXEC);
         if file.has_crossed_copy
@@ -248,7 +254,7 @@ impl FileCall<'_> {
         self.view.trampolines.note_exec(pid);
         let file = self.file()?;
         let id = FileId::of(&file.stat.ok_or(Errno::NOENT)?);
-        file.check_readable()?;
+        file.check_contents_readable()?;
         let spelled = self.path.absolute(self.tracee)?;
         let is_same = fs::stat(&spelled).is_ok_and(|stat| FileId::of(&stat) == id);
         if is_same || file.path.starts_with("/proc") {
@@ -323,7 +329,7 @@ fn open_path_only(file: &ResolvedPath, flags: OFlags) -> Result<Reply> {
     let kind = file.file_type().ok_or(Errno::NOENT)?;
     let is_ordinary = matches!(kind, FileType::Directory | FileType::RegularFile);
     if is_ordinary
-        && !file.is_covered
+        && file.check_contents_readable().is_ok()
         && let Ok(fd) = file.open((flags & OFlags::DIRECTORY) | OFlags::NONBLOCK, Mode::empty())
     {
         let close_on_exec = flags.contains(OFlags::CLOEXEC);

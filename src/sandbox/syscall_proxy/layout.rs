@@ -282,7 +282,7 @@ fn standard_mounts(spec: &Spec, root: &Path) -> Vec<PathRule> {
     let dev = Path::new("/dev");
     let mut mounts = vec![
         PathRule::host(Path::new("/proc"), Access::DATA),
-        PathRule::new("/dev/shm", Content::Scratch(Access { write: true, code: false })),
+        PathRule::new("/dev/shm", Content::Scratch(Access::WRITABLE_DATA)),
         // With this link, the host's path of one of the sandbox's own files works inside too.
         PathRule::new(root, Content::Symlink("/".into())),
     ];

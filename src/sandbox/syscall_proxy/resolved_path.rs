@@ -83,6 +83,13 @@ impl ResolvedPath {
         if self.is_covered { Err(Errno::ACCESS) } else { Ok(()) }
     }
 
+    /// For the contents of a file, or the target of a symlink.
+    pub fn check_contents_readable(&self) -> Result<()> {
+        self.check_readable()?;
+        let is_folder = self.file_type() == Some(FileType::Directory);
+        if self.access.read || is_folder { Ok(()) } else { Err(Errno::ACCESS) }
+    }
+
     pub fn check_writable(&self) -> Result<()> {
         self.check_readable()?;
         if self.access.write { Ok(()) } else { Err(Errno::ROFS) }

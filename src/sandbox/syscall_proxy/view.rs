@@ -107,7 +107,7 @@ impl View {
 
     /// The target of the symlink `link`, as the tracee would read it.
     pub fn read_link(&self, tracee: &Tracee, link: &ResolvedPath) -> Result<PathBuf> {
-        link.check_readable()?;
+        link.check_contents_readable()?;
         match link.path.as_os_str().as_bytes() {
             // The kernel would give the proxy's own ids for these two.
             b"/proc/self" => Ok(tracee.process_id()?.to_string().into()),

@@ -8,6 +8,7 @@ use std::future::poll_fn;
 use std::io;
 use std::os::fd::{OwnedFd, RawFd};
 use std::task::Poll;
+use std::time::Duration;
 
 use rustix::event::{PollFd, PollFlags, Timespec, poll};
 use rustix::fs::OFlags;
@@ -18,9 +19,11 @@ use tokio::net::unix::pipe;
 
 use super::source::{Peeked, Source};
 use crate::failure::{Cannot, Failure, Result};
+use crate::redact::{LONGEST_MASK_PREFIX, find_mask};
 use crate::sandbox::descriptors;
 
 const PAGE: usize = 4096;
+const POLL_PERIOD: Duration = Duration::from_millis(5);
 /// A write's input is kept in memory, because it is part of the write's key.
 pub const MAX_KEPT: usize = 64 << 20;
 
@@ -132,7 +135,7 @@ impl Relay {
             fcntl_setpipe_size(sink, PAGE).cannot(attempt)?;
         }
         let ahead = self.kept.clone().unwrap_or_default();
-        self.send(&ahead).await.cannot(attempt)?;
+        self.send_up_to_mask(&ahead).await?;
         loop {
             let next = self.next().await.cannot(attempt)?;
             if let Some(kept) = &mut self.kept {
@@ -141,11 +144,27 @@ impl Relay {
                     return Err(too_long());
                 }
             }
-            self.send(&next.bytes).await.cannot(attempt)?;
+            self.send_up_to_mask(&next.bytes).await?;
             if next.is_last {
                 return Ok(());
             }
         }
+    }
+
+    /// A write gets no mask. It is refused only when its program has read up to one, since the
+    /// input may be a loop's, which the program leaves alone.
+    async fn send_up_to_mask(&mut self, bytes: &[u8]) -> Result<()> {
+        let attempt = "pass on the input";
+        let searched = self.sent.saturating_sub(LONGEST_MASK_PREFIX);
+        let Some(mask) = self.kept.as_ref().and_then(|kept| find_mask(&kept[searched..])) else {
+            return self.send(bytes).await.cannot(attempt);
+        };
+        let harmless = searched + mask.end - 1 - self.sent;
+        self.send(&bytes[..harmless]).await.cannot(attempt)?;
+        while ioctl_fionread(&self.reader).cannot(attempt)? > 0 {
+            tokio::time::sleep(POLL_PERIOD).await;
+        }
+        Err(mask_refusal("the input"))
     }
 
     async fn next(&mut self) -> io::Result<Peeked> {
@@ -199,4 +218,12 @@ impl Drop for Relay {
 
 pub fn too_long() -> Failure {
     Failure::refused("the write's input is over 64 MiB. Name it as a file instead")
+}
+
+/// `place` is where the write has it.
+pub fn mask_refusal(place: &str) -> Failure {
+    Failure::refused(format_args!(
+        "{place} has a mask in it, such as [REDACTED:name], which would be sent in the place of the \
+         real value. Send only the fields that change"
+    ))
 }

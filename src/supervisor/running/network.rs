@@ -9,6 +9,7 @@ use rustls::pki_types::pem::PemObject;
 
 use crate::credential::Placeholder;
 use crate::failure::{Cannot, Result};
+use crate::gateway::checkpoint::Checkpoint;
 use crate::gateway::{Downloads, Gateway, Swap};
 use crate::host::mirrors;
 use crate::policy::{Authorities, Launch, Machine};
@@ -26,13 +27,15 @@ pub struct Network {
 pub fn prepare(
     launch: &Launch,
     placeholder: Option<Placeholder>,
+    checkpoint: Option<Checkpoint>,
     machine: &Machine,
 ) -> Result<Network> {
-    if !launch.downloads.is_empty() {
+    if launch.tool.is_none() && !launch.downloads.is_empty() {
         return with_downloads(launch, machine);
     }
-    let new_swap =
-        |placeholder| Swap::new(placeholder, launch.http_rules.clone(), launch.ca_file.clone());
+    let new_swap = |placeholder| {
+        Swap::new(placeholder, launch.http_rules.clone(), launch.ca_file.clone(), checkpoint)
+    };
     let swap = placeholder.map(new_swap).transpose()?;
     let authorities = match &launch.authorities {
         None => None,
@@ -42,7 +45,7 @@ pub fn prepare(
     };
     let hosts = launch.spec.network().hosts().to_vec();
     let gateway = match launch.tool {
-        Some(_) => Gateway::for_tool(hosts, swap),
+        Some(_) => Gateway::for_tool(hosts, launch.downloads.clone(), swap),
         None => Gateway::for_shell(hosts, Vec::new(), None),
     };
     Ok(Network { gateway, authorities })

@@ -22,7 +22,8 @@ use super::publish::Publisher;
 use super::sandbox::{Observed, RunningSandbox, SharedEdits};
 use crate::credential::{Injection, Unavailable};
 use crate::failure::{Cannot, Failure, Kind, Result};
-use crate::gateway::Changes;
+use crate::gateway::Traffic;
+use crate::gateway::checkpoint::Checkpoint;
 use crate::host::{Edits, Host, Snapshot, Writer};
 use crate::ledger::RecordedIntent;
 use crate::policy::{Decided, Launch, Write};
@@ -50,6 +51,8 @@ pub struct Given {
     pub credential: Injection,
     /// Those of an action: its write's key, and when that write began.
     pub variables: Vec<(&'static str, String)>,
+    /// Where its changing requests wait. When the other side closes, the program is ended.
+    pub checkpoint: Option<Checkpoint>,
 }
 
 pub struct Ran {
@@ -58,7 +61,7 @@ pub struct Ran {
     /// False if the sandbox was built but the program did not start.
     pub has_started: bool,
     pub kept: Kept,
-    pub changes: Changes,
+    pub traffic: Traffic,
 }
 
 impl Runner {
@@ -73,8 +76,7 @@ impl Runner {
         snapshot: &Arc<Snapshot>,
         call: &mut ActiveCall,
     ) -> Result<End> {
-        let given =
-            Given { credential: self.credential(launch, call).await?, variables: Vec::new() };
+        let given = Given { credential: self.credential(launch, call).await?, ..Given::default() };
         let mut sources = std::mem::take(&mut call.caller.inputs);
         if !launch.takes_input {
             sources.clear();
@@ -84,16 +86,16 @@ impl Runner {
         self.run_until_exit(launch, given, &mut inputs, Audience::Caller, snapshot, call).await?.end
     }
 
-    /// Runs an action's preview or check, whose output is for the supervisor.
+    /// Runs a dry run, a preview or a check, whose output is for the supervisor.
     pub async fn run_quietly(
         &self,
         launch: &Decided<Launch>,
-        variables: Vec<(&'static str, String)>,
+        mut given: Given,
         inputs: &mut Inputs,
         snapshot: &Arc<Snapshot>,
         call: &mut ActiveCall,
     ) -> Result<Ran> {
-        let given = Given { credential: self.credential(launch, call).await?, variables };
+        given.credential = self.credential(launch, call).await?;
         call.audit.read_launch(launch);
         self.run_until_exit(launch, given, inputs, Audience::Supervisor, snapshot, call).await
     }
@@ -123,13 +125,13 @@ impl Runner {
     pub async fn run_write(
         &self,
         write: &Decided<Write>,
-        _proof: RecordedIntent,
+        _proof: &RecordedIntent,
         given: Given,
         inputs: &mut Inputs,
         snapshot: &Arc<Snapshot>,
         call: &mut ActiveCall,
     ) -> Result<Ran> {
-        call.audit.write_launch(&write.launch)?;
+        call.audit.write_launch(write)?;
         self.run_until_exit(
             &write.launch,
             given,
@@ -182,8 +184,15 @@ impl Runner {
         let (output, streams) = self.output(launch, audience, call)?;
         let mut descriptors = std::mem::take(&mut inputs.descriptors);
         descriptors.extend([(1, streams.stdout), (2, streams.stderr)]);
+        let checkpoint = given.checkpoint.clone();
         let sandbox = self.start(launch, given, descriptors, snapshot, call).await?;
 
+        let gate_closed = async {
+            match &checkpoint {
+                Some(checkpoint) => checkpoint.closed().await,
+                None => std::future::pending().await,
+            }
+        };
         let send_signal = |signal| sandbox.signal(signal);
         let mut has_started = true;
         let end = tokio::select! {
@@ -192,6 +201,7 @@ impl Runner {
                 end
             }
             failure = inputs.feed() => Err(failure),
+            () = gate_closed => Err(Failure::error("the write gate has ended the program")),
         };
         if launch.tool.is_none() && sandbox.sandbox.has_left_processes() {
             call.say(BACKGROUND_ENDED);
@@ -200,7 +210,7 @@ impl Runner {
         let kept = output.finish(call).await;
         let has_failed = !matches!(end, Ok(End::Exited(0)));
         call.outcome.messages.extend(observed.take_notices(has_failed, &call.audit));
-        Ok(Ran { end, has_started, kept, changes: observed.changes() })
+        Ok(Ran { end, has_started, kept, traffic: observed.traffic() })
     }
 
     async fn start(
@@ -211,9 +221,13 @@ impl Runner {
         snapshot: &Arc<Snapshot>,
         call: &ActiveCall,
     ) -> Result<RunningSandbox> {
-        let Given { mut credential, variables } = given;
-        let Network { gateway, authorities } =
-            network::prepare(launch, credential.placeholder.take(), &snapshot.facts.machine)?;
+        let Given { mut credential, variables, checkpoint } = given;
+        let Network { gateway, authorities } = network::prepare(
+            launch,
+            credential.placeholder.take(),
+            checkpoint,
+            &snapshot.facts.machine,
+        )?;
         let supplied = Supplied { credential, variables, authorities, descriptors };
         let started = self.backends.start(&launch.spec, supplied).await?;
         call.audit.note_backend(started.backend);

@@ -8,7 +8,7 @@ use rustix::process::Signal;
 use tokio::task::JoinSet;
 
 use crate::failure::Result;
-use crate::gateway::{Changes, Gateway};
+use crate::gateway::{Gateway, Traffic};
 use crate::host::{Edits, Snapshot};
 use crate::sandbox::Sandbox;
 use crate::supervisor::audit_writer::AuditWriter;
@@ -88,8 +88,8 @@ impl RunningSandbox {
 }
 
 impl Observed {
-    pub fn changes(&self) -> Changes {
-        self.gateway.changes()
+    pub fn traffic(&self) -> Traffic {
+        self.gateway.traffic()
     }
 
     /// Records the hosts that were refused since this was last asked, and returns what the agent

@@ -15,6 +15,9 @@ use tokio::io::Interest;
 
 use crate::sandbox::descriptors;
 
+/// A socket's buffer also counts each write's overhead, so this little may fill it.
+const SMALL_SOCKET_BUFFER: usize = 256;
+
 pub struct Source {
     fd: OwnedFd,
     kind: Kind,
@@ -100,6 +103,12 @@ impl Source {
         }
         bytes.truncate(most);
         Ok(Peeked { bytes, is_last: false })
+    }
+
+    /// Whether its writer may be waiting for room. A pipe's pages need not be more than half full.
+    pub fn may_be_full(&self) -> io::Result<bool> {
+        let capacity = fcntl_getpipe_size(&self.fd).unwrap_or(SMALL_SOCKET_BUFFER);
+        Ok(2 * ioctl_fionread(&self.fd)? as usize >= capacity)
     }
 
     /// Removes the next `length` bytes, which have been peeked at.

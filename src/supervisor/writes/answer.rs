@@ -5,31 +5,70 @@ use std::time::SystemTime;
 
 use serde_json::{Map, Value, json};
 
+use super::locked::LockedWrite;
 use super::preview::json_or_text;
+use super::requests::Rulings;
 use crate::failure::{Failure, Kind, Result};
-use crate::ledger::Record;
+use crate::ledger::{Record, RequestRecord, State};
 use crate::output::bound_json;
-use crate::policy::{HostFacts, Launch};
 use crate::registry::CONFIRM;
 use crate::supervisor::call::ActiveCall;
 use crate::supervisor::outcome::{End, Gated};
 use crate::supervisor::redaction::Redaction;
 
+#[derive(Clone, Copy)]
 pub struct Answers<'a> {
     pub redaction: &'a Redaction,
-    /// The write's, whose settings for output hold here too.
-    pub launch: &'a Launch,
-    pub facts: &'a HostFacts,
+    pub locked: &'a LockedWrite<'a>,
+}
+
+/// The run that stands in a write's way.
+pub struct Obstacle {
+    state: State,
+    started: SystemTime,
+    run: String,
+    /// `None` if only the record of its request is left.
+    write: Option<Record>,
+    /// The argument that gets past it.
+    again: String,
+}
+
+impl Obstacle {
+    pub fn by_words(record: Record, locked: &LockedWrite) -> Self {
+        Self {
+            state: record.state,
+            started: record.started,
+            run: record.run.clone(),
+            again: locked.again_for([&*record.run]),
+            write: Some(record),
+        }
+    }
+
+    pub async fn by_request(
+        request: &RequestRecord,
+        rulings: &Rulings,
+        locked: &LockedWrite<'_>,
+    ) -> Result<Self> {
+        let mut runs = vec![&*request.run];
+        runs.extend(rulings.repeated_runs.iter().map(String::as_str));
+        // After an unknown outcome, what is known to have landed need not be sent again.
+        if request.state == State::Done {
+            runs.extend(rulings.duplicates.iter().map(|duplicate| &*duplicate.run));
+        }
+        Ok(Self {
+            state: request.state,
+            started: request.started,
+            run: request.run.clone(),
+            write: locked.ledger.write_of_run(&request.run).await?,
+            again: locked.again_for(runs),
+        })
+    }
 }
 
 impl Answers<'_> {
-    pub async fn dry_run(
-        &self,
-        preview: Map<String, Value>,
-        needs_approval: bool,
-        call: &mut ActiveCall,
-    ) -> Result<End> {
-        let then = if needs_approval { ". A person must then approve it" } else { "" };
+    pub async fn dry_run(&self, preview: Map<String, Value>, call: &mut ActiveCall) -> Result<End> {
+        let then =
+            if self.locked.write.needs_approval { ". A person must then approve it" } else { "" };
         let mut fields = Value::Object(preview);
         fields["confirm"] = json!(format!(
             "Nothing was written. To do it, repeat this call with {CONFIRM} as an argument of its own{then}"
@@ -39,32 +78,45 @@ impl Answers<'_> {
         Ok(if call.goes_to_agent { End::Exited(0) } else { End::Failed(Kind::Refused) })
     }
 
-    pub async fn duplicate(&self, record: &Record, call: &mut ActiveCall) -> Result<End> {
-        let time = timestamp(record.started);
-        // Its stdout may be on its way to /dev/null, and its exit status is 0.
-        call.say(format!("skipped: this write was done at {time}, and was not run again"));
-        let fields = json!({ "previousResult": json_or_text(&record.result), "previousTime": time, "key": record.key });
-        self.send(Gated::SkippedDuplicate, fields, call).await;
-        Ok(End::Exited(0))
-    }
-
-    pub async fn unknown_outcome(&self, record: &Record, call: &mut ActiveCall) -> Result<End> {
-        let fields = json!({
-            "previousTime": timestamp(record.started),
-            "lastOutput": json_or_text(&record.result),
-            "key": record.key,
-        });
-        self.send(Gated::UnknownOutcome, fields, call).await;
-        let elsewhere = if record.may_be_running {
-            ", and may still be running on another machine"
-        } else {
-            ""
+    pub async fn not_again(&self, obstacle: Obstacle, call: &mut ActiveCall) -> Result<End> {
+        let Obstacle { state, started, run, write, again } = obstacle;
+        let time = timestamp(started);
+        let result = write.as_ref().map(|write| json_or_text(&write.result));
+        let mut fields = match state {
+            State::Done => json!({ "previousResult": result, "previousTime": time }),
+            _ => json!({ "previousTime": time, "lastOutput": result }),
         };
-        Err(Failure::refused(format_args!(
-            "an earlier try at this write has an unknown outcome{elsewhere}, so it was not run again. Ask the operator \
-             to look, and to settle it with: wardsh ledger resolve {:.12} done|failed",
-            record.key
-        )))
+        fields["key"] = json!(write.as_ref().map(|write| &write.key));
+        fields["again"] = json!(again);
+        let requests = self.locked.ledger.requests_of(&run).await?;
+        if !requests.is_empty() {
+            fields["requests"] = requests.iter().map(RequestRecord::describe).collect();
+        }
+
+        if state == State::Done {
+            // Its stdout may be on its way to /dev/null, and its exit status is 0.
+            call.say(format!(
+                "skipped: this write was done at {time}, and was not run again. To do it once more \
+                 on purpose, add {again}"
+            ));
+            self.send(Gated::SkippedDuplicate, fields, call).await;
+            return Ok(End::Exited(0));
+        }
+        self.send(Gated::UnknownOutcome, fields, call).await;
+        let mut message = "an earlier try at this write has an unknown outcome".to_owned();
+        if write.as_ref().is_some_and(|write| write.may_be_running) {
+            message += ", and may still be running on another machine";
+        }
+        message += &format!(
+            ", so it was not run again. First look whether it happened. If it did not, repeat the \
+             call with {again}"
+        );
+        if let Some(Record { key, .. }) = write {
+            message += &format!(
+                ". The operator can settle it with: wardsh ledger resolve {key:.12} done|failed"
+            );
+        }
+        Err(Failure::refused(message))
     }
 
     /// `fields` is an object. The status is put before them.
@@ -72,10 +124,12 @@ impl Answers<'_> {
         if let Some(fields) = fields.as_object_mut() {
             fields.shift_insert(0, "status".into(), json!(status));
         }
-        let rules = self.redaction.rules_for_output(self.launch, call.goes_to_agent);
+        let launch = &self.locked.write.launch;
+        let rules = self.redaction.rules_for_output(launch, call.goes_to_agent);
         let answer = self.redaction.redactor(rules).redact_json(fields);
         let line = if call.goes_to_agent {
-            bound_json(answer, self.launch.max_output, &self.facts.machine.workspace.outputs())
+            let saved = self.locked.snapshot.facts.machine.workspace.outputs();
+            bound_json(answer, launch.max_output, &saved)
         } else {
             answer.to_line()
         };

@@ -9,7 +9,8 @@ use super::locked::{Intent, LockedWrite};
 use super::preview;
 use crate::credential::command;
 use crate::failure::{Cannot, Failure, Result};
-use crate::ledger::{Approval, ApprovalState};
+use crate::gateway::checkpoint::Change;
+use crate::ledger::{self, Approval, ApprovalState, Hashed};
 use crate::policy::trusted;
 use crate::registry::{Class, Registry};
 use crate::sandbox::descriptors;
@@ -31,13 +32,27 @@ pub struct Approvals<'a> {
 
 impl Approvals<'_> {
     /// Passes only a write that a person has approved, and returns the approval's id. It asks for
-    /// one if nobody has been asked.
-    pub async fn require(&self, locked: &LockedWrite<'_>, call: &mut ActiveCall) -> Result<String> {
-        let intent = locked.intent()?;
+    /// one if nobody has been asked. With a `change`, the approval is for that request alone.
+    pub async fn require(
+        &self,
+        intent: &Intent,
+        change: Option<&Change>,
+        from_wire: Map<String, Value>,
+        call: &mut ActiveCall,
+    ) -> Result<String> {
+        let locked = self.answers.locked;
+        let key = locked.approval_key(intent, change);
+        // A request with no branch in its key counts on any. It has shown no folder, though.
+        let is_plain = key == intent.key.whole && locked.write.folders.is_empty();
+        let any_branch = if is_plain { &intent.key.any_context } else { &key };
         let Approval { id, key, expires, state, .. } =
-            match locked.ledger.approval_of(&intent.key).await? {
+            match locked.ledger.approval_of([&key, any_branch]).await? {
                 Some(approval) => approval,
-                None => self.ask(locked, &intent, call).await?,
+                None => {
+                    let preview =
+                        preview::make(locked, intent, from_wire.clone(), self.runner, call).await?;
+                    self.ask(&key, self.for_person(preview).await?, call).await?
+                }
             };
         let (status, advice) = match state {
             ApprovalState::Approved => return Ok(id),
@@ -48,37 +63,28 @@ impl Approvals<'_> {
             ApprovalState::Pending => (
                 Gated::PendingApproval,
                 format!(
-                    "this write needs a person's approval, and has not run. Ask the operator to run `wardsh approve {id}`, \
-                     then repeat exactly this call"
+                    "this write waits for a person's approval. Ask the operator to run `wardsh approve {id}`. You can \
+                     go on with other work meanwhile, and then repeat exactly this call"
                 ),
             ),
         };
-        self.answers
-            .send(status, json!({ "id": id, "expires": timestamp(expires), "key": key }), call)
-            .await;
+        let mut fields = json!({ "id": id, "expires": timestamp(expires), "key": key });
+        if let Some(request) = from_wire.get("request") {
+            fields["request"] = request.clone();
+        }
+        self.answers.send(status, fields, call).await;
         Err(Failure::refused(advice))
     }
 
-    async fn ask(
-        &self,
-        locked: &LockedWrite<'_>,
-        intent: &Intent,
-        call: &mut ActiveCall,
-    ) -> Result<Approval> {
+    async fn ask(&self, key: &str, preview: Value, call: &mut ActiveCall) -> Result<Approval> {
+        let LockedWrite { write, snapshot, command, ledger, .. } = self.answers.locked;
         let settings = &self.registry.approval;
-        let notifier = trusted::command(
-            &locked.snapshot.facts.machine,
-            &settings.notify,
-            "`approval.notify`",
-        )?;
-        let preview = self.preview(locked, intent, call).await?;
+        let notifier =
+            trusted::command(&snapshot.facts.machine, &settings.notify, "`approval.notify`")?;
         let lasts = settings.expires.map_or(DEFAULT_EXPIRY, |period| period.0);
-        let approval = locked
-            .ledger
-            .request_approval(&intent.key, &locked.command, &preview.to_string(), lasts)
-            .await?;
+        let approval = ledger.request_approval(key, command, &preview.to_string(), lasts).await?;
         if let Some(notifier) = notifier {
-            let notify = self.notify(&notifier, &locked.write.tool, &approval, preview);
+            let notify = self.notify(&notifier, &write.tool, &approval, preview);
             if let Err(failure) = call.unless_signalled(notify).await {
                 call.say(format!("nobody was notified: {}", failure.message));
             }
@@ -86,26 +92,19 @@ impl Approvals<'_> {
         Ok(approval)
     }
 
-    /// What the dry run shows, and whatever else in the key the agent has a say in. It is redacted.
-    async fn preview(
-        &self,
-        locked: &LockedWrite<'_>,
-        intent: &Intent,
-        call: &mut ActiveCall,
-    ) -> Result<Value> {
-        let mut preview = Value::Object(preview::make(locked, intent, self.runner, call).await?);
+    /// Adds to a dry run's fields whatever else the agent has a say in, and redacts them.
+    async fn for_person(&self, mut preview: Map<String, Value>) -> Result<Value> {
+        let locked = self.answers.locked;
         let variables = locked.write.passed_variables.iter();
         let variables =
             variables.map(|(name, value)| (name.clone(), json!(value.to_string_lossy())));
-        preview["variables"] = Map::from_iter(variables).into();
-        let pipes = locked.input.pipes.iter().map(|(number, bytes)| {
-            json!({ "path": format!("/dev/fd/{number}"), "text": String::from_utf8_lossy(bytes) })
-        });
-        let files = locked.subject.files.iter().map(|file| {
-            let text = file.text.as_deref().unwrap_or("(not shown: it is binary, or too long)");
-            json!({ "path": file.name.to_string_lossy(), "bytes": file.size, "text": text })
-        });
-        preview["namedFiles"] = pipes.chain(files).collect();
+        preview.insert("variables".into(), Map::from_iter(variables).into());
+        // A request has all that is sent. It comes last, where a person's eye is.
+        match preview.shift_remove("request").filter(|request| !request.is_null()) {
+            Some(request) => preview.insert("request".into(), request),
+            None => preview.insert("namedFiles".into(), named_files(locked).await?.into()),
+        };
+        let preview = Value::Object(preview);
         if preview.to_string().len() > MAX_PREVIEW {
             return Err(Failure::refused(
                 "a person must approve this write, and its preview is over 4 MiB. Send less in one write",
@@ -149,4 +148,44 @@ impl Approvals<'_> {
             .map(drop)
             .map_err(Failure::error)
     }
+}
+
+/// Each pipe and file that the call names, and all that is in the folders that it names.
+async fn named_files(locked: &LockedWrite<'_>) -> Result<Vec<Value>> {
+    let mut shown = Vec::new();
+    for (number, bytes) in &locked.input.pipes {
+        shown.push(
+            json!({ "path": format!("/dev/fd/{number}"), "text": String::from_utf8_lossy(bytes) }),
+        );
+    }
+    shown.extend(locked.subject.files.iter().map(|file| show_file(file, true)));
+    let Some(frozen) = &locked.frozen else { return Ok(shown) };
+
+    let mut in_folders = frozen.files.clone();
+    in_folders.retain(|file| !locked.write.files.contains(&file.path));
+    let read = move || {
+        let mut shown = Vec::new();
+        let mut room = MAX_PREVIEW / 4;
+        for file in in_folders {
+            for hashed in ledger::hash_files(&[file], None)? {
+                let left = hashed.text.as_ref().and_then(|text| room.checked_sub(text.len()));
+                room = left.unwrap_or(room);
+                shown.push(show_file(&hashed, left.is_some()));
+            }
+        }
+        std::io::Result::Ok(shown)
+    };
+    let attempt = "read a folder that the write names";
+    shown.extend(tokio::task::spawn_blocking(read).await.cannot(attempt)?.cannot(attempt)?);
+    for (path, target) in &frozen.symlinks {
+        shown
+            .push(json!({ "path": path.to_string_lossy(), "symlinkTo": target.to_string_lossy() }));
+    }
+    Ok(shown)
+}
+
+fn show_file(file: &Hashed, has_room: bool) -> Value {
+    let text = file.text.as_deref().filter(|_| has_room);
+    let text = text.unwrap_or("(not shown: it is binary, or too long)");
+    json!({ "path": file.name.to_string_lossy(), "bytes": file.size, "text": text })
 }

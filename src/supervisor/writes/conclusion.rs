@@ -1,7 +1,7 @@
 //! Concludes from what wardsh saw of a write whether it happened. Where it saw too little, the
 //! outcome is unknown: a failure is no proof that nothing happened.
 
-use crate::gateway::Changes;
+use crate::gateway::Traffic;
 use crate::ledger::State;
 use crate::supervisor::outcome::End;
 
@@ -19,6 +19,16 @@ pub enum Sight {
     Nothing,
 }
 
+/// What became of the changes that were let go, and what else the gateway saw.
+#[derive(Clone, Copy, Default)]
+pub struct Changes {
+    pub accepted: usize,
+    /// They got no reply, or a server's error.
+    pub in_doubt: usize,
+    pub not_made: usize,
+    pub traffic: Traffic,
+}
+
 /// `end` is `None` if wardsh ended the program. `unknown_exits` are the registry's, if it has any.
 pub fn conclude(
     end: Option<End>,
@@ -26,9 +36,10 @@ pub fn conclude(
     sight: Sight,
     unknown_exits: Option<&[u8]>,
 ) -> State {
-    let Changes { accepted, in_doubt, stopped, tried, reads, connections } = changes;
+    let Changes { accepted, in_doubt, not_made, traffic } = changes;
+    let Traffic { stopped, tried, reads, connections } = traffic;
     let Some(End::Exited(code)) = end.filter(|_| in_doubt == 0) else { return State::Unknown };
-    if code == 0 && (accepted > 0 || stopped == 0) {
+    if code == 0 && (accepted > 0 || not_made + stopped == 0) {
         return State::Done;
     }
     let may_have_acted_unseen = match sight {
@@ -58,11 +69,13 @@ mod tests {
         use Sight::*;
         use State::*;
         let none = Changes::default();
-        let connected = Changes { connections: 1, ..none };
-        let accepted = Changes { accepted: 1, tried: 1, ..connected };
-        let turned_down = Changes { stopped: 1, tried: 1, ..connected };
-        let unanswered = Changes { in_doubt: 1, tried: 1, ..connected };
-        let only_gets = Changes { stopped: 1, reads: 1, ..connected };
+        let connected = Changes { traffic: Traffic { connections: 1, ..none.traffic }, ..none };
+        let tried = Changes { traffic: Traffic { tried: 1, ..connected.traffic }, ..none };
+        let accepted = Changes { accepted: 1, ..tried };
+        let turned_down = Changes { not_made: 1, ..tried };
+        let unanswered = Changes { in_doubt: 1, ..tried };
+        let only_gets =
+            Changes { traffic: Traffic { stopped: 1, reads: 1, ..connected.traffic }, ..none };
         let declared = |exits: &'static [u8]| Some(exits);
         let cases = [
             (0, none, Connections, None, Done),

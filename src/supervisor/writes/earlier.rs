@@ -37,9 +37,9 @@ pub async fn find(locked: &mut LockedWrite<'_>) -> Result<Earlier> {
         } else {
             locked.input.peek(length)?
         };
-        if let Some(record) =
-            foremost(records(locked, &start.bytes).await?, |record| record.reading == reading)
-        {
+        let mut standing = records(locked, &start.bytes).await?;
+        standing.retain(|record| record.reading == reading);
+        if let Some(record) = foremost(locked, standing).await? {
             return Ok(Earlier::Found { record, input_length: start.bytes.len() });
         }
     }
@@ -56,9 +56,9 @@ pub async fn find(locked: &mut LockedWrite<'_>) -> Result<Earlier> {
         locked.input.wait_for_start().await?;
     }
     let waiting = locked.input.peek(MAX_KEPT)?;
-    if waiting.is_last
-        && let Some(record) = foremost(records(locked, &waiting.bytes).await?, |_| true)
-    {
+    let standing =
+        if waiting.is_last { records(locked, &waiting.bytes).await? } else { Vec::new() };
+    if let Some(record) = foremost(locked, standing).await? {
         let is_read = is_declared || record.reading != Reading::Unseen;
         return Ok(Earlier::Found {
             record,
@@ -77,13 +77,14 @@ pub async fn find(locked: &mut LockedWrite<'_>) -> Result<Earlier> {
 /// Looks for a run with another input, where wardsh did not see whether the program read it. That
 /// may be the same write or another, so this one can neither run nor count as done.
 async fn unseen(
-    locked: &LockedWrite<'_>,
+    locked: &mut LockedWrite<'_>,
     has_input: bool,
     mut doubtful: Vec<Record>,
 ) -> Result<Earlier> {
     let write = locked.write;
-    let is_unseen = |record: &Record| record.reading == Reading::Unseen;
-    if let Some(record) = foremost(records(locked, &[]).await?, is_unseen) {
+    let mut without_input = records(locked, &[]).await?;
+    without_input.retain(|record| record.reading == Reading::Unseen);
+    if let Some(record) = foremost(locked, without_input).await? {
         // That run had no input, and neither has this one, unless it is a loop's.
         if !has_input || write.is_stdin_shared && write.stdin == Stdin::Lazy {
             return Ok(Earlier::Found { record, input_length: 0 });
@@ -93,16 +94,16 @@ async fn unseen(
     let mut with_input = locked.ledger.unseen_with_input(&locked.subject.words()).await?;
     with_input.retain(|record| record.state == State::Unknown || write.stdin != Stdin::Named);
     doubtful.extend(with_input);
-    match foremost(doubtful, |record| record.stands(write.repeat)) {
+    doubtful.retain(|record| record.stands(write.repeat));
+    match foremost(locked, doubtful).await? {
         None => Ok(Earlier::None { reads_all_input: false }),
         Some(record) if record.state == State::Unknown => {
             Ok(Earlier::Found { record, input_length: 0 })
         }
         Some(record) => Err(Failure::refused(format_args!(
             "a write of the same words was done with another input, and wardsh did not see whether the program \
-             reads its input, so this may be a repeat. If it is a new write, ask the operator to run: wardsh ledger \
-             forget {:.12}",
-            record.key
+             reads its input, so this may be a repeat. If it is a new write, repeat the call with {}",
+            locked.again_for([&*record.run])
         ))),
     }
 }
@@ -115,8 +116,22 @@ async fn records(locked: &LockedWrite<'_>, stdin: &[u8]) -> Result<Vec<Record>> 
     Ok(records)
 }
 
-/// Of those that count, an unknown outcome before a known one, and then the latest.
-fn foremost(records: Vec<Record>, counts: impl Fn(&Record) -> bool) -> Option<Box<Record>> {
-    let counted = records.into_iter().filter(counts);
-    counted.max_by_key(|record| (record.state == State::Unknown, record.started)).map(Box::new)
+/// An unknown outcome before a known one, and then the latest. Those that the write may repeat are
+/// set aside.
+async fn foremost(
+    locked: &mut LockedWrite<'_>,
+    records: Vec<Record>,
+) -> Result<Option<Box<Record>>> {
+    let mut standing = Vec::new();
+    for record in records {
+        let is_lifted = locked.write.again.names(&record.run)
+            || record.state == State::Done && locked.ledger.is_run_superseded(&record.run).await?;
+        if is_lifted {
+            locked.lifted.push(record);
+        } else {
+            standing.push(record);
+        }
+    }
+    let rank = |record: &Record| (record.state == State::Unknown, record.started);
+    Ok(standing.into_iter().max_by_key(rank).map(Box::new))
 }

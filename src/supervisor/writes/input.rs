@@ -18,6 +18,7 @@ use crate::supervisor::running::source::{Peeked, Source};
 const ATTEMPT: &str = "read the write's input";
 /// How long a dry run gives an input that has begun to end, so that it can show all of it.
 const DRY_RUN_GRACE: Duration = Duration::from_millis(250);
+const POLL_PERIOD: Duration = Duration::from_millis(5);
 
 #[derive(Default)]
 pub struct WriteInput {
@@ -132,11 +133,26 @@ impl WriteInput {
         source.wait().await.cannot(ATTEMPT)?;
         let ended = async {
             while source.peek(MAX_KEPT).is_ok_and(|peeked| !peeked.is_last) {
-                tokio::time::sleep(DRY_RUN_GRACE / 50).await;
+                tokio::time::sleep(POLL_PERIOD).await;
             }
         };
         let _ = tokio::time::timeout(DRY_RUN_GRACE, ended).await;
         Ok(())
+    }
+
+    /// For a dry run that needs all of stdin. It takes from the caller only what is too long to
+    /// wait in a pipe.
+    pub async fn wait_for_end(&mut self) -> Result<()> {
+        while let Some(source) = self.stdin.as_ref().filter(|source| !source.is_file()) {
+            source.wait().await.cannot(ATTEMPT)?;
+            if source.peek(MAX_KEPT).cannot(ATTEMPT)?.is_last
+                || source.may_be_full().cannot(ATTEMPT)?
+            {
+                break;
+            }
+            tokio::time::sleep(POLL_PERIOD).await;
+        }
+        self.wait_for_all().await.map(drop)
     }
 
     /// Takes the first `length` bytes of stdin from the caller, as a program that read them would.

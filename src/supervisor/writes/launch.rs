@@ -1,13 +1,19 @@
 //! Launches a write once: records the intent, runs the program, and settles the record.
 
+use std::sync::atomic::AtomicBool;
 use std::time::Duration;
 
-use super::conclusion::{self, Sight};
+use tokio::sync::mpsc;
+
+use super::conclusion::{self, Changes, Sight};
+use super::held_output;
 use super::input::Passed;
 use super::locked::{Intent, LockedWrite};
-use crate::failure::{Cannot, Result};
-use crate::ledger::{Reading, State};
+use super::requests::{RequestGate, Rulings, Stop};
+use crate::failure::{Cannot, Kind, Result};
+use crate::ledger::{NewRun, Reading, State, Ticket};
 use crate::policy::{Stdin, Write};
+use crate::redact::Redacted;
 use crate::registry::{Network, Repeat};
 use crate::supervisor::call::ActiveCall;
 use crate::supervisor::outcome::End;
@@ -29,46 +35,98 @@ pub struct Launcher<'a> {
     pub redaction: &'a Redaction,
 }
 
+/// A run whose record has been settled.
+pub struct Launched {
+    pub end: Result<End>,
+    pub rulings: Rulings,
+    /// The stdout that was kept back, because all its changes so far were duplicates.
+    pub held_output: Redacted,
+}
+
 impl Launcher<'_> {
     /// `approval` is the id of the one that it uses up.
     pub async fn launch_once(
         &self,
-        mut locked: LockedWrite<'_>,
+        locked: &mut LockedWrite<'_>,
+        intent: &Intent,
         reads_all_input: bool,
         approval: Option<String>,
         call: &mut ActiveCall,
-    ) -> Result<End> {
+    ) -> Result<Launched> {
         let write = locked.write;
         // Whatever can fail without an effect comes before the intent.
         let credential = self.runner.credential(&write.launch, call).await?;
-        let intent = locked.intent()?;
         let mut passed = locked.input.pass(write.launch.takes_input)?;
-        let mut given = Given { credential, variables: Vec::new() };
-        if write.action.is_some() {
-            given.variables.push(("WARDSH_WRITE_KEY", intent.key.whole.clone()));
+        let landed = locked.landed(intent).await?;
+        let mut ticket = None;
+        if let Some(budget) = write.budget.filter(|_| landed.is_empty()) {
+            ticket = Some(locked.ledger.take_from_budget(&write.tool, budget).await?);
         }
         if let Some(id) = approval {
             locked.ledger.spend_approval(&id).await?;
         }
+        let new_run = NewRun {
+            key: &intent.key,
+            resumes: landed.first().map(|request| &*request.run),
+            lifted: &locked.lifted,
+            again: &write.again.ids(),
+            reading: if reads_all_input { Reading::All } else { Reading::Unseen },
+            command: &locked.command,
+            repeat: write.repeat,
+            limit: write.launch.timeout.saturating_add(LEEWAY),
+        };
+        let recorded = locked.ledger.begin(new_run).await?;
 
-        let expected = if reads_all_input { Reading::All } else { Reading::Unseen };
-        let limit = write.launch.timeout.saturating_add(LEEWAY);
-        let recorded = locked
-            .ledger
-            .begin(&intent.key, expected, &locked.command, write.repeat, limit)
-            .await?;
-        let ran = self
-            .runner
-            .run_write(write, recorded, given, &mut passed.inputs, locked.snapshot, call)
-            .await;
+        let (checkpoint, changes) = locked.checkpoint();
+        let given =
+            Given { credential, variables: locked.variables(intent), checkpoint: Some(checkpoint) };
+        let has_only_duplicates = &AtomicBool::default();
+        let was_resumed = !landed.is_empty();
+        let gate = RequestGate {
+            locked,
+            intent,
+            redaction: self.redaction,
+            recorded: Some(&recorded),
+            landed,
+            has_only_duplicates,
+        };
+        let (to_relay, from_program) = mpsc::channel(1);
+        let stdout = std::mem::replace(&mut call.caller.stdout, to_relay);
+        let run = async {
+            let ran = self
+                .runner
+                .run_write(write, &recorded, given, &mut passed.inputs, locked.snapshot, call)
+                .await;
+            call.caller.stdout = stdout.clone();
+            ran
+        };
+        let relay = held_output::relay(from_program, &stdout, has_only_duplicates);
+        let (ran, rulings, held_output) = tokio::join!(run, gate.serve(changes), relay);
 
-        let mut state = State::Failed;
-        let mut result = String::new();
-        if let Ok(ran) = &ran {
-            state = state_after(write, ran);
-            result = self.redaction.for_ledger(&ran.kept.stdout);
+        let mut state = ran.as_ref().map_or(State::Failed, |ran| state_after(write, ran, &rulings));
+        let is_waiting = matches!(rulings.stop, Some(Stop::Held(_)));
+        if was_resumed && state == State::Failed && !is_waiting {
+            state = State::Unknown;
         }
-        match settle(&mut locked, intent, passed, state, &result, call).await {
+        let result =
+            ran.as_ref().map_or(String::new(), |ran| self.redaction.for_ledger(&ran.kept.stdout));
+        let end = ran.and_then(|ran| ran.end);
+        let is_gated = rulings.stop.is_some() || rulings.has_only_duplicates();
+        let settled = if state == State::Failed && !was_resumed && rulings.count(State::Done) == 0 {
+            settle_unchanged(
+                locked,
+                intent,
+                passed,
+                &result,
+                is_gated,
+                ticket.filter(|_| rulings.sent.is_empty()),
+                call,
+            )
+            .await
+        } else {
+            settle(locked, intent, passed, state, &result, call).await
+        };
+        match settled {
             Err(failure) => call.say(format!(
                 "the write was launched, but its outcome stays unknown, because {}",
                 failure.message
@@ -78,38 +136,75 @@ impl Launcher<'_> {
             }
             Ok(()) => {}
         }
-        let end = ran?.end?;
-        if state == State::Failed && end == End::Exited(0) {
+        let has_succeeded = matches!(end, Ok(End::Exited(0)));
+        if state == State::Failed && has_succeeded && !is_gated {
             call.say(NOT_ACCEPTED);
         }
-        Ok(end)
+        Ok(Launched { end, rulings, held_output })
     }
 }
 
-fn state_after(write: &Write, ran: &Ran) -> State {
-    if !ran.has_started {
-        return State::Failed;
-    }
-    let launch = &write.launch;
-    let sight = if launch.credential.as_ref().is_some_and(|grant| grant.inject.placeholder) {
+fn state_after(write: &Write, ran: &Ran, rulings: &Rulings) -> State {
+    let changes = Changes {
+        accepted: rulings.count(State::Done),
+        in_doubt: rulings.count(State::Unknown),
+        not_made: rulings.sent.len() - rulings.count(State::Done) - rulings.count(State::Unknown),
+        traffic: ran.traffic,
+    };
+    let sight = if write.launch.has_placeholder() {
         Sight::Requests
-    } else if *launch.spec.network() == Network::Any {
+    } else if *write.launch.spec.network() == Network::Any {
         Sight::Nothing
     } else {
         Sight::Connections
     };
-    conclusion::conclude(
-        ran.end.as_ref().ok().copied(),
-        ran.changes,
-        sight,
-        write.unknown_exits.as_deref(),
-    )
+    // wardsh has ended the program over its input, at a point where it could not have acted yet.
+    let is_input_refused = ran.end.as_ref().is_err_and(|failure| failure.kind == Kind::Refused)
+        && match sight {
+            Sight::Requests => true,
+            Sight::Connections => ran.traffic.connections == 0 && !write.changes_files,
+            Sight::Nothing => false,
+        };
+    match rulings.stop {
+        _ if !ran.has_started || rulings.has_only_duplicates() => State::Failed,
+        // It goes on from there when a person has approved the request.
+        Some(Stop::Held(_)) if changes.in_doubt == 0 => State::Failed,
+        _ if rulings.stop.is_some() || is_input_refused => {
+            if changes.accepted + changes.in_doubt == 0 { State::Failed } else { State::Unknown }
+        }
+        _ => {
+            let end = ran.end.as_ref().ok().copied();
+            conclusion::conclude(end, changes, sight, write.unknown_exits.as_deref())
+        }
+    }
+}
+
+/// After a run that has changed nothing, an earlier run's record counts again. A run that the gate
+/// stopped leaves no record of its own, and costs nothing of the budget.
+async fn settle_unchanged(
+    locked: &mut LockedWrite<'_>,
+    intent: &Intent,
+    passed: Passed,
+    result: &str,
+    is_gated: bool,
+    unused: Option<Ticket>,
+    call: &mut ActiveCall,
+) -> Result<()> {
+    let key = &intent.key.whole;
+    if let Some(ticket) = unused.filter(|_| is_gated) {
+        locked.ledger.return_to_budget(ticket).await?;
+    }
+    match locked.lifted.iter().find(|record| record.key == *key) {
+        Some(record) => locked.ledger.restore(record).await,
+        None if is_gated => locked.ledger.withdraw(key).await,
+        None => settle(locked, intent, passed, State::Failed, result, call).await,
+    }
 }
 
 /// Gives the record the key for what the program read, and then its state.
 async fn settle(
     locked: &mut LockedWrite<'_>,
-    intent: Intent,
+    intent: &Intent,
     passed: Passed,
     state: State,
     result: &str,
@@ -121,20 +216,22 @@ async fn settle(
     if locked.input.is_terminal && observed.reading == Reading::All {
         call.say(FROM_TERMINAL);
     }
-    let mut key = intent.key;
+    let mut key = intent.key.clone();
     if write.stdin == Stdin::ReadWhole {
         // A person has approved this key, or the program has marked its write with it.
-        observed.bytes = intent.stdin.bytes;
+        observed.bytes = intent.stdin.bytes.clone();
     } else if state != State::Failed {
-        let begun = std::mem::replace(&mut key, locked.subject.key(&observed.bytes));
-        let has_replaced = locked.ledger.note_reading(&begun, &key, observed.reading).await?;
-        if has_replaced && write.repeat == Repeat::Never {
+        key = locked.subject.key(&observed.bytes);
+        let has_replaced = locked.ledger.note_reading(&intent.key, &key, observed.reading).await?;
+        let is_on_purpose = locked.lifted.iter().any(|record| record.key == key.whole);
+        if has_replaced && write.repeat == Repeat::Never && !is_on_purpose {
             call.say(REPEATED);
         }
     }
-    // A retry will find the files as the write has left them.
+    // A retry will find the files as the write has left them. Frozen ones it could not change.
     let mut key_after = None;
-    if write.changes_files && state == State::Done && locked.read_workspace().await.is_ok() {
+    let may_differ = write.changes_files && write.frozen.is_none();
+    if may_differ && state == State::Done && locked.read_workspace().await.is_ok() {
         key_after =
             Some(locked.subject.key(&observed.bytes).whole).filter(|after| *after != key.whole);
     }

@@ -8,15 +8,18 @@ use crate::policy::{Decided, Launch};
 use crate::supervisor::call::ActiveCall;
 use crate::supervisor::outcome::End;
 use crate::supervisor::running::output::MAX_KEPT;
-use crate::supervisor::running::runner::Runner;
+use crate::supervisor::running::runner::{Given, Runner};
 
 /// An action's preview cannot set these fields of the gate's answer.
 const RESERVED: [&str; 2] = ["status", "confirm"];
+/// The request shows what becomes of a longer input.
+const MAX_STDIN_BESIDE_REQUEST: usize = 1000;
 
-/// It has not been redacted yet.
+/// `from_wire` is what a run of the program has shown. The result has not been redacted yet.
 pub async fn make(
     locked: &LockedWrite<'_>,
     intent: &Intent,
+    from_wire: Map<String, Value>,
     runner: &Runner,
     call: &mut ActiveCall,
 ) -> Result<Map<String, Value>> {
@@ -28,11 +31,20 @@ pub async fn make(
     fields.insert("action".into(), json!(write.action));
     fields.insert("argv".into(), spec.argv().iter().map(|arg| arg.to_string_lossy()).collect());
     fields.insert("directory".into(), json!(spec.cwd().to_string_lossy()));
-    fields.insert("stdin".into(), json!(stdin.map(|bytes| String::from_utf8_lossy(bytes))));
+    let has_request = from_wire.get("request").is_some_and(Value::is_object);
+    let shown = |bytes: &Vec<u8>| match bytes.len() {
+        length @ MAX_STDIN_BESIDE_REQUEST.. if has_request => json!({ "bytes": length }),
+        _ => json!(String::from_utf8_lossy(bytes)),
+    };
+    fields.insert("stdin".into(), stdin.map_or(Value::Null, shown));
     if stdin.is_some() && !intent.stdin.is_last {
         fields.insert("stdinGoesOn".into(), true.into());
     }
     fields.insert("key".into(), json!(intent.key.whole));
+    if let Some(again) = write.again.argument() {
+        fields.insert("repeats".into(), format!("an earlier write, on purpose, by {again}").into());
+    }
+    fields.extend(from_wire);
 
     let Some(launch) = &write.preview else { return Ok(fields) };
     match run_actions_own(launch, locked, intent, runner, call).await? {
@@ -53,9 +65,9 @@ async fn run_actions_own(
     runner: &Runner,
     call: &mut ActiveCall,
 ) -> Result<Value> {
-    let variables = vec![("WARDSH_WRITE_KEY", intent.key.whole.clone())];
+    let given = Given { variables: locked.variables(intent), ..Given::default() };
     let mut inputs = locked.input.copy(&intent.stdin.bytes)?;
-    let ran = runner.run_quietly(launch, variables, &mut inputs, locked.snapshot, call).await?;
+    let ran = runner.run_quietly(launch, given, &mut inputs, locked.snapshot, call).await?;
     if ran.end? != End::Exited(0) {
         let output = [ran.kept.stdout, ran.kept.stderr].concat();
         return Err(Failure::refused(format_args!(
