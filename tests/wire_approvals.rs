@@ -64,19 +64,19 @@ fn a_request_that_changes_after_the_dry_run_is_not_sent() {
 fn each_request_of_a_write_is_approved_and_sent_once(store: &Store) {
     for keys in ["", "repeat = 'always'\nbudget = '1/1h'"] {
         let api = Api::new(store, &format!("{NEEDED}{keys}"));
-        let call = "api -X PUT -d x -o /dev/null -o /dev/null URL/a URL/b URL/c --confirm";
+        let call = "api -X PUT -d x URL/a URL/b URL/c --confirm";
         for (sent, path) in ["/a", "/b", "/c"].into_iter().enumerate() {
             assert!(approve(&api, call).contains(&format!("\nPUT {}{path}\n", api.server.url)));
             assert_eq!(api.changes().len(), sent);
         }
-        assert_eq!(api.sh(call).ok(), "made /c");
+        assert_eq!(api.sh(call).ok(), "made /amade /bmade /c");
         assert_eq!(api.changes(), ["PUT /a x", "PUT /b x", "PUT /c x"]);
         assert!(api.rig.call(&["ledger", "list"]).ok().contains(" done "));
     }
 }
 
 #[test]
-fn a_repeat_needs_a_new_approval_and_a_call_that_sends_nothing_needs_one_too() {
+fn a_repeat_needs_a_new_approval() {
     let api = Api::new(&Store::Sqlite, NEEDED);
     let call = "api -d x URL/a --confirm";
     approve(&api, call);
@@ -86,7 +86,24 @@ fn a_repeat_needs_a_new_approval_and_a_call_that_sends_nothing_needs_one_too() {
     assert_eq!(api.changes().len(), 1);
     api.sh(&repeat).ok();
     assert_eq!(api.changes().len(), 2);
-    assert!(approve(&api, "api -d x --version --confirm").contains("without sending any change"));
+}
+
+#[test]
+fn a_decision_is_for_the_request_in_any_words() {
+    let api = Api::new(&Store::Sqlite, NEEDED);
+    api.sh("api -d x --version --confirm").ok();
+    api.rig.call(&["approve", &request(&api, "api -d x URL/a --confirm"), "--deny"]).ok();
+    api.sh("api -m 9 -d x URL/a --confirm").says(126, "denied");
+}
+
+#[test]
+fn a_program_that_must_write_a_file_first_is_approved_to_start_and_then_to_send() {
+    let api = Api::new(&Store::Sqlite, NEEDED);
+    let call = "api --etag-save tag -d x URL/a --confirm";
+    assert!(approve(&api, call).contains("noRequest"));
+    assert!(approve(&api, call).contains("\nPOST http") && api.changes().is_empty());
+    api.sh(call).ok();
+    assert_eq!(api.changes().len(), 1);
 }
 
 fn an_id_may_be_cut_short(store: &Store) {

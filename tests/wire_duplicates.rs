@@ -56,7 +56,8 @@ fn a_request_with_an_unknown_outcome_is_not_sent_again(store: &Store) {
     assert_eq!(api.changes().len(), 1);
     for keys in ["", "repeat = 'always'"] {
         let api = Api::new(store, keys);
-        api.sh("api --retry 2 -d a URL/502 --confirm").says(126, "unknown outcome");
+        let retried = api.sh("api --retry 2 -d a URL/502 --confirm").says(126, "unknown outcome");
+        assert!(retried.out.lines().last().unwrap().starts_with("{\"status\""), "{retried:?}");
         assert_eq!(api.changes().len(), 1);
     }
 }
@@ -226,6 +227,23 @@ fn a_write_that_stopped_part_way_says_which_requests_landed() {
             { "request": format!("POST {url}/400"), "state": "failed" },
         ])
     );
+    // Without -f, curl exits 0.
+    let call = "api -d y URL/a URL/429 --confirm";
+    api.sh(call).says(0, "1 landed");
+    let argument = again(&api.sh(call).says(126, "leaves out the `requests` that are done"));
+    api.sh(&format!("{call} {}", argument.replace('=', " "))).says(0, "were skipped");
+    assert_eq!(api.changes()[2..], ["POST /a y", "POST /429 y", "POST /429 y"]);
+}
+
+#[test]
+fn a_write_that_sent_no_change_is_no_duplicate_and_a_refused_change_is_no_success() {
+    let api = Api::new(&Store::Sqlite, "");
+    for _ in 0..2 {
+        assert!(api.sh("api -d x --version --confirm").ok().starts_with("curl"));
+    }
+    api.sh("api -X BREW URL/a --confirm && echo went on")
+        .says(126, "this call is a read")
+        .lacks("went on");
 }
 
 #[test]

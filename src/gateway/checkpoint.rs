@@ -30,6 +30,7 @@ pub struct Change {
     pub path: String,
     /// Its URL, without what only says how the request is to be handled.
     pub resource: String,
+    pub undone_by: UndoneBy,
     /// Those that say something about the change.
     pub headers: Value,
     pub body: Shown,
@@ -40,6 +41,17 @@ pub struct Change {
     pub identity: String,
     /// A hash of all that is shown, and of the whole body.
     pub exact: String,
+}
+
+/// Which later change may undo one, so that the same request is worth sending again.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum UndoneBy {
+    /// It adds something each time.
+    Nothing,
+    /// It sets a state, and is harmless to send twice.
+    AnyAtHost,
+    /// It may add to what is there, so only a change of the same resource counts.
+    AnyOfResource,
 }
 
 /// A body, as a preview has it.

@@ -8,7 +8,7 @@ use super::sql::{Cell, Row};
 use super::store::Ledger;
 use super::writes::RecordedIntent;
 use crate::failure::{Failure, Result};
-use crate::gateway::checkpoint::{Change, Reply};
+use crate::gateway::checkpoint::{Change, Reply, UndoneBy};
 use crate::registry::Repeat;
 
 const LATEST_BY_KEY: &str = "key = $1 AND state != 'failed' ORDER BY follows DESC LIMIT 1";
@@ -42,13 +42,10 @@ impl RequestKey {
             whole: hash_of(&["request", tool, &change.identity]),
             host: hash_of(&[tool, &change.host]),
             resource: hash_of(&[tool, &change.resource]),
-            // A PUT or a DELETE sets a state, and any later change may have set another. A PATCH
-            // can add to what is there, so only a change at its own URL counts.
-            undone_at: match &*change.method {
-                _ if change.is_method_overridden => "",
-                "PUT" | "DELETE" => "host",
-                "PATCH" => "resource",
-                _ => "",
+            undone_at: match change.undone_by {
+                UndoneBy::Nothing => "",
+                UndoneBy::AnyAtHost => "host",
+                UndoneBy::AnyOfResource => "resource",
             },
         }
     }
@@ -73,6 +70,14 @@ impl Ledger {
     /// In the order in which they were sent.
     pub async fn requests_of(&self, run: &str) -> Result<Vec<RequestRecord>> {
         self.requests(BY_RUN, run).await
+    }
+
+    /// Whether some of a run's requests have landed, and others have not or may not have.
+    pub async fn is_run_partial(&self, run: &str) -> Result<bool> {
+        let sent = self.requests_of(run).await?;
+        let landed =
+            Vec::from_iter(sent.iter().filter(|it| it.state == State::Done).map(|it| &it.key));
+        Ok(!landed.is_empty() && sent.iter().any(|request| !landed.contains(&&request.key)))
     }
 
     /// Whether it is done, but a later change may have undone it.

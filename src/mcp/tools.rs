@@ -97,6 +97,9 @@ impl Kind {
             // First, where it cannot be taken for an option's value.
             Self::PassThrough(tool) => {
                 let for_gate = take_gate_arguments(&mut given)?;
+                if given.contains_key("again") {
+                    return Err("`again` must be the text of an answer's field `again`".into());
+                }
                 tool_call(tool, [for_gate, parse::<PassThrough>(given)?.args].concat())
             }
             Self::Action(tool, action) => {

@@ -1,5 +1,7 @@
 //! The argument `--again=ID`, which names the earlier runs that a write may repeat.
 
+use std::ffi::OsString;
+
 use crate::registry::AGAIN;
 
 /// How many hex digits the id of a run has.
@@ -13,8 +15,6 @@ impl Again {
     /// Adds the runs that one argument names. The error says what to write instead.
     pub fn add(&mut self, argument: &str) -> Result<(), String> {
         let ids = argument.strip_prefix(AGAIN).unwrap_or_default().split(',');
-        let is_id =
-            |id: &str| id.len() == RUN_ID_LENGTH && id.bytes().all(|byte| byte.is_ascii_hexdigit());
         if !ids.clone().all(is_id) {
             return Err(format!(
                 "{argument:.80} names no earlier write. Repeat the call without it, and then copy \
@@ -44,4 +44,21 @@ impl Again {
     pub fn argument(&self) -> Option<String> {
         (!self.0.is_empty()).then(|| format!("{AGAIN}{}", self.ids()))
     }
+}
+
+/// `args`, with `--again ID` as one argument.
+pub(super) fn joined(args: &[OsString]) -> Vec<OsString> {
+    let mut joined: Vec<OsString> = Vec::new();
+    for arg in args {
+        let names_runs = arg.to_str().is_some_and(|ids| ids.split(',').all(is_id));
+        match joined.last_mut().filter(|last| names_runs && *last == "--again") {
+            Some(option) => option.push(format!("={}", arg.display())),
+            None => joined.push(arg.clone()),
+        }
+    }
+    joined
+}
+
+fn is_id(text: &str) -> bool {
+    text.len() == RUN_ID_LENGTH && text.bytes().all(|byte| byte.is_ascii_hexdigit())
 }

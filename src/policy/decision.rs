@@ -123,6 +123,13 @@ pub struct Write {
     pub changes_files: bool,
 }
 
+impl Write {
+    /// Whether a person must approve each of its requests, rather than its words and files.
+    pub fn is_approved_by_request(&self) -> bool {
+        self.needs_approval && self.frozen.is_none()
+    }
+}
+
 /// The certificate authorities that a sandbox is given.
 #[derive(Clone, Debug, PartialEq)]
 pub enum Authorities {

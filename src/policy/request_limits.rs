@@ -9,6 +9,8 @@ use super::argv::{self, Arguments};
 use crate::failure::{Failure, Result, RuleRef};
 use crate::registry::{BranchPattern, Tool, writes_of_preset};
 
+const OWNER: &str = r"(/api/v3)?/(repos/[^/]+/[^/]+|repositories/\d+|orgs/[^/]+|user)";
+
 pub struct RequestLimits {
     tool: String,
     branches: Option<Vec<BranchPattern>>,
@@ -78,12 +80,15 @@ impl RequestLimits {
         if self.destructive.is_empty() {
             return Ok(());
         }
-        let patterns = RegexBuilder::new(&format!("^({})$", self.destructive.join("|")))
-            .unicode(false)
-            .case_insensitive(true)
-            .dot_matches_new_line(true)
-            .build()
-            .expect("the built-in patterns are valid");
+        let patterns = RegexBuilder::new(&format!(
+            "^({})$",
+            self.destructive.join("|").replace("OWNER", OWNER)
+        ))
+        .unicode(false)
+        .case_insensitive(true)
+        .dot_matches_new_line(true)
+        .build()
+        .expect("the built-in patterns are valid");
         // The method that replaces the request's own could be this one.
         let method = operation.method.unwrap_or("DELETE");
         let mut names = vec![format!("{method} {}", as_server_reads(operation.path))];
@@ -159,6 +164,8 @@ mod tests {
             ("PATCH /repos/o/r/pulls/7", "", true),
             ("POST /repos/o/r/git/refs", "", true),
             ("POST /repos/o/keys/issues", "", true),
+            ("PATCH /repos/o/r/labels/merge", "", true),
+            ("PUT /orgs/o/teams/t/repos/o/r", "", false),
             ("PUT /repos/o/r/pulls/7/merge", "", false),
             ("PUT /repos/o/r/pulls/7/x/..//%6Derge/", "", false),
             ("PATCH /api/v3/repos/o/r", "", false),

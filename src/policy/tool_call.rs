@@ -2,7 +2,7 @@
 
 use std::ffi::OsString;
 
-use super::again::Again;
+use super::again::{self, Again};
 use super::argv::{self, Arguments, Syntax};
 use super::decision::{Decided, Decision, Launch, Write};
 use super::request_limits::RequestLimits;
@@ -15,6 +15,7 @@ use crate::registry::{AGAIN, Action, CONFIRM, Effect, Pattern, Rule, Type};
 
 /// `None` if the call is for the shell command of that name.
 pub fn decide(call: &ToolCall, args: &[OsString]) -> Result<Option<Decision>> {
+    let args = &again::joined(args);
     if let Some(at) = args.iter().position(|arg| !is_for_gate(&arg.to_string_lossy()))
         && let Some((name, action)) =
             args[at].to_str().and_then(|name| call.tool.actions.get_key_value(name))

@@ -2,6 +2,7 @@
 
 use std::io::{self, Read};
 
+use hyper::Method;
 use hyper::header::{CONTENT_TYPE, HeaderName};
 use hyper::http::request::Parts;
 use serde_json::{Value, json};
@@ -10,22 +11,26 @@ use sha2::{Digest, Sha256};
 use super::classify::overrides_method;
 use super::parts::{self, Part};
 use super::{graphql, kubernetes, push, shown};
-use crate::gateway::checkpoint::{Change, Shown};
+use crate::gateway::checkpoint::{Change, Shown, UndoneBy};
 use crate::redact::{find_mask, has_mask};
 
 /// A header selects an operation, or what it acts on, if its name has one of these words. So do
 /// `X-Amz-Target`, `SOAPAction`, `Destination`, `Content-Range` and `X-Tenant-Id`.
-const SELECTING_WORDS: &str = "account action arg branch behalf bucket cmd command customer \
+const SELECTING_WORDS: &str = "account action arg branch behalf bucket channel cmd command customer \
     database destination dry dryrun env environment event filename function impersonate index method \
     mode name namespace op operation org organization overwrite path prefer profile project queue \
-    range region resource role scope shop site slug soapaction source store subject sudo table \
-    target team tenant title topic type user workspace";
+    range recipient region resource role scope shop site slug soapaction source store subject sudo table \
+    target team tenant title to topic type user workspace";
 /// These only carry the request, or differ from one try to the next. They are neither shown nor
 /// bound by an approval.
 const TRANSPORT_HEADERS: &str = "accept-encoding authorization baggage connection content-length \
     date expect host idempotency-key kubectl-command kubectl-session npm-session te time-zone \
     traceparent tracestate transfer-encoding upgrade user-agent x-correlation-id \
     x-idempotency-key x-request-id";
+/// Those of GitHub's GraphQL mutations that set a state, as a PUT does.
+const STATE_MUTATIONS: &str = "addLabelsToLabelable closeIssue closePullRequest \
+    convertPullRequestToDraft markPullRequestReadyForReview removeLabelsFromLabelable reopenIssue \
+    reopenPullRequest updateIssue updatePullRequest";
 
 pub struct Context {
     /// The scheme and the host.
@@ -61,11 +66,17 @@ pub fn describe(
         _ => (name.as_str(), value.as_str()),
     });
 
+    let selecting = selecting.map(|(name, value)| match name {
+        "content-type" => (name, value.to_lowercase()),
+        _ => (name, value.to_owned()),
+    });
+
     let mut resource = url.clone();
     let mut operation = url.clone();
     if context.is_kubernetes {
-        resource = format!("{}{}", context.origin, head.uri.path());
-        operation = format!("{resource}?{}", kubernetes::query_without_timeout(head));
+        let path = head.uri.path();
+        resource = format!("{}{}", context.origin, path.trim_end_matches("/scale"));
+        operation = format!("{}{path}?{}", context.origin, kubernetes::query_without_timeout(head));
     }
     let method = head.method.as_str();
     let identity = hash(&json!([method, operation, Vec::from_iter(selecting), content.digest]));
@@ -82,11 +93,29 @@ pub fn describe(
         host: context.origin.clone(),
         path: head.uri.path().to_owned(),
         resource,
+        undone_by: undone_by(head, &content, context),
         headers,
         mutations: content.mutations,
         body: content.shown,
         has_mask: content.has_mask || has_mask_in_head,
     })
+}
+
+fn undone_by(head: &Parts, content: &Content, context: &Context) -> UndoneBy {
+    let sets_state = |name: &String| STATE_MUTATIONS.split_whitespace().any(|known| known == name);
+    let is_named_object = context.is_kubernetes
+        && matches!(&content.shown, Shown::Value(body) if body["metadata"]["name"].is_string());
+    match head.method {
+        _ if overrides_method(head) => UndoneBy::Nothing,
+        Method::PUT | Method::DELETE => UndoneBy::AnyAtHost,
+        Method::PATCH => UndoneBy::AnyOfResource,
+        // A cluster refuses to make a second object of the same name.
+        Method::POST if is_named_object => UndoneBy::AnyAtHost,
+        _ if !content.mutations.is_empty() && content.mutations.iter().all(sets_state) => {
+            UndoneBy::AnyAtHost
+        }
+        _ => UndoneBy::Nothing,
+    }
 }
 
 /// In the order of their names, and without a form's boundary.
@@ -220,6 +249,7 @@ mod tests {
             ("POST|/a|A: 1|B: 2|x", "POST|/a|B: 2|A: 1|x", true, true),
             ("POST|/a|x", "POST|/a|X-Note: 1|x", true, false),
             ("POST|/a|Content-Type: a/b|x", "POST|/a|Content-Type: a/b; charset=c|x", true, false),
+            ("POST|/a|Content-Type: a/b|x", "POST|/a|Content-Type: A/B|x", true, false),
             ("POST|/a|Content-Type: a/b|x", "POST|/a|Content-Type: a/c|x", false, false),
             ("POST|/a|X-Amz-Target: 1|x", "POST|/a|X-Amz-Target: 2|x", false, false),
             ("POST|/a|X-Tenant-Id: 1|x", "POST|/a|X-Tenant-Id: 2|x", false, false),
@@ -235,6 +265,27 @@ mod tests {
             assert_eq!(first.identity == second.identity, is_duplicate, "{one} and {other}");
             assert_eq!(first.exact == second.exact, is_approved, "{one} and {other}");
         }
+    }
+
+    #[test]
+    fn only_what_sets_a_state_can_be_undone() {
+        use UndoneBy::*;
+        for (request, undone_by) in [
+            ("PUT|/a|x", AnyAtHost),
+            ("PUT|/a|X-HTTP-Method-Override: POST|x", Nothing),
+            ("PATCH|/a|x", AnyOfResource),
+            (r#"POST|/a|{"metadata":{"name":"n"}}"#, Nothing),
+            (r#"POST|/apis/a|{"metadata":{"name":"n"}}"#, AnyAtHost),
+            (r#"POST|/apis/a|{"metadata":{"generateName":"n"}}"#, Nothing),
+            (r#"POST|/graphql|{"query":"mutation { closeIssue(a: 1) }"}"#, AnyAtHost),
+            (
+                r#"POST|/graphql|{"query":"mutation { closeIssue(a: 1) addComment(a: 1) }"}"#,
+                Nothing,
+            ),
+        ] {
+            assert_eq!(change(request).undone_by, undone_by, "{request}");
+        }
+        assert_eq!(change("PATCH|/apis/d/scale|x").resource, change("PATCH|/apis/d?a|x").resource);
     }
 
     #[test]

@@ -30,7 +30,7 @@ pub fn classify(request: &Parts, rules: &HttpRules) -> Verdict {
         return Verdict::Change;
     }
     match request.method {
-        Method::GET | Method::HEAD => Verdict::Read,
+        Method::GET | Method::HEAD | Method::OPTIONS => Verdict::Read,
         _ if rules.is_kubernetes && !is_ambiguous(path) && kubernetes::changes_nothing(request) => {
             Verdict::Read
         }

@@ -61,8 +61,16 @@ fn text(part: &Part) -> Option<&str> {
     str::from_utf8(part.content.as_ref()?).ok().filter(|text| !text.contains('\0'))
 }
 
+/// Protobuf, as kubectl sends, is mostly text. A person can read that if the rest is spelt out.
 fn size_and_hash(part: &Part) -> Value {
-    by_name(measures(part))
+    let mut shown = by_name(measures(part));
+    let is_mostly_text = |bytes: &&Vec<u8>| {
+        2 * bytes.iter().filter(|byte| byte.is_ascii_graphic()).count() > bytes.len()
+    };
+    if let Some(bytes) = part.content.as_ref().filter(is_mostly_text) {
+        shown["escaped"] = bytes.escape_ascii().to_string().into();
+    }
+    shown
 }
 
 fn measures(part: &Part) -> [(String, Value); 2] {
@@ -130,6 +138,7 @@ mod tests {
             let whole = read_whole(sent.as_bytes()).unwrap();
             assert_eq!(body(&whole, "application/x-www-form-urlencoded"), shown, "{sent}");
         }
+        assert_eq!(body(&read_whole(&b"k8s\0a: 1"[..]).unwrap(), "")["escaped"], "k8s\\x00a: 1");
         for sent in [vec![b'a'; (1 << 20) + 1], vec![0xff], vec![0]] {
             assert_eq!(body(&read_whole(&sent[..]).unwrap(), "")["bytes"], sent.len());
         }

@@ -83,7 +83,15 @@ impl Runner {
         }
         let mut inputs = Inputs::connect(sources).cannot("pass on the input")?;
         call.audit.read_launch(launch);
-        self.run_until_exit(launch, given, &mut inputs, Audience::Caller, snapshot, call).await?.end
+        let ran = self
+            .run_until_exit(launch, given, &mut inputs, Audience::Caller, snapshot, call)
+            .await?;
+        // curl exits 0 on the gateway's 403, and `&&` must not go on as if the change had been made.
+        let has_refused_change = launch.tool.is_some() && ran.traffic.tried > 0;
+        match ran.end? {
+            End::Exited(0) if has_refused_change => Ok(End::Failed(Kind::Refused)),
+            end => Ok(end),
+        }
     }
 
     /// Runs a dry run, a preview or a check, whose output is for the supervisor.

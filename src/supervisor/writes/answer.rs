@@ -111,6 +111,11 @@ impl Answers<'_> {
             ", so it was not run again. First look whether it happened. If it did not, repeat the \
              call with {again}"
         );
+        if self.locked.ledger.is_run_partial(&run).await? {
+            message += ", which leaves out the `requests` that are done";
+        } else if requests.iter().any(|request| request.state == State::Done) {
+            message += ", which also sends the `requests` that are done once more";
+        }
         if let Some(Record { key, .. }) = write {
             message += &format!(
                 ". The operator can settle it with: wardsh ledger resolve {key:.12} done|failed"

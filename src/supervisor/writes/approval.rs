@@ -99,11 +99,12 @@ impl Approvals<'_> {
         let variables =
             variables.map(|(name, value)| (name.clone(), json!(value.to_string_lossy())));
         preview.insert("variables".into(), Map::from_iter(variables).into());
-        // A request has all that is sent. It comes last, where a person's eye is.
-        match preview.shift_remove("request").filter(|request| !request.is_null()) {
-            Some(request) => preview.insert("request".into(), request),
-            None => preview.insert("namedFiles".into(), named_files(locked).await?.into()),
-        };
+        // A request has all that is sent, but a person cannot read one that is shown by its hash.
+        let request = preview.get("request").filter(|_| locked.write.is_approved_by_request());
+        if request.is_none_or(|request| request.is_null() || request["body"]["sha256"].is_string())
+        {
+            preview.insert("namedFiles".into(), named_files(locked).await?.into());
+        }
         let preview = Value::Object(preview);
         if preview.to_string().len() > MAX_PREVIEW {
             return Err(Failure::refused(

@@ -44,7 +44,7 @@ impl DryRunner<'_> {
             redaction: self.redaction,
             recorded: None,
             landed: locked.landed(intent).await?,
-            has_only_duplicates: &AtomicBool::default(),
+            holds_output: &AtomicBool::default(),
         };
         let mut inputs = locked.input.copy(&intent.stdin.bytes)?;
         let run = self.runner.run_quietly(launch, given, &mut inputs, locked.snapshot, call);

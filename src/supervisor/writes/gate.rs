@@ -20,6 +20,7 @@ use crate::gateway::checkpoint::Change;
 use crate::host::{Host, Snapshot};
 use crate::ledger::{Ledger, Record, Server, State, key_of_repeat};
 use crate::policy::{Decided, Launch, Stdin, Write};
+use crate::redact::{Redacted, Redactor};
 use crate::supervisor::call::ActiveCall;
 use crate::supervisor::credentials::Credentials;
 use crate::supervisor::outcome::End;
@@ -136,13 +137,17 @@ impl Gate {
                 None => from_wire = dry_run::without_request(ran)?,
             }
         }
-        // A person is not asked about a call that fails. It may only have needed to write a file.
-        let has_failed =
-            from_wire.get("exitCode").is_some_and(|status| status != 0) && !write.changes_files;
-        if !write.is_confirmed || has_failed {
+        // With no request there is nothing to ask a person about, unless the program may have failed
+        // only because it could not write a file. Any request of the real run is held in any case.
+        let status = from_wire.get("exitCode").filter(|_| write.is_approved_by_request());
+        if write.is_confirmed && status.is_some_and(|status| status == 0) {
+            return Ok(Continue(None));
+        }
+        if !write.is_confirmed || status.is_some() && !write.changes_files {
             let preview = preview::make(locked, intent, from_wire, &self.runner, call).await?;
             return answers.dry_run(preview, call).await.map(Break);
         }
+        change.take_if(|_| !write.is_approved_by_request());
         let id = self.approvals(locked).require(intent, change.as_deref(), from_wire, call).await?;
         Ok(Continue(change.is_none().then_some(id)))
     }
@@ -159,8 +164,14 @@ impl Gate {
         if stop.is_none() && rulings.has_only_duplicates() {
             return self.skip(&rulings, end, locked, call).await;
         }
-        if stop.is_none() && !held_output.bytes().is_empty() {
-            let _ = call.caller.stdout.send(held_output).await;
+        let rest = match stop {
+            None | Some(Stop::Refused(_)) => held_output.text,
+            // The gate's answer needs a line of its own.
+            Some(_) if held_output.is_mid_line => Redactor::default().finish(b"\n"),
+            Some(_) => Redacted::default(),
+        };
+        if !rest.bytes().is_empty() {
+            let _ = call.caller.stdout.send(rest).await;
         }
         let has_finished = stop.is_none() && matches!(end, Ok(End::Exited(0)));
         call.outcome.messages.extend(rulings.account(has_finished));

@@ -6,14 +6,13 @@ use std::time::Duration;
 use tokio::sync::mpsc;
 
 use super::conclusion::{self, Changes, Sight};
-use super::held_output;
+use super::held_output::{self, HeldOutput};
 use super::input::Passed;
 use super::locked::{Intent, LockedWrite};
 use super::requests::{RequestGate, Rulings, Stop};
 use crate::failure::{Cannot, Kind, Result};
 use crate::ledger::{NewRun, Reading, State, Ticket};
 use crate::policy::{Stdin, Write};
-use crate::redact::Redacted;
 use crate::registry::{Network, Repeat};
 use crate::supervisor::call::ActiveCall;
 use crate::supervisor::outcome::End;
@@ -39,8 +38,7 @@ pub struct Launcher<'a> {
 pub struct Launched {
     pub end: Result<End>,
     pub rulings: Rulings,
-    /// The stdout that was kept back, because all its changes so far were duplicates.
-    pub held_output: Redacted,
+    pub held_output: HeldOutput,
 }
 
 impl Launcher<'_> {
@@ -50,7 +48,7 @@ impl Launcher<'_> {
         locked: &mut LockedWrite<'_>,
         intent: &Intent,
         reads_all_input: bool,
-        approval: Option<String>,
+        mut approval: Option<String>,
         call: &mut ActiveCall,
     ) -> Result<Launched> {
         let write = locked.write;
@@ -62,6 +60,8 @@ impl Launcher<'_> {
         if let Some(budget) = write.budget.filter(|_| landed.is_empty()) {
             ticket = Some(locked.ledger.take_from_budget(&write.tool, budget).await?);
         }
+        // If the program then sends a request, which must be approved too, it has to start once more.
+        let kept_approval = approval.take_if(|_| write.is_approved_by_request());
         if let Some(id) = approval {
             locked.ledger.spend_approval(&id).await?;
         }
@@ -80,7 +80,7 @@ impl Launcher<'_> {
         let (checkpoint, changes) = locked.checkpoint();
         let given =
             Given { credential, variables: locked.variables(intent), checkpoint: Some(checkpoint) };
-        let has_only_duplicates = &AtomicBool::default();
+        let holds_output = &AtomicBool::default();
         let was_resumed = !landed.is_empty();
         let gate = RequestGate {
             locked,
@@ -88,7 +88,7 @@ impl Launcher<'_> {
             redaction: self.redaction,
             recorded: Some(&recorded),
             landed,
-            has_only_duplicates,
+            holds_output,
         };
         let (to_relay, from_program) = mpsc::channel(1);
         let stdout = std::mem::replace(&mut call.caller.stdout, to_relay);
@@ -100,25 +100,32 @@ impl Launcher<'_> {
             call.caller.stdout = stdout.clone();
             ran
         };
-        let relay = held_output::relay(from_program, &stdout, has_only_duplicates);
+        let relay = held_output::relay(from_program, &stdout, holds_output);
         let (ran, rulings, held_output) = tokio::join!(run, gate.serve(changes), relay);
 
         let mut state = ran.as_ref().map_or(State::Failed, |ran| state_after(write, ran, &rulings));
         let is_waiting = matches!(rulings.stop, Some(Stop::Held(_)));
+        if let Some(id) = kept_approval.filter(|_| !is_waiting) {
+            let _ = locked.ledger.spend_approval(&id).await;
+        }
         if was_resumed && state == State::Failed && !is_waiting {
             state = State::Unknown;
         }
         let result =
             ran.as_ref().map_or(String::new(), |ran| self.redaction.for_ledger(&ran.kept.stdout));
+        let has_tried_no_change = ran.as_ref().is_ok_and(|ran| ran.traffic.tried == 0);
         let end = ran.and_then(|ran| ran.end);
         let is_gated = rulings.stop.is_some() || rulings.has_only_duplicates();
-        let settled = if state == State::Failed && !was_resumed && rulings.count(State::Done) == 0 {
+        // Its operator has said that only a changing request is a write, and it has sent none.
+        let was_idle = state == State::Done && write.dry_run.is_some() && has_tried_no_change;
+        let has_failed = state == State::Failed && !was_resumed && rulings.count(State::Done) == 0;
+        let settled = if has_failed || was_idle {
             settle_unchanged(
                 locked,
                 intent,
                 passed,
                 &result,
-                is_gated,
+                is_gated || was_idle,
                 ticket.filter(|_| rulings.sent.is_empty()),
                 call,
             )
@@ -131,7 +138,11 @@ impl Launcher<'_> {
                 "the write was launched, but its outcome stays unknown, because {}",
                 failure.message
             )),
-            Ok(()) if state == State::Unknown && write.repeat != Repeat::Always => {
+            Ok(())
+                if state == State::Unknown
+                    && write.repeat != Repeat::Always
+                    && !rulings.is_partial() =>
+            {
                 call.say(UNKNOWN)
             }
             Ok(()) => {}
@@ -169,6 +180,7 @@ fn state_after(write: &Write, ran: &Ran, rulings: &Rulings) -> State {
         _ if !ran.has_started || rulings.has_only_duplicates() => State::Failed,
         // It goes on from there when a person has approved the request.
         Some(Stop::Held(_)) if changes.in_doubt == 0 => State::Failed,
+        _ if rulings.is_partial() => State::Unknown,
         _ if rulings.stop.is_some() || is_input_refused => {
             if changes.accepted + changes.in_doubt == 0 { State::Failed } else { State::Unknown }
         }
@@ -180,23 +192,23 @@ fn state_after(write: &Write, ran: &Ran, rulings: &Rulings) -> State {
 }
 
 /// After a run that has changed nothing, an earlier run's record counts again. A run that the gate
-/// stopped leaves no record of its own, and costs nothing of the budget.
+/// stopped, or that had nothing to send, leaves no record of its own, and costs nothing of the budget.
 async fn settle_unchanged(
     locked: &mut LockedWrite<'_>,
     intent: &Intent,
     passed: Passed,
     result: &str,
-    is_gated: bool,
+    leaves_no_record: bool,
     unused: Option<Ticket>,
     call: &mut ActiveCall,
 ) -> Result<()> {
     let key = &intent.key.whole;
-    if let Some(ticket) = unused.filter(|_| is_gated) {
+    if let Some(ticket) = unused.filter(|_| leaves_no_record) {
         locked.ledger.return_to_budget(ticket).await?;
     }
     match locked.lifted.iter().find(|record| record.key == *key) {
         Some(record) => locked.ledger.restore(record).await,
-        None if is_gated => locked.ledger.withdraw(key).await,
+        None if leaves_no_record => locked.ledger.withdraw(key).await,
         None => settle(locked, intent, passed, State::Failed, result, call).await,
     }
 }

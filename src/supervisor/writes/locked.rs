@@ -93,10 +93,15 @@ impl<'a> LockedWrite<'a> {
         self.write.action.as_ref().map_or(Vec::new(), |_| vec![("WARDSH_WRITE_KEY", key)])
     }
 
-    /// What a person's approval is for: this write, and the request if they are shown one.
+    /// What a person's approval is for: one request, in whatever words, or else this write.
     pub fn approval_key(&self, intent: &Intent, change: Option<&Change>) -> String {
-        let key = ledger::key_of_repeat(&intent.key.whole, &self.write.again.ids());
-        change.map_or(key.clone(), |change| ledger::hash_of(&[&key, &change.exact]))
+        let key = match change {
+            Some(change) => &ledger::hash_of(&["approval", &self.write.tool, &change.exact]),
+            // Files do not count, since all that is sent of them gets an approval of its own.
+            None if self.write.is_approved_by_request() => &intent.key.call,
+            None => &intent.key.whole,
+        };
+        ledger::key_of_repeat(key, &self.write.again.ids())
     }
 
     /// The argument that gets this write past `runs`, and past those that it has got past already.

@@ -3,6 +3,7 @@
 //! A request that the tool has sent before is answered from the ledger, so that the program can go
 //! on to any that is new. Requests take turns, so a call never holds the locks of two.
 
+use std::collections::BTreeSet;
 use std::sync::atomic::{AtomicBool, Ordering};
 
 use tokio::sync::mpsc;
@@ -23,8 +24,8 @@ pub struct RequestGate<'a> {
     pub recorded: Option<&'a RecordedIntent>,
     /// What has landed of a run that stopped to wait for a person, and that this one goes on with.
     pub landed: Vec<RequestRecord>,
-    /// Set while every change so far has been a duplicate.
-    pub has_only_duplicates: &'a AtomicBool,
+    /// Set while the call may still end in an answer of the gate's, in place of the program's output.
+    pub holds_output: &'a AtomicBool,
 }
 
 /// What became of a program's changes.
@@ -40,6 +41,7 @@ pub struct Rulings {
 }
 
 pub struct Sent {
+    key: String,
     pub summary: String,
     /// `None` if it never left, or was sent on to another URL.
     pub state: Option<State>,
@@ -67,6 +69,19 @@ impl Rulings {
         !self.duplicates.is_empty() && self.sent.is_empty()
     }
 
+    /// Whether some changes have landed, and others have not or may not have.
+    pub fn is_partial(&self) -> bool {
+        self.count(State::Done) > 0 && self.count(State::Unknown) + self.turned_down().len() > 0
+    }
+
+    /// But for those that landed at a second try, as after a challenge to log in.
+    fn turned_down(&self) -> Vec<&str> {
+        let landed = self.sent.iter().filter(|sent| sent.state == Some(State::Done));
+        let landed = BTreeSet::from_iter(landed.map(|sent| &sent.key));
+        let failed = self.sent.iter().filter(|sent| sent.state == Some(State::Failed));
+        failed.filter(|sent| !landed.contains(&sent.key)).map(|sent| &*sent.summary).collect()
+    }
+
     /// Lines for the agent, if only some of a write's changes were made.
     pub fn account(&self, has_finished: bool) -> Vec<String> {
         let in_state = |state| {
@@ -76,15 +91,11 @@ impl Rulings {
         let skipped = self.duplicates.iter().map(|record| &*record.summary).collect();
         let mut groups = vec![("had been sent before, and so were skipped", skipped)];
         let landed = in_state(State::Done);
-        let mut refused = in_state(State::Failed);
-        refused.retain(|summary| !landed.contains(summary));
-        let unknown = in_state(State::Unknown);
-        let is_whole = has_finished && refused.is_empty() && unknown.is_empty();
-        if !landed.is_empty() && !is_whole {
+        if !landed.is_empty() && (!has_finished || self.is_partial()) {
             groups.extend([
                 ("landed", landed),
-                ("were turned down", refused),
-                ("may or may not have landed", unknown),
+                ("were turned down", self.turned_down()),
+                ("may or may not have landed", in_state(State::Unknown)),
             ]);
         }
         groups.retain(|(_, requests)| !requests.is_empty());
@@ -99,6 +110,7 @@ impl RequestGate<'_> {
     /// Returns when the program has ended, or else closes `changes`, which ends it.
     pub async fn serve(mut self, mut changes: mpsc::Receiver<Held>) -> Rulings {
         let mut rulings = Rulings::default();
+        self.hold_output(false);
         while let Some(held) = changes.recv().await {
             if let Err(stop) = self.rule(held, &mut rulings).await {
                 rulings.stop = Some(stop);
@@ -118,8 +130,7 @@ impl RequestGate<'_> {
         let key = RequestKey::new(&write.tool, &held.change);
         if let Some(at) = self.landed.iter().position(|record| record.key == key.whole) {
             let RequestRecord { summary, reply, .. } = self.landed.remove(at);
-            rulings.sent.push(Sent { summary, state: Some(State::Done) });
-            self.has_only_duplicates.store(false, Ordering::Relaxed);
+            rulings.sent.push(Sent { key: key.whole, summary, state: Some(State::Done) });
             let _ = held.ruling.send(Ruling::Replay(reply));
             return Ok(());
         }
@@ -147,7 +158,7 @@ impl RequestGate<'_> {
                 }
                 let reply = record.reply.clone();
                 rulings.duplicates.push(record);
-                self.has_only_duplicates.store(rulings.has_only_duplicates(), Ordering::Relaxed);
+                self.hold_output(rulings.has_only_duplicates());
                 let _ = held.ruling.send(Ruling::Replay(reply));
                 return Ok(());
             }
@@ -155,7 +166,7 @@ impl RequestGate<'_> {
         };
 
         let Some(recorded) = self.recorded else { return Err(Stop::Held(held.change.into())) };
-        if write.needs_approval && write.dry_run.is_some() {
+        if write.is_approved_by_request() {
             let key = self.locked.approval_key(self.intent, Some(&held.change));
             match ledger.approval_of([&key, &key]).await? {
                 Some(approval) if approval.state == ApprovalState::Approved => {
@@ -167,7 +178,7 @@ impl RequestGate<'_> {
 
         let summary = self.redaction.line(&format!("{} {}", held.change.method, held.change.url));
         let id = ledger.begin_request(recorded, key, latest.as_ref(), &summary).await?;
-        self.has_only_duplicates.store(false, Ordering::Relaxed);
+        self.hold_output(false);
         let (permit, fate) = Permit::new();
         let _ = held.ruling.send(Ruling::Send(permit));
         let (state, reply) = match fate.await.unwrap_or(Fate::InDoubt) {
@@ -176,7 +187,7 @@ impl RequestGate<'_> {
             Fate::TurnedDown => (Some(State::Failed), None),
             Fate::Accepted(reply) => (Some(State::Done), Some(self.redacted(reply))),
         };
-        rulings.sent.push(Sent { summary, state });
+        rulings.sent.push(Sent { key: key.whole.clone(), summary, state });
         match state {
             None => ledger.forget_request(id).await?,
             Some(State::Unknown) => {}
@@ -194,10 +205,20 @@ impl RequestGate<'_> {
             return Ok(true);
         }
         if write.again.names(&record.run) {
+            // A run that stopped part way is finished, and not begun anew.
+            if record.state == State::Done && ledger.is_run_partial(&record.run).await? {
+                return Ok(true);
+            }
             rulings.repeated_runs.push(record.run.clone());
             return Ok(false);
         }
         Ok(record.stands(write.repeat) && !ledger.is_superseded(record).await?)
+    }
+
+    /// Any request of a write that a person approves may yet have to wait.
+    fn hold_output(&self, has_only_duplicates: bool) {
+        let holds = has_only_duplicates || self.locked.write.is_approved_by_request();
+        self.holds_output.store(holds, Ordering::Relaxed);
     }
 
     fn redacted(&self, mut reply: Reply) -> Reply {
