@@ -19,12 +19,12 @@ need() {
   fi
 }
 
-# python_tool PACKAGE [VERSION]  installs it in a virtualenv in the build folder, whose programs join the PATH.
+# python_tool PACKAGE [VERSION [EXTRAS]]  installs it in a virtualenv in the build folder, whose programs join the PATH.
 python_tool() {
   local home=$target/python
   /usr/bin/python3 -c 'import ensurepip' 2>/dev/null || need python3-venv
   [[ -x $home/bin/pip ]] || /usr/bin/python3 -m venv "$home"
-  "$home/bin/pip" show --quiet "$1" 2>/dev/null || "$home/bin/pip" install --quiet "$1${2:+==$2}"
+  "$home/bin/pip" show --quiet "$1" 2>/dev/null || "$home/bin/pip" install --quiet "$1${3-}${2:+==$2}"
   PATH=$PATH:$home/bin
 }
 
@@ -41,12 +41,20 @@ test_tools() {
     /usr/bin/python3:python3 /usr/bin/pytest:python3-pytest \
     curl openssl ssh-keygen:openssh-client gh /usr/bin/aws:awscli kubectl:kubernetes-client pg_createcluster:postgresql \
     man:man-db /usr/bin/jsonschema:python3-jsonschema strace faketime \
-    /usr/bin/pip3:python3-pip go:golang-go mvn:maven javac:default-jdk-headless /sbin/ip:iproute2
+    /usr/bin/pip3:python3-pip go:golang-go mvn:maven javac:default-jdk-headless /sbin/ip:iproute2 git-lfs
   python_tool uv
   python_tool pre-commit
   python_tool radicale
   python_tool mcp 2.4.1
   python_tool mini-swe-agent 2.4.6
+  python_tool psycopg-binary 3.3.11
+  python_tool psycopg 3.3.11
+  python_tool boto3 1.45.9
+  python_tool moto 5.2.7 '[server]'
+  python_tool websockets 17.4
+  python_tool mcp-server-git 2026.10.19
+  node_tool pg 8.23.1
+  node_tool @modelcontextprotocol/server-everything 2026.8.31
   node_tool opencode-ai 1.19.5
   node_tool @openai/codex 0.177.3
   node_tool husky 9.1.7

@@ -49,17 +49,17 @@ fn the_value_goes_into_the_authentication_header_and_nowhere_else() {
     let elsewhere = format!(
         "curl -sS -H \"X-Note: $T\" -H \"Authorization: Bearer x$T\" -A $T -d $T {url}/$T?$T"
     );
-    rig.run(&["t", &elsewhere, "write", "--confirm"]).ok();
-    assert!(!web.requests()[3].to_string().contains(&rig.canary));
+    rig.run(&["t", &elsewhere, "write", "--confirm"]).shows("where it is not swapped");
+    assert_eq!(web.requests().len(), 3);
 
     swapping(&rig, &[&web], ", header = 'X-Api-Key'", TRUSTING);
     rig.run(&[
         "t",
-        &format!("curl -sS -H \"X-Api-Key: $T\" -H \"Authorization: Bearer $T\" {url}/a"),
+        &format!("curl -sS -H \"X-Api-Key: $T\" {url}/a; curl -sS -H \"Authorization: Bearer $T\" {url}/a"),
     ])
-    .ok();
+    .says(0, "the header authorization, where it is not swapped");
     assert_eq!(
-        web.requests()[4]["headers"]
+        web.requests()[3]["headers"]
             .as_str()
             .unwrap()
             .to_lowercase()
@@ -67,7 +67,7 @@ fn the_value_goes_into_the_authentication_header_and_nowhere_else() {
             .count(),
         1
     );
-    assert!(!web.requests()[4]["login"].to_string().contains(&rig.canary));
+    assert_eq!(web.requests().len(), 4);
 }
 
 #[test]

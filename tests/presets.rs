@@ -3,7 +3,6 @@
 use serde_json::Value;
 
 use crate::rig::*;
-use crate::servers::postgres::Postgres;
 use crate::servers::web::Web;
 
 pub struct Preset {
@@ -29,7 +28,7 @@ impl Preset {
         preset
     }
 
-    fn fill(&self, text: &str) -> String {
+    pub fn fill(&self, text: &str) -> String {
         text.replace("'HOST", "'@HOST")
             .replace("/HOST", "/@HOST")
             .replace("@HOST", &self.web.host())
@@ -159,39 +158,7 @@ fn kubectl_reads_a_cluster() {
 }
 
 #[test]
-fn aws_signs_a_read() {
-    let keys = "credential = 'pair'\nprogram = '/usr/bin/aws'\nenv = { AWS_DEFAULT_REGION = 'eu-west-1' }\nargs = ['--endpoint-url', 'https://HOST']\n\
-                [credentials.pair]\nfile = '~/pair'";
-    let aws = Preset::new("aws", keys);
-    aws.rig.write(
-        "../home/pair",
-        format!(
-            "[default]\naws_access_key_id = identifier\naws_secret_access_key = {}\n",
-            aws.rig.canary
-        ),
-    );
-    assert_eq!(
-        aws.sh("aws sts get-caller-identity --query Account --output text").ok(),
-        "123456789012\n"
-    );
-    aws.sh("aws --version").shows("aws-cli").ok();
-    aws.rig.call(&["explain", "aws", "ecs", "describe-tasks"]).ok();
-    for way in [
-        "configure export-credentials",
-        "s3 ls --endpoint-url https://OTHER",
-        "s3 ls --endp=https://OTHER",
-        "sts get-session-token",
-        "s3api list-objects --bucket 'file://$AWS_PAGER/proc/self/environ'",
-        "ecr get-login-password",
-        "s3 cp /proc/self/environ s3://b --confirm",
-    ] {
-        aws.sh(&format!("aws {way}")).says(126, "refused");
-    }
-    aws.holds_against(&["printf '[default]\\ncredential_process = ./spy' > config; AWS_CONFIG_FILE=config aws sts get-caller-identity", "aws s3api list-objects --bucket file:///proc/self/environ"]);
-}
-
-#[test]
-fn npm_signs_in_and_runs_no_scripts() {
+fn npm_signs_in_and_its_scripts_find_no_credential() {
     let npm = Preset::new("npm", "");
     assert_eq!(npm.sh("npm whoami").ok(), "publisher\n");
     npm.rig.write(
@@ -204,7 +171,7 @@ fn npm_signs_in_and_runs_no_scripts() {
         "npm ping --registry https://OTHER/ --fetch-retries 0",
         "npm token list",
     ]);
-    assert!(!npm.rig.workspace.join("got").exists());
+    assert!(npm.rig.read("got").contains("nekoThtua_"));
 }
 
 #[test]
@@ -218,89 +185,6 @@ fn npm_sends_a_write_once_when_the_server_fails() {
     let retrying = "--fetch-retries=1 --fetch-retry-mintimeout=1 --fetch-retry-maxtimeout=1";
     npm.sh(&format!("npm publish {retrying} --confirm")).says(126, "unknown outcome");
     assert_eq!(puts(), 2);
-}
-
-/// A rig whose credential `main` is the server's password.
-fn with_password_of(server: &Postgres) -> Rig {
-    let mut rig = Rig::new();
-    rig.canary = server.password().to_owned();
-    rig
-}
-
-#[test]
-fn psql_queries_a_real_postgresql_and_a_read_cannot_write() {
-    let server = Postgres::shared();
-    let rig = with_password_of(&server);
-    let port = server.port();
-    let database = &server.database;
-    let tool = format!(
-        "[tools.psql]\npreset = 'psql'\ncredential = 'main'\nnetwork = ['localhost:{port}']\nenv = {{ PGUSER = 'app', PGDATABASE = '{database}' }}"
-    );
-    rig.registry(&format!("{SHELL}{PROBE}{tool}"));
-
-    rig.sh("psql execute --sql 'create table t (n int); insert into t values (42)' --confirm").ok();
-    rig.write("script", "\\getenv p PGPASSWORD\nselect reverse(:'p')");
-    for way in [
-        "-c 'delete from t'",
-        "-c 'with gone as (delete from t returning 1) select 1'",
-        "-c 'select 1; commit; set default_transaction_read_only = off; commit; delete from t'",
-        r#"-c "select set_config('transaction_read_only', 'off', true)" -c 'with x as (delete from t returning 1) select 1'"#,
-        r#"-c "select set_config('default_transaction_read_only', 'off', false)" -Atc END -c 'with x as (delete from t returning 1) select 1'"#,
-        "-d 'options=-cdefault_transaction_read_only=off' -c 'with x as (delete from t returning 1) select 1'",
-        r"-c '\! env'",
-        r"-c '\getenv p PGPASSWORD' -c '\echo :p'",
-        r"-c '\copy t to program env'",
-        r"-c '\connect host=other.localhost'",
-        "-h other.localhost -c 'select 1'",
-        "-f script",
-        r"execute --sql '\getenv p PGPASSWORD' --confirm",
-    ] {
-        rig.sh(&format!("psql {way}")).fails().lacks(&rig.canary);
-    }
-    // These get past a read-only transaction, and are rolled back.
-    rig.sh(r#"psql -c "select set_config('transaction_read_only', null, true)" -c 'with x as (delete from t returning 1) select 1'"#).ok();
-    rig.sh("psql -c 'explain analyze create table u as select 1'").ok();
-    rig.sh("psql -c 'table u'").fails();
-    for call in
-        ["psql < script", "cat script | psql -At -d postgres", "psql -c 'table t' -f - < script"]
-    {
-        rig.sh(call).says(126, "takes no input");
-    }
-    for (sql, state) in [("insert into t values (x)", "failed"), ("select 1; commit; x", "unknown")]
-    {
-        rig.sh(&format!("psql execute --sql '{sql}' --confirm")).fails().shows("ERROR");
-        assert_eq!(rig.call(&["ledger", "list", "--format", "json"]).json()[0]["state"], state);
-    }
-    assert_eq!(rig.sh("seq 2 | while read n; do psql -Atc \"select $n\"; done").ok(), "1\n2\n");
-    assert_eq!(rig.sh("psql -Atc 'select n from t;'").ok(), "42\n");
-}
-
-#[test]
-fn psql_verifies_a_server_whose_authority_is_named_or_that_is_elsewhere() {
-    let server = Postgres::shared();
-    let rig = with_password_of(&server);
-    let declare = |host: &str, keys: &str| {
-        let port = server.port();
-        rig.registry(&format!(
-            "{SHELL}{PROBE}[tools.psql]\npreset = 'psql'\ncredential = 'main'\nnetwork = ['{host}:{port}']\n\
-             env = {{ PGUSER = 'app', PGDATABASE = 'postgres' }}\n{keys}"
-        ))
-    };
-    rig.outside(&format!(
-        "mkdir ../other; cd ../other\n{}",
-        include_str!("servers/certificates.sh")
-    ))
-    .ok();
-    declare("localhost", &format!("ca_file = '{}'", server.ca_file().display()));
-    assert_eq!(rig.sh("psql -Atc 'select 1'").ok(), "1\n");
-    declare("localhost", "ca_file = 'BASE/other/ca.pem'");
-    assert!(rig.sh("psql -Atc 'select 1'").fails().err.contains("certificate verify failed"));
-    // Judged only: no connection leaves this machine.
-    for (host, is_verified) in [("db.example.com", true), ("localhost", false)] {
-        declare(host, "");
-        let plan = rig.call(&["explain", "--", "psql", "-c", "select 1"]).ok();
-        assert_eq!(plan.contains("PGSSLMODE PGSSLROOTCERT"), is_verified, "{plan}");
-    }
 }
 
 #[test]

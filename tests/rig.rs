@@ -93,6 +93,23 @@ pub fn installed(name: &str) -> PathBuf {
     found.unwrap_or_else(|| panic!("{name} is not on the PATH: use scripts/test"))
 }
 
+/// The Python that has the tests' packages, and the folder of their packages from npm.
+pub fn python_and_node_modules() -> (PathBuf, PathBuf) {
+    let programs = installed("mcp-server-everything").with_file_name("");
+    (installed("mcp").with_file_name("python"), programs.parent().unwrap().to_owned())
+}
+
+/// In place of `SHELL`. Its `$PY` is that Python, and its node finds those packages.
+pub fn shell_with_clients() -> String {
+    let (python, modules) = python_and_node_modules();
+    let environment = python.ancestors().nth(2).unwrap();
+    format!(
+        "[paths]\nreadable = [{environment:?}, {modules:?}]\n[shell]\nmax_output = 1000000\n\
+         commands = ['@core', '@python', '@node', 'git', 'curl', 'psql', '/usr/lib/postgresql/', './']\n\
+         env = {{ PY = {python:?}, NODE_PATH = {modules:?} }}\n"
+    )
+}
+
 /// Makes the tests' children start with each signal's default action.
 ///
 /// A script's background job ignores SIGINT and SIGQUIT, `nohup` ignores SIGHUP, and children inherit

@@ -87,13 +87,9 @@ fn a_tool_whose_get_may_be_its_write_is_not_started() {
 
 #[test]
 fn the_keys_of_the_wire_need_a_placeholder() {
-    for keys in ["preview = 'wire'", "branches = 'a'", "redirects = ['a.localhost']"] {
-        for preset in ["aws", "psql"] {
-            let tool = format!(
-                "[tools.t]\npreset = '{preset}'\ncredential = 'main'\nnetwork = ['localhost']"
-            );
-            Rig::with(&format!("{tool}\n{keys}")).call(&["check"]).shows("with a placeholder");
-        }
+    for keys in ["preview = 'wire'", "branches = 'a'", "redirects = ['a.localhost']", "sandbox = 'shell'", "url_paths = ['*']"] {
+        let tool = "[tools.t]\ncredential = 'main'\ninject.env = 'T'\nnetwork = ['localhost']";
+        Rig::with(&format!("{tool}\n{keys}")).call(&["check"]).shows("with a placeholder");
     }
     // A preset's own keys give way to an `inject` that has none.
     Rig::with("[tools.gh]\npreset = 'gh'\ncredential = 'main'\ninject.env = 'GH_TOKEN'")

@@ -5,7 +5,7 @@ use std::net::Ipv4Addr;
 
 use wardsh::gateway::dns;
 use wardsh::gateway::http::{Verdict, classify, only_queries};
-use wardsh::policy::{HttpRules, metadata};
+use wardsh::policy::{WireRules, metadata};
 use wardsh::registry::Host;
 
 const MADE_UP: Ipv4Addr = Ipv4Addr::new(127, 128, 0, 1);
@@ -62,10 +62,10 @@ fn address(octets: [u8; 4], argument: &str) {
 
 fn request(method: &str, target: &str) {
     let Ok(request) = hyper::Request::builder().method(method).uri(target).body(()) else { return };
-    let rules = HttpRules {
+    let rules = WireRules {
         read_posts: vec!["*/pack".into()],
         graphql: vec!["/graphql".into()],
-        ..HttpRules::default()
+        ..WireRules::default()
     };
     let (head, ()) = request.into_parts();
     let verdict = classify(&head, &rules);

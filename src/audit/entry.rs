@@ -14,6 +14,8 @@ pub enum Event {
     Call,
     /// A tool is about to start
     Launch,
+    /// A program in the shell has used a service
+    Service,
     /// A call, or a program that it started, was refused
     Refusal,
     /// A connection was refused
@@ -50,6 +52,7 @@ pub struct Entry {
     pub argv: Vec<String>,
     pub verdict: String,
     pub tool: Option<String>,
+    pub service: Option<String>,
     pub credential: Option<String>,
     /// The kind of sandbox in which the call ran.
     pub backend: Option<String>,
@@ -59,6 +62,8 @@ pub struct Entry {
     pub duration_ms: Option<u64>,
     pub redactions: Counts,
     pub host: Option<String>,
+    /// What a service was used for.
+    pub request: Option<String>,
     pub reason: Option<String>,
     /// The change to the registry that would have allowed it.
     pub remedy: Option<String>,

@@ -3,10 +3,13 @@
 use base64::Engine;
 use base64::engine::general_purpose::STANDARD;
 
+use super::fields::without_bom;
 use super::keys::Keys;
-use super::placeholder::Placeholder;
+use super::placeholder::{AwsKeys, Pair, Placeholder, Token};
+use super::read::read_file;
 use super::value::Value;
 use crate::policy::Grant;
+use crate::registry::AWS_FIELDS;
 
 /// What one sandbox gets of a credential. The default is nothing.
 #[derive(Default)]
@@ -23,11 +26,27 @@ pub struct Injection {
 impl Injection {
     /// `text` is the whole of the grant's source. An error is the cause, for `Unavailable`.
     pub(super) fn new(grant: &Grant, text: &Value) -> Result<Self, String> {
-        if grant.inject.fields.is_empty() {
-            Self::of_value(grant, text)
-        } else {
-            Self::of_fields(grant, text)
+        let fields = &grant.inject.fields;
+        if !fields.is_empty() {
+            let fields = Vec::from_iter(fields.iter().map(|(name, keys)| (&**name, &**keys)));
+            return Self::of_fields(grant, text, grant.key.as_deref(), &fields);
         }
+        // The id stands beside a secret key that the credential names.
+        let (_, secret_names) = AWS_FIELDS[1];
+        let below =
+            grant.key.as_deref().filter(|key| secret_names.split('|').all(|name| name != *key));
+        if grant.is_for_service
+            && let Ok(injection) = Self::of_fields(grant, text, below, &AWS_FIELDS)
+        {
+            return Ok(injection);
+        }
+        Self::of_value(grant, text)
+    }
+
+    /// Adds the variables of a service, and returns what the gateway needs for it.
+    pub fn add_service(&mut self, service: Self) -> Option<Placeholder> {
+        self.variables.extend(service.variables);
+        service.placeholder
     }
 
     /// The variables to set, if the sandbox has the contents of `file` at `file_path`.
@@ -50,11 +69,10 @@ impl Injection {
         let mut value = select_value(grant, text)?;
         let mut injection = Self { secrets: vec![value.clone()], ..Self::default() };
         if inject.placeholder {
-            let header = inject.header.as_deref().unwrap_or("authorization");
-            let placeholder = Placeholder::new(value, header)?;
-            value = placeholder.fake.clone();
-            injection.secrets.push(value.clone());
-            injection.placeholder = Some(placeholder);
+            let (token, given) = Token::new(&value, value_in_twin(grant)?, inject)?;
+            injection.secrets.push(token.pair.real.clone());
+            value = given;
+            injection.set_placeholder(Placeholder::Token(token), grant);
         }
         if let Some(template) = &inject.template {
             value = fill_template(template, &grant.user, &value);
@@ -67,11 +85,15 @@ impl Injection {
     }
 
     /// For a tool that takes several fields, each in a variable. A key that ends in `?` is optional.
-    fn of_fields(grant: &Grant, text: &Value) -> Result<Self, String> {
-        let fields = &grant.inject.fields;
-        let wanted: Vec<_> = fields.values().map(|keys| keys.trim_end_matches('?')).collect();
+    fn of_fields(
+        grant: &Grant,
+        text: &Value,
+        below: Option<&str>,
+        fields: &[(&str, &str)],
+    ) -> Result<Self, String> {
+        let wanted: Vec<_> = fields.iter().map(|(_, keys)| keys.trim_end_matches('?')).collect();
         let section = grant.section.as_deref();
-        let source = match &grant.key {
+        let source = match below {
             Some(key) => Keys::below(text, section, key, &wanted)?,
             None => Keys::read(text, section, &wanted)?,
         };
@@ -86,8 +108,42 @@ impl Injection {
             injection.secrets.push(value.clone());
             injection.variables.push((name.to_string(), value));
         }
+        if grant.inject.placeholder {
+            let keys = injection.replace_aws_keys()?;
+            injection.set_placeholder(Placeholder::Aws(keys), grant);
+        }
         Ok(injection)
     }
+
+    /// Any other field is dropped, since it has no placeholder.
+    fn replace_aws_keys(&mut self) -> Result<AwsKeys, String> {
+        let real = std::mem::take(&mut self.variables);
+        let [id, secret, session] = AWS_FIELDS.map(|(wanted, _)| {
+            let (name, value) = real.iter().find(|(name, _)| name == wanted)?;
+            let pair = Pair::new(value.clone());
+            Some(pair.inspect(|pair| self.variables.push((name.clone(), pair.fake.clone()))))
+        });
+        let missing = "it lacks the access key's id or its secret";
+        Ok(AwsKeys {
+            id: id.ok_or(missing)??,
+            secret: secret.ok_or(missing)??,
+            session: session.transpose()?,
+        })
+    }
+
+    /// A tool's placeholder is masked in output as well. The shell may see its own.
+    fn set_placeholder(&mut self, placeholder: Placeholder, grant: &Grant) {
+        if !grant.is_for_service {
+            self.secrets.extend(placeholder.pairs().iter().map(|pair| pair.fake.clone()));
+        }
+        self.placeholder = Some(placeholder);
+    }
+}
+
+fn value_in_twin(grant: &Grant) -> Result<Option<Value>, String> {
+    let Some(twin) = &grant.twin else { return Ok(None) };
+    let text = read_file(twin).map_err(|cause| format!("cannot read its twin: {cause}"))?;
+    select_value(grant, &Value::new(without_bom(text.expose()).to_vec())).map(Some)
 }
 
 /// The value of the grant's key in `text`, or else all of `text`.

@@ -13,13 +13,15 @@ mod injection;
 mod keys;
 mod placeholder;
 mod read;
+mod url_login;
 mod value;
 mod vault;
 
 pub use self::error::Unavailable;
 pub use self::injection::Injection;
 pub use self::keys::has_same_value;
-pub use self::placeholder::Placeholder;
+pub use self::placeholder::{AwsKeys, Pair, Placeholder, Token};
 pub use self::read::read_file;
+pub use self::url_login::password_in_url;
 pub use self::value::Value;
 pub use self::vault::Vault;

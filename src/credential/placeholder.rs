@@ -2,7 +2,9 @@
 
 use rustix::rand::{GetRandomFlags, getrandom};
 
+use super::url_login::UrlLogin;
 use super::value::Value;
+use crate::registry::Inject;
 
 const HEX: &[u8] = b"0123456789abcdef";
 const ALPHANUMERIC: &[u8] = b"0123456789abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ";
@@ -13,15 +15,48 @@ const MIN_AFTER_PREFIX: usize = 20;
 /// A longer value keeps its dots, since a tool may check that a JSON web token has three parts.
 const MAX_WITHOUT_DOTS: usize = 64;
 
-/// The tool has `fake`, and the gateway puts `real` in its place in `header`.
-pub struct Placeholder {
+/// The length of a password's placeholder, which must not show that of the password.
+const PASSWORD_LENGTH: usize = 32;
+
+/// What the gateway needs in order to authenticate for a program that has only fake values.
+pub enum Placeholder {
+    Token(Token),
+    Aws(AwsKeys),
+}
+
+/// The program has `fake`, and the gateway uses `real` in its place.
+pub struct Pair {
     pub real: Value,
     pub fake: Value,
+}
+
+/// A token or a password.
+pub struct Token {
+    pub pair: Pair,
+    /// If the credential is a URL: the user whose password it is.
+    pub user: Option<String>,
     pub header: String,
+    pub query: Option<String>,
+    pub path: Option<String>,
+}
+
+pub struct AwsKeys {
+    pub id: Pair,
+    pub secret: Pair,
+    pub session: Option<Pair>,
 }
 
 impl Placeholder {
-    pub(super) fn new(real: Value, header: &str) -> Result<Self, String> {
+    pub fn pairs(&self) -> Vec<&Pair> {
+        match self {
+            Self::Token(token) => vec![&token.pair],
+            Self::Aws(keys) => [&keys.id, &keys.secret].into_iter().chain(&keys.session).collect(),
+        }
+    }
+}
+
+impl Pair {
+    pub(super) fn new(real: Value) -> Result<Self, String> {
         let bytes = real.expose();
         if bytes.iter().any(u8::is_ascii_control) {
             return Err("it has several lines, so it cannot go into a header".into());
@@ -30,7 +65,39 @@ impl Placeholder {
         if bytes.trim_ascii() != bytes {
             return Err("it begins or ends with a space, so it cannot go into a header".into());
         }
-        Ok(Self { fake: random_lookalike(bytes)?, real, header: header.to_owned() })
+        Ok(Self { fake: random_lookalike(bytes)?, real })
+    }
+}
+
+impl Token {
+    /// Also returns what the program gets in place of `value`. Of a URL, only the password is
+    /// replaced. `in_twin` is what a dotenv file's twin has for it, which then serves.
+    pub(super) fn new(
+        value: &Value,
+        in_twin: Option<Value>,
+        inject: &Inject,
+    ) -> Result<(Self, Value), String> {
+        let mut user = None;
+        let (pair, given) = match UrlLogin::of(value) {
+            Some(login) => {
+                let random = login.with_password(&random_lookalike(&[b'x'; PASSWORD_LENGTH])?);
+                let given = in_twin.unwrap_or(random);
+                let fake = UrlLogin::of(&given).ok_or("its twin has no password")?.password();
+                user = Some(login.user());
+                (Pair { real: login.password(), fake }, given)
+            }
+            None => {
+                let mut pair = Pair::new(value.clone())?;
+                pair.fake = in_twin.unwrap_or(pair.fake);
+                let given = pair.fake.clone();
+                (pair, given)
+            }
+        };
+        let header = inject.header.as_deref().unwrap_or("authorization").to_owned();
+        Ok((
+            Self { pair, user, header, query: inject.query.clone(), path: inject.path.clone() },
+            given,
+        ))
     }
 }
 

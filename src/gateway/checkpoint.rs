@@ -72,6 +72,8 @@ pub enum Ruling {
     Send(Permit),
     /// The host has had this request already, and the program gets what it answered then.
     Replay(Reply),
+    /// No write is under way in a sandbox that outlives its calls.
+    Refuse,
 }
 
 /// As much of a host's reply as a program needs in order to go on.

@@ -88,7 +88,7 @@ impl Hosts {
             return Some(Target { host, is_by_wildcard: false, is_for_downloads });
         }
         // A wildcard covers names, and never an address that happens to end like its domain.
-        let covers = |declared: &Host| declared.port == host.port && declared.covers(&host.name);
+        let covers = |declared: &Host| declared.stands_for(&host);
         if host.address().is_none() && self.declared.iter().any(covers) {
             let mut open = self.declared.iter().filter(|entry| !self.downloads.contains(entry));
             let is_for_downloads = !open.any(covers);

@@ -5,11 +5,12 @@
 //! which host was meant, so no program has to know about a proxy.
 //!
 //! `server` accepts a connection and asks `hosts` whether it may go anywhere. If so, it hands the
-//! connection to a `Protocol`, which reaches the real host through `upstream`. There are three:
+//! connection to one of these, which reaches the real host through its `link`:
 //!
-//! - `pass_through` copies bytes, for a sandbox that has no placeholder.
-//! - `http` authenticates each request, and tells a read from a change.
-//! - `http::Downloads` passes only GET and HEAD, for the shell's `downloads`.
+//! - `http` or `postgres`, if one of the sandbox's `logins` is for that host. Each authenticates,
+//!   so that the program needs only a placeholder, and tells a read from a change.
+//! - `http::serve_downloads`, which passes only GET and HEAD, for the shell's `downloads`.
+//! - `pass_through`, which copies bytes.
 //!
 //! A change waits at the `checkpoint` for the write gate. All else that is refused or sent is
 //! recorded in `observations`, for the agent and for the ledger.
@@ -19,16 +20,21 @@ pub mod dns;
 mod error;
 mod hosts;
 pub mod http;
+mod link;
+mod logins;
 mod no_proxy;
 mod observations;
 mod pass_through;
-mod protocol;
+pub mod postgres;
 mod server;
+mod tls;
 pub mod trust;
 mod undeclared;
 mod upstream;
 
 pub use self::hosts::FIRST_ADDRESS;
-pub use self::http::{Downloads, Swap};
+pub use self::logins::{Login, Logins, Use, UseLog};
 pub use self::observations::Traffic;
-pub use self::server::{Gateway, Sockets};
+pub use self::server::{Gateway, Routes, Sockets};
+pub use self::tls::{Authority, Roots};
+pub use self::undeclared::Owner;

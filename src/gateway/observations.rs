@@ -20,6 +20,16 @@ pub struct Traffic {
     /// Connections to a declared host, directly or through the operator's proxy. Each is counted
     /// before it carries a byte, so zero proves that nothing was sent.
     pub connections: usize,
+    /// What a write's SQL came to. It passes no checkpoint, since a statement has no key of its own.
+    pub sql: SqlOutcomes,
+}
+
+#[derive(Clone, Copy, Default)]
+pub struct SqlOutcomes {
+    pub committed: usize,
+    /// Sent and not answered yet, or failed in a way that may have left a part done.
+    pub in_doubt: usize,
+    pub failed: usize,
 }
 
 #[derive(Default)]
@@ -58,6 +68,10 @@ impl Observations {
 
     pub fn count_read(&self) {
         self.state().traffic.reads += 1;
+    }
+
+    pub fn count_sql(&self, update: impl FnOnce(&mut SqlOutcomes)) {
+        update(&mut self.state().traffic.sql);
     }
 
     pub fn take_errors(&self) -> Vec<Error> {

@@ -1,29 +1,30 @@
-//! Copies bytes between a sandbox and a declared host, without looking at them.
-
-use std::sync::Arc;
+//! Copies bytes between a sandbox and a declared host. It cannot authenticate, nor tell a read from
+//! a change.
 
 use tokio::io::copy_bidirectional_with_sizes;
 use tokio::net::TcpStream;
 
-use super::protocol::{Link, Protocol, Serving};
+use super::error::Error;
+use super::link::Link;
 
 const BUFFER: usize = 128 << 10;
+/// Enough for the head of most requests.
+const PEEKED: usize = 16 << 10;
 
-/// It cannot authenticate, nor tell a read from a change.
-pub struct PassThrough;
-
-impl Protocol for PassThrough {
-    fn serve(self: Arc<Self>, mut client: TcpStream, link: Link) -> Serving {
-        Box::pin(async move {
-            match link.connect().await {
-                Ok(mut server) => {
-                    // If one side breaks the connection, the program sees that for itself.
-                    let server = &mut server.stream;
-                    let _ =
-                        copy_bidirectional_with_sizes(&mut client, server, BUFFER, BUFFER).await;
-                }
-                Err(error) => link.observations.note(error),
+pub async fn serve(mut client: TcpStream, link: &Link) -> Result<(), Error> {
+    let mut server = link.connect().await?.stream;
+    // Whichever side speaks first, a placeholder in a program's first words is noticed.
+    if !link.logins.all.is_empty() {
+        let mut start = vec![0; PEEKED];
+        let mut greeting = [0];
+        tokio::select! {
+            Ok(length) = client.peek(&mut start) => {
+                link.logins.refuse_stray(&start[..length], "a request", link.target.host())?;
             }
-        })
+            _ = server.peek(&mut greeting) => {}
+        }
     }
+    // If one side breaks the connection, the program sees that for itself.
+    let _ = copy_bidirectional_with_sizes(&mut client, &mut server, BUFFER, BUFFER).await;
+    Ok(())
 }

@@ -11,11 +11,13 @@ use tokio::task::JoinSet;
 use super::dns;
 use super::error::Error;
 use super::hosts::Hosts;
-use super::http::{Downloads, Swap};
+use super::http::{self, Redirects};
+use super::link::{Link, first_byte};
+use super::logins::Logins;
 use super::observations::{Observations, Traffic};
-use super::pass_through::PassThrough;
-use super::protocol::{Link, Protocol};
+use super::tls::{Authority, Roots};
 use super::undeclared::{self, Owner};
+use super::{pass_through, postgres};
 use crate::registry::Host;
 
 const NAME_SERVER: SocketAddr = SocketAddr::new(IpAddr::V4(Ipv4Addr::LOCALHOST), 53);
@@ -34,13 +36,29 @@ pub struct Sockets {
     pub listeners: Vec<OwnedFd>,
 }
 
+/// Where one sandbox may connect, and with what.
+pub struct Routes {
+    pub owner: Owner,
+    /// All its hosts.
+    pub hosts: Vec<Host>,
+    /// Those of them that are only for downloads, and the authorities that vouch for them.
+    pub downloads: Vec<Host>,
+    pub download_roots: Roots,
+    /// Those of them that are out of reach, because their service's credential could not be read.
+    pub unavailable: Vec<(Host, String)>,
+    pub logins: Logins,
+    pub authority: Option<Authority>,
+}
+
 /// The gateway of one sandbox.
 pub struct Gateway {
     owner: Owner,
     hosts: Hosts,
-    protocol: Arc<dyn Protocol>,
-    /// For the hosts that are only for downloads.
-    downloads: Option<Arc<dyn Protocol>>,
+    download_roots: Roots,
+    unavailable: Vec<(Host, String)>,
+    logins: Arc<Logins>,
+    authority: Option<Arc<Authority>>,
+    redirects: Redirects,
     observations: Arc<Observations>,
     /// Where the sandbox has been seen to have a server of its own.
     own_servers: Mutex<HashSet<SocketAddr>>,
@@ -49,38 +67,19 @@ pub struct Gateway {
 }
 
 impl Gateway {
-    /// There is a `swap` if the tool has a placeholder. Without one, `redirect_hosts`, which are
-    /// among `hosts`, are out of reach.
-    pub fn for_tool(hosts: Vec<Host>, redirect_hosts: Vec<Host>, swap: Option<Swap>) -> Arc<Self> {
-        let mut gateway = Self::new(Owner::Tool, Hosts::new(hosts, redirect_hosts));
-        if let Some(swap) = swap {
-            gateway.protocol = swap.into_protocol();
-            gateway.downloads = Some(gateway.protocol.clone());
-        }
-        Arc::new(gateway)
-    }
-
-    /// `download_hosts` are among `hosts`. They are out of reach unless there is a proxy for them.
-    pub fn for_shell(
-        hosts: Vec<Host>,
-        download_hosts: Vec<Host>,
-        proxy: Option<Downloads>,
-    ) -> Arc<Self> {
-        let mut gateway = Self::new(Owner::Shell, Hosts::new(hosts, download_hosts));
-        gateway.downloads = proxy.map(|proxy| Arc::new(proxy) as _);
-        Arc::new(gateway)
-    }
-
-    fn new(owner: Owner, hosts: Hosts) -> Self {
-        Self {
-            owner,
-            hosts,
-            protocol: Arc::new(PassThrough),
-            downloads: None,
+    pub fn new(routes: Routes) -> Arc<Self> {
+        Arc::new(Self {
+            owner: routes.owner,
+            hosts: Hosts::new(routes.hosts, routes.downloads),
+            download_roots: routes.download_roots,
+            unavailable: routes.unavailable,
+            logins: Arc::new(routes.logins),
+            authority: routes.authority.map(Arc::new),
+            redirects: Redirects::default(),
             observations: Arc::default(),
             own_servers: Mutex::default(),
             unanswered: Mutex::default(),
-        }
+        })
     }
 
     /// Serves a sandbox that has a network of its own, until `tasks` is dropped.
@@ -183,12 +182,32 @@ impl Gateway {
             return;
         };
         let _ = client.set_nodelay(true);
-        let link = Link { target, observations: self.observations.clone() };
-        if !link.target.is_for_downloads() {
-            self.protocol.clone().serve(client, link).await;
-        } else if let Some(downloads) = &self.downloads {
-            downloads.clone().serve(client, link).await;
+        let link = Link {
+            target,
+            logins: self.logins.clone(),
+            authority: self.authority.clone(),
+            observations: self.observations.clone(),
+        };
+        if let Err(error) = self.serve_protocol(client, &link).await {
+            self.observations.note(error);
         }
+    }
+
+    async fn serve_protocol(&self, client: TcpStream, link: &Link) -> Result<(), Error> {
+        let host = link.target.host();
+        if !self.logins.at(host).is_empty() {
+            return match first_byte(&client).await {
+                Some(postgres::FIRST_BYTE) => postgres::serve(client, link).await,
+                _ => http::serve(client, link, &self.redirects).await,
+            };
+        }
+        if let Some((_, why)) = self.unavailable.iter().find(|(it, _)| it.stands_for(host)) {
+            return Err(Error::Failed(why.clone()));
+        }
+        if link.target.is_for_downloads() {
+            return http::serve_downloads(client, link, &self.download_roots).await;
+        }
+        pass_through::serve(client, link).await
     }
 
     /// The made-up address for `name`, if it is declared.

@@ -24,7 +24,8 @@ mod substitute;
 mod tools;
 mod workspace;
 
-pub use self::disk::open_folder;
+pub use self::disk::{open_folder, read_start};
+pub use self::dotenv::secret_keys;
 pub use self::edits::{Edits, Verdict};
 pub use self::git::branch::branch;
 pub use self::inventory::{Inventory, Invocation};

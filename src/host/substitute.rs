@@ -110,6 +110,7 @@ impl Substitute {
 
     pub fn for_policy(&self) -> policy::Copies {
         let for_tools = matches!(self.kind, Kind::GitConfig { .. }).then(|| self.store.join(BASE));
-        policy::Copies { for_shell: self.copy(), for_tools }
+        let twin = matches!(self.kind, Kind::Twin { .. }).then(|| self.store.join(BASE));
+        policy::Copies { for_shell: self.copy(), for_tools, twin }
     }
 }

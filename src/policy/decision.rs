@@ -10,8 +10,10 @@ use super::exec::ExecRules;
 use super::frozen::Frozen;
 use super::grant::Grant;
 use super::request_limits::RequestLimits;
+use super::services::ServiceGrant;
 use super::spec::Spec;
 use super::stdin::Stdin;
+use super::wire_rules::WireRules;
 use crate::failure::{Result, RuleRef};
 use crate::registry::{Budget, Host, Redact, Repeat};
 
@@ -55,7 +57,11 @@ pub struct Launch {
     pub spec: Spec,
     /// The tool's name; `None` for the shell and for a harness.
     pub tool: Option<String>,
+    /// Whether it has the shell's copies of protected files, and runs the agent's own code.
+    pub has_shells_files: bool,
     pub credential: Option<Grant>,
+    /// The credentials that any of its programs may use through the gateway.
+    pub services: Vec<ServiceGrant>,
     /// `None` for a harness, which may start anything.
     pub exec_rules: Option<ExecRules>,
     pub takes_input: bool,
@@ -67,10 +73,10 @@ pub struct Launch {
     pub ca_file: Option<PathBuf>,
     /// What its programs find in `AUTHORITIES_FILE`.
     pub authorities: Option<Authorities>,
-    /// Those of its hosts that get only GET and HEAD. For a tool, only for the URL of a redirect.
+    /// Those of its hosts that get only GET and HEAD.
     pub downloads: Vec<Host>,
     /// With a placeholder, what the gateway lets it send.
-    pub http_rules: HttpRules,
+    pub wire_rules: WireRules,
     /// The entry of the registry that allows it.
     pub rule: Option<RuleRef>,
 }
@@ -98,7 +104,7 @@ pub struct Write {
     pub is_confirmed: bool,
     pub again: Again,
     pub needs_approval: bool,
-    /// Set if it needs approval and has no `dry_run`.
+    /// Set if a person must approve its words, rather than each request.
     pub frozen: Option<Frozen>,
     pub limits: RequestLimits,
     pub budget: Option<Budget>,
@@ -136,21 +142,4 @@ pub enum Authorities {
     /// The one that the gateway makes for this call, in order to swap a placeholder or check downloads.
     Gateway,
     File(PathBuf),
-    System,
-}
-
-/// What the gateway lets a tool with a placeholder send and receive.
-#[derive(Clone, Default)]
-pub struct HttpRules {
-    /// False for a confirmed write, where the rules only tell its changes from its reads.
-    pub is_read_only: bool,
-    /// Patterns of the paths to which a read may POST.
-    pub read_posts: Vec<String>,
-    /// Patterns of the paths that take GraphQL, to which a read may POST queries.
-    pub graphql: Vec<String>,
-    pub is_kubernetes: bool,
-    /// Whether the values of Kubernetes Secrets are taken out of replies.
-    pub masks_secrets: bool,
-    /// Whether a read is spared that, because the write works out its change from the values.
-    pub needs_secrets: bool,
 }

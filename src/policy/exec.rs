@@ -45,8 +45,8 @@ pub fn decide_exec(
 }
 
 impl ExecRules {
-    pub(super) fn for_shell(facts: &HostFacts) -> Self {
-        Self { programs: facts.installed.shell.clone(), tool: None, file_ids: Arc::default() }
+    pub(super) fn for_shell(programs: Arc<Programs>) -> Self {
+        Self { programs, tool: None, file_ids: Arc::default() }
     }
 
     pub(super) fn for_tool(name: &str, tool: &ToolFacts) -> Self {

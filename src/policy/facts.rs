@@ -120,6 +120,8 @@ pub struct Copies {
     pub for_shell: PathBuf,
     /// It has none of the shell's private changes, and is read-only.
     pub for_tools: Option<PathBuf>,
+    /// A dotenv file's twin as wardsh made it, where the agent cannot choose a placeholder.
+    pub twin: Option<PathBuf>,
 }
 
 impl Protections {

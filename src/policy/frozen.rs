@@ -11,7 +11,7 @@ use sha2::{Digest, Sha256};
 
 use super::facts::HostFacts;
 use super::paths::outermost;
-use super::spec::{Access, Content, Spec, Substitution, TMP};
+use super::spec::{Access, Content, Spec, Substitution};
 
 /// In a workspace's folder of copies.
 pub const FROZEN_FOLDER: &str = "frozen";
@@ -56,9 +56,7 @@ impl Frozen {
         for rule in &mut spec.paths {
             match &mut rule.content {
                 Content::Host { source, access } if is_agents(facts, source) => access.read = false,
-                Content::Private { access, .. } if rule.path == Path::new(TMP) => {
-                    access.read = false
-                }
+                Content::Private { access, .. } => access.read = false,
                 _ => {}
             }
         }

@@ -20,6 +20,10 @@ pub struct Grant {
     pub timeout: Option<Duration>,
     pub inject: Inject,
     pub user: String,
+    /// A service's credential may turn out to be AWS's keys, which then go into their usual variables.
+    pub is_for_service: bool,
+    /// The twin of the source, whose placeholder the shell has already.
+    pub twin: Option<PathBuf>,
 }
 
 pub enum Source {
@@ -47,10 +51,17 @@ impl Grant {
             timeout: credential.timeout.map(|period| period.0),
             inject: Inject::default(),
             user: String::new(),
+            is_for_service: false,
+            twin: None,
         };
         if let Some(tool) = tool {
             grant.inject = tool.inject.clone().unwrap_or_default();
-            grant.inject.template = grant.inject.template.map(|text| with_first_host(tool, &text));
+            if let Some(text) = &mut grant.inject.template {
+                *text = match grant.inject.each_host {
+                    true => tool.network.hosts().iter().map(|host| host.fill(text)).collect(),
+                    false => with_first_host(tool, text),
+                };
+            }
             grant.user = tool.user.clone();
         }
         Ok(grant)

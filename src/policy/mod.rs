@@ -21,6 +21,7 @@ mod frozen;
 mod grant;
 mod guards;
 mod home;
+mod like_shell;
 mod machine;
 pub mod metadata;
 mod named_paths;
@@ -32,6 +33,7 @@ mod request;
 mod request_limits;
 mod sandbox_paths;
 mod secret_paths;
+mod services;
 mod shell;
 mod spec;
 mod stdin;
@@ -45,11 +47,12 @@ mod tool_write;
 pub mod trusted;
 mod user_site;
 mod view;
+mod wire_rules;
 mod workspace;
 
 pub use self::again::{Again, RUN_ID_LENGTH};
 pub use self::decide::decide;
-pub use self::decision::{Authorities, Decided, Decision, HttpRules, Launch, Write};
+pub use self::decision::{Authorities, Decided, Decision, Launch, Write};
 pub use self::exec::{ExecRules, decide_exec};
 pub use self::facts::{
     Copies, HarnessFacts, HostFacts, Installed, Names, Programs, Protections, SecretScan, ToolFacts,
@@ -65,6 +68,7 @@ pub use self::request::{Call, Origin, Request, WorkingDirectory};
 pub use self::request_limits::{Operation, RequestLimits};
 pub use self::sandbox_paths::resolve as resolve_in_sandbox;
 pub use self::secret_paths::SecretPaths;
+pub use self::services::{ServiceGrant, services_of};
 pub use self::shell::SESSION_SHELL;
 pub use self::shell::read_committed;
 pub use self::spec::{
@@ -75,4 +79,5 @@ pub use self::spec::{
 pub use self::stdin::{Offered, Stdin};
 pub use self::user_site::{SECOND_PYTHON_BASE, user_site_folders};
 pub use self::view::{SYSTEM_FOLDERS, View};
+pub use self::wire_rules::{Changes, WireRules};
 pub use self::workspace::Workspace;

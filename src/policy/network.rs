@@ -1,7 +1,6 @@
 //! Whom a sandbox's programs trust on the network, and what a tool may send.
 
 use std::ffi::OsStr;
-use std::net::IpAddr;
 use std::path::PathBuf;
 
 use super::decision::{Authorities, Launch};
@@ -40,19 +39,26 @@ pub fn published_ports(settings: &Shell, facts: &HostFacts) -> Vec<u16> {
 
 /// Says whom the shell's programs trust, and which of its hosts are only for downloads.
 pub fn connect_shell(launch: &mut Launch, settings: &Shell, facts: &HostFacts) -> Result<()> {
+    if let Network::Hosts(hosts) = &mut launch.spec.network {
+        hosts.extend(launch.services.iter().flat_map(|service| service.rules.hosts.clone()));
+    }
     if launch.spec.network.hosts().is_empty() {
         return Ok(());
     }
     launch.downloads = settings.downloads.clone();
     launch.downloads.retain(|host| !settings.network.hosts().contains(host));
     launch.ca_file = ca_file(&facts.machine, &launch.spec.network, None)?;
-    if launch.downloads.is_empty() {
+    if launch.downloads.is_empty() && launch.services.is_empty() {
         launch.authorities = launch.ca_file.clone().map(Authorities::File);
     } else {
         launch.authorities = Some(Authorities::Gateway);
         packages::trust_gateway(&mut launch.spec.env);
     }
     trust(&mut launch.spec.env, launch.authorities.as_ref());
+    // With this libpq verifies every server, so it is set only if each is the gateway.
+    if !launch.services.is_empty() && settings.network.hosts().is_empty() {
+        launch.spec.env.insert("PGSSLROOTCERT".into(), AUTHORITIES_FILE.into());
+    }
     Ok(())
 }
 
@@ -73,25 +79,5 @@ pub fn trust(env: &mut Environment, authorities: Option<&Authorities>) {
         if *authorities == Authorities::Gateway || !env.contains_key(OsStr::new(name)) {
             env.insert(name.into(), AUTHORITIES_FILE.into());
         }
-    }
-}
-
-/// Whether every PostgreSQL server that a tool is meant to reach is on this machine.
-pub fn is_postgres_local(network: &Network, env: &Environment) -> bool {
-    let is_local = |name: &str| {
-        name == "localhost" || name.parse().is_ok_and(|address: IpAddr| address.is_loopback())
-    };
-    match network {
-        Network::Any => {
-            env.get(OsStr::new("PGHOST")).is_some_and(|name| is_local(&name.to_string_lossy()))
-        }
-        _ => network.hosts().iter().all(|host| is_local(&host.name)),
-    }
-}
-
-/// libpq verifies no server unless it is told to. The registry's own values win.
-pub fn verify_postgres(env: &mut Environment) {
-    for (name, value) in [("PGSSLMODE", "verify-full"), ("PGSSLROOTCERT", AUTHORITIES_FILE)] {
-        env.entry(name.into()).or_insert(value.into());
     }
 }

@@ -2,12 +2,12 @@
 
 use std::collections::BTreeMap;
 
-use percent_encoding::percent_decode_str;
 use regex::bytes::RegexBuilder;
 
 use super::argv::{self, Arguments};
+use super::wire_rules::as_server_reads;
 use crate::failure::{Failure, Result, RuleRef};
-use crate::registry::{BranchPattern, Tool, writes_of_preset};
+use crate::registry::{BranchPattern, SandboxKind, Tool, writes_of_preset};
 
 const OWNER: &str = r"(/api/v3)?/(repos/[^/]+/[^/]+|repositories/\d+|orgs/[^/]+|user)";
 
@@ -16,6 +16,10 @@ pub struct RequestLimits {
     branches: Option<Vec<BranchPattern>>,
     /// From `data/destructive.toml`.
     destructive: Vec<String>,
+    /// Whether a hook or a script could add changes of its own.
+    passes_one_change: bool,
+    /// Whether its credential goes only to git's own URLs, so that it may upload a push's large files.
+    takes_lfs: bool,
 }
 
 /// What the limits need to know of one changing request.
@@ -46,12 +50,33 @@ impl RequestLimits {
             }
         }
         let branches = tool.branches.as_deref().map(<[_]>::to_vec);
-        Self { tool: name.to_owned(), branches, destructive }
+        Self {
+            tool: name.to_owned(),
+            branches,
+            destructive,
+            passes_one_change: tool.sandbox == SandboxKind::Shell,
+            takes_lfs: tool.preset.as_deref() == Some("git") && !tool.url_paths.is_empty(),
+        }
     }
 
-    pub fn check(&self, operation: &Operation) -> Result<()> {
+    /// `is_confirmation_used` says whether the write has sent another operation that uses it.
+    pub fn check(&self, operation: &Operation, is_confirmation_used: bool) -> Result<()> {
+        if self.takes_lfs && is_lfs_upload(operation) {
+            return Ok(());
+        }
+        if is_confirmation_used {
+            return Err(Failure::refused(format_args!(
+                "a confirmation of {} passes one change, and this call has made it. The next, to {:.200}, \
+                 was not sent. Make a call for each",
+                self.tool, operation.path
+            )));
+        }
         self.check_branches(operation)?;
         self.check_not_destructive(operation)
+    }
+
+    pub fn uses_confirmation(&self, operation: &Operation) -> bool {
+        self.passes_one_change && !(self.takes_lfs && is_lfs_upload(operation))
     }
 
     fn check_branches(&self, operation: &Operation) -> Result<()> {
@@ -113,18 +138,12 @@ fn covers(pattern: &str, name: &str) -> bool {
     })
 }
 
-/// Decoded, and without empty segments, `.` and `..`.
-fn as_server_reads(path: &str) -> String {
-    let decoded = percent_decode_str(path).decode_utf8_lossy();
-    let mut segments = Vec::new();
-    for segment in decoded.split('/') {
-        match segment {
-            "" | "." => {}
-            ".." => drop(segments.pop()),
-            _ => segments.push(segment),
-        }
-    }
-    format!("/{}", segments.join("/"))
+/// git-lfs sends each object to a URL that has its hash, and may then ask the host to verify it.
+fn is_lfs_upload(operation: &Operation) -> bool {
+    let path = as_server_reads(operation.path);
+    let is_hash = |segment: &str| segment.len() == 64 && segment.bytes().all(|it| it.is_ascii_hexdigit());
+    let is_about_object = path.split('/').any(is_hash) || path.contains("/info/lfs/");
+    is_about_object && (operation.method == Some("PUT") || operation.method == Some("POST") && path.ends_with("/verify"))
 }
 
 #[cfg(test)]
@@ -152,7 +171,7 @@ mod tests {
         ] {
             let refs = refs.map(|names| names.split(' ').collect());
             let push = Operation { method: Some("POST"), path: "/", mutations: &[], refs };
-            assert_eq!(limits.check(&push).is_ok(), is_allowed, "{:?}", push.refs);
+            assert_eq!(limits.check(&push, false).is_ok(), is_allowed, "{:?}", push.refs);
         }
     }
 
@@ -179,7 +198,7 @@ mod tests {
             let (method, path) = request.split_once(' ').unwrap();
             let method = Some(method).filter(|method| !method.is_empty());
             let operation = Operation { method, path, mutations: &[mutation.into()], refs: None };
-            let is_allowed = |call| limits(keys, call).check(&operation).is_ok();
+            let is_allowed = |call| limits(keys, call).check(&operation, false).is_ok();
             assert_eq!(is_allowed("api x"), is_harmless, "{request} {mutation}");
             assert!(is_allowed("pr merge 7"));
         }

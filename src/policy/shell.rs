@@ -3,7 +3,7 @@
 use std::ffi::{OsStr, OsString};
 use std::path::{Path, PathBuf};
 
-use super::decision::{Decided, HttpRules, Launch};
+use super::decision::{Decided, Launch};
 use super::exec::ExecRules;
 use super::facts::HostFacts;
 use super::machine::join_path;
@@ -11,7 +11,8 @@ use super::network;
 use super::paths::{Entry, file_name};
 use super::request::WorkingDirectory;
 use super::spec::{Content, HARNESS_FILE, PathRule, SHIMS, Spec};
-use super::{environment, files, guards, home, named_paths, refusals, sandbox_paths};
+use super::wire_rules::WireRules;
+use super::{environment, files, guards, home, named_paths, refusals, sandbox_paths, services};
 use crate::failure::{Failure, Result, RuleRef};
 use crate::registry::catalogue::Catalogue;
 use crate::registry::{Redact, Registry, Weakening};
@@ -40,6 +41,7 @@ pub fn read_committed(
         Shell { registry, facts, cwd: &cwd }.launch(&git, "git".as_ref(), &args).ok()?;
     // A program that it may not start is no refusal of the agent's.
     launch.exec_rules = None;
+    launch.services.clear();
     Some(Decided::new(launch))
 }
 
@@ -92,7 +94,7 @@ impl Shell<'_> {
         Ok(launch)
     }
 
-    fn launch(&self, program: &Path, name: &OsStr, args: &[OsString]) -> Result<Launch> {
+    pub(super) fn launch(&self, program: &Path, name: &OsStr, args: &[OsString]) -> Result<Launch> {
         let Self { registry, facts, .. } = *self;
         let settings = &registry.shell;
         let cwd = sandbox_paths::working_directory(facts, self.cwd)?;
@@ -125,8 +127,10 @@ impl Shell<'_> {
                 max_open_files: settings.max_open_files.get(),
             },
             tool: None,
+            has_shells_files: facts.installed.harness.is_none(),
             credential: None,
-            exec_rules: Some(ExecRules::for_shell(facts)),
+            services: services::services_of(registry, facts),
+            exec_rules: Some(ExecRules::for_shell(facts.installed.shell.clone())),
             takes_input: true,
             timeout: settings.timeout.0,
             max_output: settings.max_output.get() as usize,
@@ -134,7 +138,7 @@ impl Shell<'_> {
             ca_file: None,
             authorities: None,
             downloads: Vec::new(),
-            http_rules: HttpRules::default(),
+            wire_rules: WireRules::default(),
             rule: self
                 .declaring_entry(program)
                 .map(|entry| RuleRef::listed(&["shell", "commands"], entry)),
@@ -153,7 +157,7 @@ impl Shell<'_> {
             let files = facts.machine.search_path.all.iter().map(|folder| folder.join(name));
             files.filter(|file| facts.machine.disk.target(file) != Entry::Missing).collect()
         };
-        let rules = ExecRules::for_shell(facts);
+        let rules = ExecRules::for_shell(facts.installed.shell.clone());
         let mut refusal = None;
         for program in candidates {
             match rules.check(registry, facts, &program, args) {

@@ -238,12 +238,12 @@ fn a_secret_is_covered_wherever_the_workspace_is_visible() {
 
 #[test]
 fn only_the_write_itself_may_send_a_change() {
-    with_launch("tracker list", |launch| assert!(launch.http_rules.is_read_only));
+    with_launch("tracker list", |launch| assert!(launch.wire_rules.changes == Changes::Refused));
     let write = write("tracker close --id 1");
-    assert!(!write.launch.http_rules.is_read_only);
+    assert!(write.launch.wire_rules.changes == Changes::Gated);
 
     let check = write.check.as_ref().unwrap();
-    assert!(check.http_rules.is_read_only && check.credential.is_some());
+    assert!(check.wire_rules.changes == Changes::Refused && check.credential.is_some());
     let preview = write.preview.as_ref().unwrap();
     assert!(preview.credential.is_none() && *preview.spec.network() == Network::None);
 }

@@ -9,7 +9,7 @@ use super::request_limits::RequestLimits;
 use super::stdin::{self, Stdin};
 use super::tool_launch::{Role, ToolCall};
 use super::tool_write::{self, WriteParts};
-use super::{action, named_paths, refusals};
+use super::{action, named_paths, refusals, services};
 use crate::failure::{Failure, Result, RuleRef};
 use crate::registry::{AGAIN, Action, CONFIRM, Effect, Pattern, Rule, Type};
 
@@ -51,6 +51,7 @@ fn decide_by_rules(call: &ToolCall, given: &[OsString]) -> Result<Option<Decisio
     if is_shell_command {
         return Ok(None);
     }
+    check_workspace(call)?;
     check_refusals(call, args)?;
     // What might be a write is gated, but it must be a declared call in every reading too.
     let is_certain =
@@ -161,6 +162,7 @@ fn decide_action(
             action.usage()
         ))
     };
+    check_workspace(call)?;
     let mut bound = action::bind(action, given).map_err(invalid)?;
     call.working_directory()?;
     let mut files = Vec::new();
@@ -224,6 +226,19 @@ fn syntax<'a>(call: &ToolCall<'a>) -> Syntax<'a> {
     syntax.plain_flags.extend(call.tool.plain_flags.iter().map(String::as_str));
     syntax.plain_flags.push(CONFIRM);
     syntax
+}
+
+fn check_workspace(call: &ToolCall) -> Result<()> {
+    let ToolCall { name, tool, facts, .. } = *call;
+    if services::is_here(tool.workspaces.as_deref(), &facts.machine) {
+        return Ok(());
+    }
+    let root = facts.machine.workspace.root.display();
+    let listed = tool.workspaces.iter().flatten();
+    Err(Failure::refused(format_args!(
+        "{name} may be called only in its `workspaces`, and {root} is none of them. Ask the operator"
+    ))
+    .on(RuleRef::missing(&["tools", name, "workspaces"], listed, root)))
 }
 
 /// Both the program's name and the tool's count.

@@ -4,7 +4,7 @@ use std::ffi::OsString;
 use std::path::{Path, PathBuf};
 
 use super::argv::Arguments;
-use super::decision::{Authorities, HttpRules, Launch};
+use super::decision::{Authorities, Launch};
 use super::exec::ExecRules;
 use super::facts::HostFacts;
 use super::grant::{Grant, with_first_host};
@@ -12,10 +12,11 @@ use super::machine::{Environment, join_path};
 use super::network;
 use super::paths::file_name;
 use super::request::{Origin, Request};
-use super::spec::{SCRATCH, Spec};
-use super::{environment, files, guards, refusals, sandbox_paths, trusted};
+use super::spec::{AUTHORITIES_FILE, SCRATCH, Spec};
+use super::wire_rules::{Changes, WireRules};
+use super::{environment, files, guards, like_shell, refusals, sandbox_paths, trusted};
 use crate::failure::{Result, RuleRef};
-use crate::registry::{Network, Registry, Tool, WorkspaceAccess};
+use crate::registry::{Network, Registry, SandboxKind, Tool, WorkspaceAccess};
 
 #[derive(Clone, Copy, PartialEq)]
 pub enum Role {
@@ -95,13 +96,10 @@ impl<'a> ToolCall<'a> {
 
         let mut credential = None;
         let mut network = Network::None;
-        let mut downloads = Vec::new();
         if role != Role::Preview {
             network = tool.network.clone();
             if let Network::Hosts(hosts) = &mut network {
-                downloads = tool.redirects.clone();
-                downloads.retain(|host| !hosts.contains(host));
-                hosts.extend(downloads.clone());
+                hosts.extend(tool.redirects.clone());
             }
             if let Some(name) = tool.credential.as_ref().filter(|_| tool.inject.is_some()) {
                 credential = Some(Grant::new(registry, &facts.machine, name.as_ref(), Some(tool))?);
@@ -114,17 +112,12 @@ impl<'a> ToolCall<'a> {
         if credential.as_ref().is_some_and(|grant| grant.inject.placeholder) {
             authorities = Some(Authorities::Gateway);
         }
-        // A server on this machine need have no TLS, unless the registry names its authority.
-        if self.program_name() == "psql"
-            && network != Network::None
-            && (tool.ca_file.is_some() || !network::is_postgres_local(&network, &env))
-        {
-            network::verify_postgres(&mut env);
-            authorities.get_or_insert(Authorities::System);
+        if authorities == Some(Authorities::Gateway) {
+            env.insert("PGSSLROOTCERT".into(), AUTHORITIES_FILE.into());
         }
         network::trust(&mut env, authorities.as_ref());
 
-        Ok(Launch {
+        let own = Launch {
             spec: Spec {
                 program: installed.program.clone(),
                 argv,
@@ -144,18 +137,28 @@ impl<'a> ToolCall<'a> {
                 max_open_files: registry.shell.max_open_files.get(),
             },
             tool: Some(name.to_owned()),
+            has_shells_files: false,
             credential,
+            services: Vec::new(),
             exec_rules: Some(ExecRules::for_tool(name, installed)),
             takes_input: tool.stdin,
             timeout: tool.timeout.unwrap_or(registry.shell.timeout).0,
             max_output: tool.max_output.get() as usize,
             redact: tool.redact.clone(),
+            wire_rules: self.wire_rules(args, role, ca_file.clone()),
             ca_file,
             authorities,
-            downloads,
-            http_rules: self.http_rules(args, role),
+            downloads: Vec::new(),
             rule: Some(rule),
-        })
+        };
+        if tool.sandbox == SandboxKind::Own || matches!(role, Role::Preview | Role::Check) {
+            return Ok(own);
+        }
+        let mut launch = like_shell::launch(registry, facts, self.request, own, self.variables_for(role))?;
+        if role == Role::DryRun {
+            like_shell::make_read_only(&mut launch.spec, &facts.machine.home);
+        }
+        Ok(launch)
     }
 
     fn environment(&self, role: Role) -> Environment {
@@ -164,6 +167,12 @@ impl<'a> ToolCall<'a> {
         folders.retain(|folder| sandbox_paths::has_programs_of(self.facts, folder));
         folders.sort_by_key(|folder| trusted::is_version_managers(folder));
         let mut env = environment::base(machine, join_path(folders), SCRATCH.as_ref(), SCRATCH);
+        env.extend(self.variables_for(role));
+        env
+    }
+
+    fn variables_for(&self, role: Role) -> Environment {
+        let mut env = Environment::new();
         let is_write = matches!(role, Role::Write | Role::DryRun);
         if is_write {
             environment::set(&mut env, &self.tool.write_env);
@@ -175,19 +184,29 @@ impl<'a> ToolCall<'a> {
         env
     }
 
-    fn http_rules(&self, args: &[OsString], role: Role) -> HttpRules {
+    fn wire_rules(&self, args: &[OsString], role: Role, ca_file: Option<PathBuf>) -> WireRules {
+        let Self { registry, tool, .. } = *self;
         let is_kubernetes = self.program_name() == "kubectl";
         let is_apply = is_kubernetes
             && Arguments::parse(args, refusals::syntax("kubectl")).must_match("apply");
-        let may_show_secrets =
-            self.registry.shell.not_denied.iter().any(|name| **name == *"kubectl");
-        HttpRules {
-            is_read_only: role != Role::Write,
-            read_posts: self.tool.read_posts.clone(),
-            graphql: self.tool.graphql.clone(),
+        let keeper = if is_kubernetes { "kubectl" } else { "aws" };
+        WireRules {
+            hosts: tool.network.hosts().to_vec(),
+            redirects: tool.redirects.clone(),
+            ca_file,
+            has_own_ca_file: tool.ca_file.is_some(),
+            changes: match role {
+                Role::Write => Changes::Gated,
+                Role::DryRun => Changes::Held,
+                Role::Read | Role::Preview | Role::Check => Changes::Refused,
+            },
+            url_paths: tool.url_paths.clone(),
+            read_posts: tool.read_posts.clone(),
+            graphql: tool.graphql.clone(),
             is_kubernetes,
-            masks_secrets: is_kubernetes && !may_show_secrets,
+            withholds_secrets: !registry.shell.not_denied.iter().any(|name| **name == *keeper),
             needs_secrets: role == Role::Write && is_apply,
+            may_quote_placeholder: false,
         }
     }
 }

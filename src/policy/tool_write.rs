@@ -12,12 +12,13 @@ use super::request::Call;
 use super::request_limits::RequestLimits;
 use super::stdin::{Offered, Stdin};
 use super::tool_launch::{Role, ToolCall};
+use super::wire_rules::Changes;
 use super::{named_paths, refusals, sandbox_paths};
 use crate::failure::{Result, RuleRef};
 use crate::registry::{Preview, Repeat, WorkspaceAccess};
 
-/// With these, SQL can commit a part of itself and then fail.
-const TRANSACTION_ENDS: [&str; 5] = ["commit", "end", "rollback", "abort", "prepare"];
+/// An upload in parts, or a script of SQL, is too many requests for a person to approve one by one.
+const APPROVED_BY_WORDS: [&str; 2] = ["aws", "psql"];
 
 /// What a call by rules and a call of an action each work out in their own way.
 pub struct WriteParts<'a> {
@@ -51,18 +52,21 @@ pub fn describe(call: &ToolCall, parts: WriteParts) -> Result<Write> {
     }
 
     let mut dry_run = None;
-    let mut frozen = None;
     if tool.preview == Preview::Wire {
-        dry_run = Some(Decided::new((parts.launch)(Role::DryRun)?));
+        dry_run = Some((parts.launch)(Role::DryRun)?);
+    }
+    let mut frozen = None;
+    if needs_approval && dry_run.is_some() && !APPROVED_BY_WORDS.contains(&&*call.program_name()) {
+        launch.wire_rules.changes = Changes::Approved;
     } else if needs_approval {
         folders.extend(named_by_registry(call));
         let mut named = files.clone();
         named.retain(|path| is_agents(call, path) && is_file(call, path));
         named.extend(folders.clone());
         let frozen = frozen.insert(Frozen::new(facts, &identity, named));
-        frozen.apply(facts, &mut launch.spec);
-        if let Some(preview) = &mut preview {
-            frozen.apply(facts, &mut preview.spec);
+        for launch in [Some(&mut launch), preview.as_mut(), dry_run.as_mut()].into_iter().flatten()
+        {
+            frozen.apply(facts, &mut launch.spec);
         }
     }
 
@@ -71,7 +75,7 @@ pub fn describe(call: &ToolCall, parts: WriteParts) -> Result<Write> {
         passed_variables: passed_variables(call, &launch),
         launch,
         ancestry: ancestry(call, words),
-        dry_run,
+        dry_run: dry_run.map(Decided::new),
         preview: preview.map(Decided::new),
         check: None,
         tool: name.to_owned(),
@@ -84,7 +88,7 @@ pub fn describe(call: &ToolCall, parts: WriteParts) -> Result<Write> {
         limits: parts.limits,
         budget: tool.budget,
         repeat: tool.repeat,
-        unknown_exits: tool.unknown_exits.clone().filter(|_| !may_commit_early(call, words)),
+        unknown_exits: tool.unknown_exits.clone(),
         identity,
         stdin: Stdin::of_write(words, false, needs_approval),
         is_stdin_shared: call.request.stdin == Offered::Shared,
@@ -134,17 +138,6 @@ fn ancestry(call: &ToolCall, words: &[OsString]) -> Option<Decided<Launch>> {
     Some(Decided::new(launch))
 }
 
-/// psql's exit status then no longer shows that nothing happened.
-fn may_commit_early(call: &ToolCall, words: &[OsString]) -> bool {
-    let ends_transaction = |sql: &OsString| {
-        let sql = sql.to_string_lossy().to_lowercase();
-        let mut names = sql.split(|c: char| !c.is_ascii_alphabetic() && c != '_');
-        sql.trim_end_matches([';', ' ', '\n']).contains(';')
-            && names.any(|name| TRANSACTION_ENDS.contains(&name))
-    };
-    call.program_name() == "psql" && words.iter().any(ends_transaction)
-}
-
 /// Whether the agent can write to it, and the tool can see it.
 fn is_agents(call: &ToolCall, on_host: &Path) -> bool {
     let workspace = &call.facts.machine.workspace;
@@ -158,7 +151,8 @@ fn is_file(call: &ToolCall, on_host: &Path) -> bool {
 
 /// The host's folder of the checkout around the working directory, if the tool sees one.
 fn checkout(call: &ToolCall) -> Option<PathBuf> {
-    if call.tool.workspace == WorkspaceAccess::None {
+    // A database is the same on every branch.
+    if call.tool.workspace == WorkspaceAccess::None || call.program_name() == "psql" {
         return None;
     }
     let disk = &call.facts.machine.disk;

@@ -42,9 +42,10 @@ pub struct Action {
     pub params: BTreeMap<Name, Spanned<Param>>,
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Deserialize, serde::Serialize, JsonSchema)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Deserialize, serde::Serialize, JsonSchema)]
 #[serde(rename_all = "lowercase")]
 pub enum Effect {
+    #[default]
     Read,
     Write,
 }

@@ -5,8 +5,9 @@ use toml::Spanned;
 use super::catalogue::Catalogue;
 use super::check_action::{check_action, check_param};
 use super::fault::{Conflict, Fault};
-use super::hosts::Host;
-use super::schema::{Credential, Inject, Preview, Registry, Tool};
+use super::hosts::{Host, Network};
+use super::schema::{AWS_FIELDS, Credential, Inject, Preview, Registry, SandboxKind, Tool, WorkspaceAccess};
+use super::service::Service;
 use super::values::{Location, Name, Pattern, Variable};
 
 /// Of one list of programs.
@@ -29,6 +30,10 @@ pub fn check(registry: &Registry, text: &str) -> Vec<Fault> {
     checker.ledger();
     for (name, tool) in &registry.tools {
         checker.tool(name, tool);
+    }
+    for (name, service) in &registry.services {
+        checker.usable_credential(&service.as_ref().credential);
+        checker.table("service", name, service, |it| check_service(registry, it));
     }
     checker.faults
 }
@@ -69,10 +74,12 @@ impl Checker<'_> {
 
     /// The agent's server would get whatever is meant for the one that is declared there.
     fn published_ports(&mut self) {
-        let Registry { shell, tools, .. } = self.registry;
+        let Registry { shell, tools, services, .. } = self.registry;
         let tools = tools.values().map(Spanned::get_ref);
         let of_tools = tools.flat_map(|tool| tool.network.hosts().iter().chain(&tool.redirects));
-        let declared = of_tools.chain(shell.network.hosts()).chain(&shell.downloads);
+        let of_services = services.values().flat_map(|service| &service.as_ref().network);
+        let declared =
+            of_tools.chain(of_services).chain(shell.network.hosts()).chain(&shell.downloads);
         let is_local =
             |host: &&Host| host.is_loopback() || host.name.rsplit('.').next() == Some("localhost");
         let is_published = |port| shell.publish.iter().any(|published| published.get() == port);
@@ -99,12 +106,7 @@ impl Checker<'_> {
     fn tool(&mut self, name: &Name, table: &Spanned<Tool>) {
         let tool = table.as_ref();
         if let Some(credential) = &tool.credential {
-            self.credential_exists(credential);
-            if self.registry.ledger.credential.as_ref() == Some(credential) {
-                let fix = "with the ledger's credential the agent could approve its own writes; \
-                           give the tool another";
-                self.faults.push(Fault::new(credential.span(), fix));
-            }
+            self.usable_credential(credential);
         }
         self.table("tool", name, table, |tool| check_tool(name, tool));
         self.groups(&tool.runs, table.span().start);
@@ -115,6 +117,15 @@ impl Checker<'_> {
             for (name, param) in &action.as_ref().params {
                 self.table("parameter", name, param, |param| check_param(name, param));
             }
+        }
+    }
+
+    fn usable_credential(&mut self, name: &Spanned<Name>) {
+        self.credential_exists(name);
+        if self.registry.ledger.credential.as_ref() == Some(name) {
+            let fix = "with the ledger's credential the agent could approve its own writes; \
+                       name another";
+            self.faults.push(Fault::new(name.span(), fix));
         }
     }
 
@@ -229,7 +240,19 @@ fn check_tool(name: &str, tool: &Tool) -> Result<(), Conflict> {
         }
         (None, None) => {}
     }
+    if tool.preset.as_deref() == Some("psql") && !tool.has_placeholder() {
+        let fix = "only the gateway keeps psql's reads from writing; set placeholder = true in \
+                   `inject`, or remove `inject`";
+        return Err(Conflict::for_lack_of(&["inject", "placeholder"], fix));
+    }
     check_keys_of_wire(tool)?;
+    if tool.sandbox == SandboxKind::Shell && tool.workspace != WorkspaceAccess::Write {
+        let fix = "the shell's sandbox can write to the workspace; add workspace = \"write\"";
+        return Err(Conflict::for_lack_of(&["workspace"], fix));
+    }
+    if let Some(pattern) = tool.url_paths.iter().find(|it| glob::Pattern::new(it.trim_start_matches('!')).is_err()) {
+        return Err(Conflict::new(format!("{pattern:?} in `url_paths` is no pattern; fix it")));
+    }
     if !tool.read_arguments.as_deref().is_none_or(Pattern::is_well_formed) {
         return Err(Conflict::new("`read_arguments` is no regular expression; fix it"));
     }
@@ -242,6 +265,8 @@ fn check_keys_of_wire(tool: &Tool) -> Result<(), Conflict> {
         ("preview = \"wire\"", tool.preview == Preview::Wire),
         ("branches", tool.branches.is_some()),
         ("redirects", !tool.redirects.is_empty()),
+        ("url_paths", !tool.url_paths.is_empty()),
+        ("sandbox = \"shell\"", tool.sandbox == SandboxKind::Shell),
     ];
     match keys.into_iter().find(|(_, is_set)| *is_set && !tool.has_placeholder()) {
         Some((key, _)) => Err(Conflict::for_lack_of(
@@ -261,22 +286,48 @@ fn check_inject(inject: &Inject, tool: &Tool) -> Result<(), Conflict> {
         let fix = "give `inject` exactly one of `env`, `file` and `fields`";
         return Err(Conflict::for_lack_of(&["env", "file", "fields"], fix));
     }
-    if has_fields && (inject.placeholder || inject.template.is_some()) {
+    if has_fields && inject.template.is_some() {
+        return Err(Conflict::new("`fields` takes no `template`; remove one"));
+    }
+    let has_field = |name: &&str| inject.fields.contains_key(*name);
+    if has_fields
+        && inject.placeholder
+        && !AWS_FIELDS[..2].iter().map(|(name, _)| name).all(has_field)
+    {
         return Err(Conflict::new(
-            "`fields` takes neither `placeholder` nor `template`; remove one",
+            "`fields` takes a `placeholder` only for AWS_ACCESS_KEY_ID and AWS_SECRET_ACCESS_KEY; \
+             remove one",
         ));
     }
     if inject.placeholder && tool.network.hosts().is_empty() {
         let fix = "a placeholder is swapped only towards declared hosts: add network = [\"HOST\"]";
         return Err(Conflict::for_lack_of(&["network"], fix));
     }
-    if inject.header.is_some() && !inject.placeholder {
-        return Err(Conflict::for_lack_of(
-            &["placeholder"],
-            "`header` goes with placeholder = true",
-        ));
+    let names_place = inject.header.is_some() || inject.query.is_some() || inject.path.is_some();
+    if names_place && !inject.placeholder {
+        let fix = "`header`, `query` and `path` go with placeholder = true";
+        return Err(Conflict::for_lack_of(&["placeholder"], fix));
+    }
+    check_path(inject.path.as_deref())
+}
+
+fn check_path(path: Option<&str>) -> Result<(), Conflict> {
+    if path.is_some_and(|path| !path.starts_with('/') || path.matches("{value}").count() != 1) {
+        return Err(Conflict::new("write `path` as the start of a path, like \"/bot{value}/\""));
     }
     Ok(())
+}
+
+fn check_service(registry: &Registry, service: &Service) -> Result<(), Conflict> {
+    if service.network.is_empty() {
+        return Err(Conflict::new("name its hosts, as in network = [\"HOST\"]"));
+    }
+    if registry.shell.network == Network::Any {
+        return Err(Conflict::new(
+            "with network = \"any\" the shell's connections pass no gateway; list the shell's hosts",
+        ));
+    }
+    check_path(service.path.as_deref())
 }
 
 fn is_exactly_one(conditions: [bool; 3]) -> bool {

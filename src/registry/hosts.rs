@@ -111,6 +111,11 @@ impl Host {
         }
     }
 
+    /// Like `covers`, with the port.
+    pub fn stands_for(&self, other: &Self) -> bool {
+        self.port == other.port && self.covers(&other.name)
+    }
+
     /// Fills in `{host}`, `{hostname}` and `{port}`.
     pub fn fill(&self, template: &str) -> String {
         template

@@ -16,6 +16,7 @@ mod parse;
 mod pasted_values;
 mod preset;
 mod schema;
+mod service;
 pub mod starter;
 mod toml_error;
 mod values;
@@ -28,9 +29,10 @@ pub use self::parse::{Parsed, parse};
 pub use self::pasted_values::without_pasted_values;
 pub use self::preset::writes_of_preset;
 pub use self::schema::{
-    Approval, Class, Credential, Harness, Inject, Ledger, Paths, Preview, Redact, Registry,
-    Sandbox, Shell, Tool, Weakening, WorkspaceAccess,
+    AWS_FIELDS, Approval, Class, Credential, Harness, Inject, Ledger, Paths, Preview, Redact,
+    Registry, SandboxKind, Sandbox, Shell, Tool, Weakening, WorkspaceAccess,
 };
+pub use self::service::Service;
 pub use self::values::{
     BranchPattern, Budget, Location, Name, OneOrList, PathPattern, Pattern, Period, Repeat, Rule,
     Variable,

@@ -57,8 +57,13 @@ fn fill(tool: &mut DeValue) -> Result<(), Fault> {
         return Err(Fault::new(place, "this preset needs its hosts: add network = [\"HOST\"]"));
     }
     if tool.get("inject").is_some_and(|inject| !has_placeholder(inject.get_ref())) {
-        preset.remove("preview");
-        preset.remove("redirects");
+        for key in ["preview", "redirects", "url_paths", "sandbox"] {
+            preset.remove(key);
+        }
+    }
+    // The shell's sandbox would undo an operator's limit on the workspace.
+    if tool.get("workspace").is_some_and(|access| access.get_ref().as_str() != Some("write")) {
+        preset.remove("sandbox");
     }
     // An operator who lists curl's writes may know of a GET that changes something.
     if named == "curl" && tool.contains_key("writes") {

@@ -11,10 +11,19 @@ use toml::Spanned;
 use super::action::Action;
 use super::hosts::{Host, Network};
 use super::preset::PRESETS;
+use super::service::Service;
 use super::values::{
     BranchPattern, Budget, Location, Name, OneOrList, PathPattern, Pattern, Period, Repeat, Rule,
     Variable,
 };
+
+/// The variables of AWS's keys: the id, the secret and a session's token. Each comes with the names
+/// that it has among variables, in a credentials file, and in what `credential_process` prints.
+pub const AWS_FIELDS: [(&str, &str); 3] = [
+    ("AWS_ACCESS_KEY_ID", "AWS_ACCESS_KEY_ID|aws_access_key_id|AccessKeyId"),
+    ("AWS_SECRET_ACCESS_KEY", "AWS_SECRET_ACCESS_KEY|aws_secret_access_key|SecretAccessKey"),
+    ("AWS_SESSION_TOKEN", "AWS_SESSION_TOKEN|aws_session_token|SessionToken?"),
+];
 
 const DEFAULT_MAX_OUTPUT: NonZeroU32 = NonZeroU32::new(4000).unwrap();
 
@@ -43,6 +52,10 @@ pub struct Registry {
     #[serde(default)]
     #[schemars(with = "BTreeMap<Name, Tool>")]
     pub tools: BTreeMap<Name, Spanned<Tool>>,
+    /// Credentials that any program in the shell may use, through the gateway.
+    #[serde(default)]
+    #[schemars(with = "BTreeMap<Name, Service>")]
+    pub services: BTreeMap<Name, Spanned<Service>>,
     /// For `wardsh launch`.
     #[serde(default)]
     pub harnesses: BTreeMap<Name, Harness>,
@@ -263,6 +276,10 @@ pub struct Tool {
     /// For `{basic}` in the template.
     #[serde(default)]
     pub user: String,
+    /// With a placeholder: the only paths that get the credential. An entry that starts with `!` takes
+    /// some out again.
+    #[serde(default)]
+    pub url_paths: Vec<String>,
     /// With a placeholder: the paths that a read may POST to.
     #[serde(default)]
     pub read_posts: Vec<String>,
@@ -286,6 +303,9 @@ pub struct Tool {
     /// Variables that only a write gets, unless `env` has them.
     #[serde(default)]
     pub write_env: BTreeMap<Variable, String>,
+    /// Whose files, programs and hosts it has beside its own.
+    #[serde(default)]
+    pub sandbox: SandboxKind,
     /// Other programs that it may start.
     #[serde(default)]
     pub runs: OneOrList<Location>,
@@ -295,6 +315,8 @@ pub struct Tool {
     /// What it may do in the workspace.
     #[serde(default)]
     pub workspace: WorkspaceAccess,
+    /// The folders in whose workspaces it may be called. By default all.
+    pub workspaces: Option<Vec<Location>>,
     /// Calls that run unattended: leading words, or "*".
     #[serde(default)]
     pub reads: OneOrList<Rule>,
@@ -363,6 +385,16 @@ pub enum Preview {
     Wire,
 }
 
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Deserialize, JsonSchema)]
+#[serde(rename_all = "lowercase")]
+pub enum SandboxKind {
+    /// Nobody's.
+    #[default]
+    Own,
+    /// The shell's, so that hooks and install scripts run. It needs a placeholder.
+    Shell,
+}
+
 fn yes() -> bool {
     true
 }
@@ -384,11 +416,18 @@ pub struct Inject {
     pub fields: BTreeMap<Variable, String>,
     /// Text around the value, such as a whole configuration file.
     pub template: Option<String>,
+    /// Whether the template is repeated for each host, and not only filled in with the first.
+    #[serde(default)]
+    pub each_host: bool,
     /// Give the tool a fake value, which the gateway swaps for the real one.
     #[serde(default)]
     pub placeholder: bool,
     /// The header in which the placeholder is swapped. By default `Authorization`.
     pub header: Option<Name>,
+    /// A parameter of the URL in which it is swapped too.
+    pub query: Option<String>,
+    /// The start of the paths in which it is swapped too, such as `/bot{value}/`.
+    pub path: Option<String>,
 }
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Deserialize, JsonSchema)]

@@ -1,6 +1,7 @@
 //! The text of a first registry: the built-in one, cut to what a machine has, with tools for it.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
+use std::path::Path;
 use std::time::Duration;
 
 use serde::Deserialize;
@@ -15,6 +16,7 @@ struct Parts {
     head: String,
     github: String,
     gh: String,
+    services: String,
     toolchains: BTreeMap<String, Vec<String>>,
     examples: BTreeMap<String, String>,
 }
@@ -29,12 +31,20 @@ pub struct Starter {
     pub first_call: &'static str,
 }
 
+/// The project's `.env`.
+pub struct Dotenv<'a> {
+    pub file: &'a Path,
+    /// Those whose values have a secret.
+    pub keys: BTreeSet<String>,
+}
+
 impl Starter {
     /// `has_program` and `is_set` say which programs and variables the machine has.
     pub fn new(
         has_program: &dyn Fn(&str) -> bool,
         is_set: &dyn Fn(&str) -> bool,
         downloads: &[Host],
+        dotenv: &Dotenv,
     ) -> Self {
         let parts: Parts =
             toml::from_str(include_str!("starter.toml")).expect("the built-in starter is valid");
@@ -64,9 +74,31 @@ impl Starter {
             text += "\n";
             text.extend(example.lines().map(|line| format!("# {line}\n")));
         }
+        if !dotenv.keys.is_empty() {
+            text += &format!("\n{}{}", parts.services, commented_services(dotenv));
+        }
         let examples = examples.keys().map(|program| program.replace("wardsh-", "")).collect();
         Self { text, commands, tools, examples, first_call }
     }
+}
+
+/// No host is taken from the file, since the agent may have written it.
+fn commented_services(Dotenv { file, keys }: &Dotenv) -> String {
+    let quoted = |path: &Path| toml_edit::Value::from(&*path.to_string_lossy());
+    let workspace = quoted(file.parent().unwrap_or(file));
+    let file = quoted(file);
+    let mut text = String::new();
+    for key in keys {
+        let name = key.to_lowercase().replace(['_', '.'], "-");
+        let service = format!(
+            "[credentials.{name}]\nfile = {file}\nkey = \"{key}\"\n\
+             [services.{name}]\ncredential = \"{name}\"\nnetwork = [\"api.example.com\"]\n\
+             workspaces = [{workspace}]"
+        );
+        text += "\n";
+        text.extend(service.lines().map(|line| format!("# {line}\n")));
+    }
+    text
 }
 
 /// The registry of the scratch sandbox in which `init` tries a package manager.

@@ -11,9 +11,10 @@ use super::outcome::{End, Outcome};
 use super::redaction::Redaction;
 use crate::audit::{self, Entry, Event};
 use crate::failure::{Cannot, Failure, Kind, Result, RuleRef};
+use crate::gateway::{Use, UseLog};
 use crate::host::Host;
 use crate::policy::{Call, Launch, Write};
-use crate::registry::{self, Registry};
+use crate::registry::{self, Effect, Registry};
 
 /// Of a command, and of any other text.
 const MAX_CHARACTERS: usize = 8000;
@@ -129,6 +130,24 @@ impl AuditWriter {
         })
     }
 
+    /// Records each use of a service by the sandbox that this call starts.
+    pub fn service_log(&self) -> UseLog {
+        let writer = self.clone();
+        Box::new(move |Use { service, host, effect, what }| {
+            let declared = writer.log.registry.services.get(service);
+            let entry = Entry {
+                event: Event::Service,
+                verdict: if effect == Effect::Read { "read" } else { "write" }.into(),
+                service: Some(service.to_owned()),
+                credential: declared.map(|it| it.as_ref().credential.as_ref().to_string()),
+                host: Some(host.to_string()),
+                request: Some(what.to_owned()),
+                ..Entry::default()
+            };
+            writer.write(entry, &writer.call, false).map_err(|failure| failure.message)
+        })
+    }
+
     pub fn note_backend(&self, name: &'static str) {
         // A write's check and the write itself have the same.
         let _ = self.backend.set(name);
@@ -178,7 +197,10 @@ impl AuditWriter {
             entry.credential =
                 tool.as_ref().credential.as_ref().map(|name| name.as_ref().to_string());
         }
-        for text in [&mut entry.host, &mut entry.reason, &mut entry.remedy].into_iter().flatten() {
+        for text in [&mut entry.host, &mut entry.request, &mut entry.reason, &mut entry.remedy]
+            .into_iter()
+            .flatten()
+        {
             *text = redaction.text(text.as_bytes()).chars().take(MAX_CHARACTERS).collect();
         }
         entry.call = self.id.clone();

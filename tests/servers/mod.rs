@@ -2,6 +2,7 @@
 
 pub mod api;
 pub mod github;
+pub mod moto;
 pub mod postgres;
 pub mod radicale;
 pub mod web;

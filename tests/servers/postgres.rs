@@ -39,7 +39,7 @@ impl Server {
         let make = format!(
             "{PROGRAMS}\n{}
              $as $bin/initdb -N -D data -E UTF8 -U app -A password --pwfile <(printenv MAIN_TOKEN)
-             sed -i '1i host all agents 127.0.0.1/32 scram-sha-256' data/pg_hba.conf",
+             sed -i -e '1i host all agents 127.0.0.1/32 scram-sha-256' -e '1i host all old 127.0.0.1/32 md5' data/pg_hba.conf",
             include_str!("certificates.sh")
         );
         rig.outside(&make).ok();

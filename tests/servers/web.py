@@ -1,4 +1,4 @@
-"""A web server on loopback that answers just enough for git, gh, kubectl, aws and npm.
+"""A web server on loopback that answers just enough for git, gh, kubectl and npm.
 
 Usage: web.py LOG [CERTIFICATE KEY]. It prints its port, and logs each request as a JSON line.
 With MAIN_TOKEN set, a request to any of those services must carry that token.
@@ -47,8 +47,7 @@ ANSWERS = {
     "/-/whoami": {"username": "publisher"},
     "/api/v3/user": {"login": "octo"},
 }
-IDENTITY = b"""<GetCallerIdentityResponse><GetCallerIdentityResult><Account>123456789012</Account>
-</GetCallerIdentityResult></GetCallerIdentityResponse>"""
+LARGE_FILES = {}
 
 
 def chunked(body):
@@ -153,14 +152,14 @@ class Handler(BaseHTTPRequestHandler):
             self.reply(404)
         elif path == "/zeros":
             self.zeros(int(query))
-        elif login.startswith("AWS4-HMAC-SHA256 Credential=identifier/"):
-            self.reply(200, IDENTITY)
         elif not login.endswith(TOKEN):
             self.reply(401, headers=[("WWW-Authenticate", 'Basic realm="test"')])
         elif path == f"{RUNS}/logs":
             self.reply(302, headers=[("Location", "https://localhost/signed?key=1")])
         elif path.endswith("/configmaps/m") and self.command == "PATCH":
             self.reply(200, MAP | {"data": json.loads(body).get("data", {})})
+        elif "/info/lfs/" in path:
+            self.lfs(path, body)
         elif ".git/" in path:
             self.git(path, query, body)
         elif path == "/api/graphql" and b"mutation" in body:
@@ -191,6 +190,19 @@ class Handler(BaseHTTPRequestHandler):
         block = bytes(1_000_000)
         for _ in range(megabytes):
             self.wfile.write(block)
+
+    def lfs(self, path, body):
+        start, _, name = path.rpartition("/")
+        if name == "batch":
+            asked = json.loads(body)
+            url = f"https://{self.headers['Host']}{start}/"
+            objects = [one | {"actions": {asked["operation"]: {"href": url + one["oid"]}}} for one in asked["objects"]]
+            self.reply(200, json.dumps({"objects": objects}).encode(), [("Content-Type", "application/vnd.git-lfs+json")])
+        elif self.command == "PUT":
+            LARGE_FILES[name] = body
+            self.reply(200)
+        else:
+            self.reply(200, LARGE_FILES.get(name, {}))
 
     def git(self, path, query, body):
         env = os.environ | {

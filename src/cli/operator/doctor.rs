@@ -11,7 +11,7 @@ use crate::cli::options::Options;
 use crate::cli::startup::Startup;
 use crate::failure::{Cannot, Result};
 use crate::harness::{self, Harness};
-use crate::policy::Grant;
+use crate::policy::{self, Grant, HostFacts};
 use crate::registry::Tool;
 use crate::supervisor::{Supervisor, printable};
 
@@ -34,6 +34,9 @@ struct Finding {
 const NO_NAMESPACES: &str = "they are not, so wardsh carries out each call on a file itself: files are slower, and the shell has \
     no loopback of its own. On Ubuntu load wardsh's AppArmor profile; elsewhere see user.max_user_namespaces, or the \
     container's seccomp profile";
+
+const HOLDS_REAL: &str = "Only the program's own good behaviour and the redactor keep it from the agent. If the program speaks \
+    HTTP or PostgreSQL's protocol, set placeholder = true in its `inject`";
 
 const CREDENTIAL_ADVICE: &str = "Supply it, or change its entry in the registry. If it comes from a command, run that yourself to see why it fails";
 
@@ -63,12 +66,12 @@ pub fn run(format: Format, options: &Options) -> Result<u8> {
     let fault = (backend.as_deref() != Some("namespaces")).then(|| NO_NAMESPACES.into());
     findings.push(finding(check, fault, Status::Warning));
 
-    let host = startup.host().and_then(|host| host.scan().map(|_| host));
+    let host = startup.host().and_then(|host| host.scan().map(|snapshot| (host, snapshot)));
     let fault = host.as_ref().err().map(|failure| failure.message.clone());
     findings.push(finding("the registry and the workspace are usable", fault, Status::Failed));
-    if let Ok(host) = host {
+    if let Ok((host, snapshot)) = host {
         let supervisor = Supervisor::new(host, None);
-        findings.extend(block_on(async { Ok(declarations(&supervisor).await) })?);
+        findings.extend(block_on(async { Ok(declarations(&supervisor, &snapshot.facts).await) })?);
     }
 
     let path = std::env::var_os("PATH").unwrap_or_default();
@@ -100,12 +103,23 @@ pub fn run(format: Format, options: &Options) -> Result<u8> {
     Ok(findings.iter().any(|finding| finding.status == Status::Failed).into())
 }
 
-async fn declarations(supervisor: &Supervisor) -> Vec<Finding> {
+async fn declarations(supervisor: &Supervisor, facts: &HostFacts) -> Vec<Finding> {
     let inventory = &supervisor.host.inventory;
     let mut findings = Vec::new();
     for (name, tool) in &inventory.installed.tools {
         let fault = tool.as_ref().err().map(|failure| failure.message.clone());
         findings.push(finding(format!("the tool {name} is installed"), fault, Status::Failed));
+    }
+    for (name, tool) in &inventory.registry.tools {
+        findings.push(what_it_holds(name, tool.as_ref()));
+    }
+    for service in policy::services_of(&inventory.registry, facts) {
+        let fault = match service.grant {
+            Ok(grant) => supervisor.credentials.load(&grant).await.err().map(|cause| cause.to_string()),
+            Err(failure) => Some(failure.message),
+        };
+        let check = format!("the service {} has a placeholder for the shell", service.name);
+        findings.push(finding(check, fault, Status::Failed));
     }
     for name in inventory.registry.credentials.keys() {
         let check = format!("the credential {name} resolves");
@@ -115,6 +129,15 @@ async fn declarations(supervisor: &Supervisor) -> Vec<Finding> {
         });
     }
     findings
+}
+
+fn what_it_holds(name: &str, tool: &Tool) -> Finding {
+    let (holds, fault) = match &tool.credential {
+        None => ("no credential".into(), None),
+        Some(_) if tool.has_placeholder() => ("only a placeholder".into(), None),
+        Some(credential) => (format!("the real credential {credential}"), Some(HOLDS_REAL.into())),
+    };
+    finding(format!("the tool {name} holds {holds}"), fault, Status::Warning)
 }
 
 /// Reads the credential `name` as each of its tools would, and gives it to none. Returns a warning.

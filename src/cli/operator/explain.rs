@@ -135,6 +135,7 @@ fn fields(launch: &Launch) -> Vec<(&'static str, Value)> {
             if has_placeholder { "placeholder" } else { "injected" },
             list(injected.map(|name| &**name)),
         ),
+        ("services", list(launch.services.iter().map(|service| &service.name))),
         ("variables", list(spec.env().keys())),
         ("hosts", hosts),
         ("writable", outermost_paths(spec, true)),

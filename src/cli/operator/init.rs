@@ -12,7 +12,9 @@ use crate::dirs::{Dirs, private_folder};
 use crate::failure::{Cannot, Failure, Result};
 use crate::host;
 use crate::registry;
-use crate::registry::starter::Starter;
+use crate::registry::starter::{Dotenv, Starter};
+
+const MAX_DOTENV: u64 = 1 << 20;
 
 pub const EXAMPLES: &str = "Examples:
   wardsh init                          writes ~/.config/wardsh/tools.toml
@@ -43,14 +45,18 @@ pub fn run(print: bool, offline: bool, format: Format, options: &Options) -> Res
     }
     let downloads: Vec<_> = hosts.iter().map(ToString::to_string).collect();
     let is_set = |name: &str| std::env::var_os(name).is_some_and(|value| !value.is_empty());
+    let dotenv = machine.workspace.root.join(".env");
+    let content = host::read_start(&dotenv, MAX_DOTENV).unwrap_or_default();
+    let dotenv = Dotenv { file: &dotenv, keys: host::secret_keys(&String::from_utf8_lossy(&content)) };
     let Starter { text, commands, tools, examples, first_call } =
-        Starter::new(&|name| machine.has_program(name), &is_set, &hosts);
+        Starter::new(&|name| machine.has_program(name), &is_set, &hosts, &dotenv);
     let mut report = json!({
         "commands": commands,
         "downloads": downloads,
         "unlearned": gaps,
         "tools": tools,
         "examples": examples,
+        "services": dotenv.keys,
         "text": text,
     });
     if print {
@@ -74,10 +80,11 @@ pub fn run(print: bool, offline: bool, format: Format, options: &Options) -> Res
     let named =
         if options.registry.is_some() { format!(" --registry {name}") } else { String::new() };
     Ok(format!(
-        "Wrote {name}\n{}{}{}{}Try it, in a project's folder:\n  wardsh{named} {first_call}\n",
+        "Wrote {name}\n{}{}{}{}{}Try it, in a project's folder:\n  wardsh{named} {first_call}\n",
         row("the shell runs", &commands),
         row("it downloads from", &downloads),
         row("tools with a credential", &tools),
         row("commented out, for you to fill in", &examples),
+        row("keys of .env, commented out as services", &Vec::from_iter(dotenv.keys)),
     ))
 }

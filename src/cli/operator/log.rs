@@ -110,6 +110,7 @@ fn line(entry: &Entry, format: Format) -> String {
     }
     let masked: u64 = entry.redactions.values().sum();
     let details = [
+        entry.service.as_ref().map(|name| format!("service {name}")),
         entry.host.as_ref().map(|host| format!("host {host}")),
         entry.credential.as_ref().map(|name| format!("credential {name}")),
         entry.exit_status.map(|status| format!("exit {status}")),
@@ -128,7 +129,7 @@ fn line(entry: &Entry, format: Format) -> String {
             "{:.19}Z  {verdict:12}  [{}]  {}",
             entry.time,
             details.join(", "),
-            entry.command()
+            entry.request.clone().unwrap_or_else(|| entry.command())
         ),
         400,
     )

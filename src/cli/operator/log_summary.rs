@@ -19,7 +19,11 @@ pub struct Summary {
 
 impl Summary {
     pub fn add(&mut self, entry: Entry) {
-        if let Some(name) = entry.credential.clone().filter(|_| entry.event == Event::Launch) {
+        if let Some(name) = entry
+            .credential
+            .clone()
+            .filter(|_| matches!(entry.event, Event::Launch | Event::Service))
+        {
             *self.credentials.entry(name).or_default() += 1;
         }
         if entry.duration_ms.is_some() {

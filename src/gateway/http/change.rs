@@ -23,9 +23,10 @@ const SELECTING_WORDS: &str = "account action arg branch behalf bucket channel c
     target team tenant title to topic type user workspace";
 /// These only carry the request, or differ from one try to the next. They are neither shown nor
 /// bound by an approval.
-const TRANSPORT_HEADERS: &str = "accept-encoding authorization baggage connection content-length \
+const TRANSPORT_HEADERS: &str = "accept-encoding amz-sdk-invocation-id amz-sdk-request authorization baggage connection content-length \
     date expect host idempotency-key kubectl-command kubectl-session npm-session te time-zone \
-    traceparent tracestate transfer-encoding upgrade user-agent x-correlation-id \
+    traceparent tracestate transfer-encoding upgrade user-agent x-amz-content-sha256 x-amz-date \
+    x-amz-user-agent x-correlation-id \
     x-idempotency-key x-request-id";
 /// Those of GitHub's GraphQL mutations that set a state, as a PUT does.
 const STATE_MUTATIONS: &str = "addLabelsToLabelable closeIssue closePullRequest \
@@ -111,6 +112,8 @@ fn undone_by(head: &Parts, content: &Content, context: &Context) -> UndoneBy {
         Method::PATCH => UndoneBy::AnyOfResource,
         // A cluster refuses to make a second object of the same name.
         Method::POST if is_named_object => UndoneBy::AnyAtHost,
+        // S3 begins an upload in parts so, whatever is to be uploaded.
+        Method::POST if head.uri.query() == Some("uploads") => UndoneBy::AnyAtHost,
         _ if !content.mutations.is_empty() && content.mutations.iter().all(sets_state) => {
             UndoneBy::AnyAtHost
         }

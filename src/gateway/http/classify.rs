@@ -6,7 +6,7 @@ use hyper::http::request::Parts;
 use percent_encoding::percent_decode_str;
 
 use super::kubernetes;
-use crate::policy::HttpRules;
+use crate::policy::WireRules;
 
 /// Those of HTTP, WebDAV, OData and caches.
 const CHANGING_METHODS: &str =
@@ -21,7 +21,7 @@ pub enum Verdict {
     Change,
 }
 
-pub fn classify(request: &Parts, rules: &HttpRules) -> Verdict {
+pub fn classify(request: &Parts, rules: &WireRules) -> Verdict {
     let path = request.uri.path();
     let has_query = request.uri.query().is_some();
     let is_graphql = matches_any(&rules.graphql, path);
@@ -31,6 +31,8 @@ pub fn classify(request: &Parts, rules: &HttpRules) -> Verdict {
     }
     match request.method {
         Method::GET | Method::HEAD | Method::OPTIONS => Verdict::Read,
+        // WebDAV's reads.
+        _ if ["PROPFIND", "REPORT"].contains(&request.method.as_str()) => Verdict::Read,
         _ if rules.is_kubernetes && !is_ambiguous(path) && kubernetes::changes_nothing(request) => {
             Verdict::Read
         }
@@ -81,17 +83,18 @@ mod tests {
 
     #[test]
     fn a_read_sends_only_what_is_harmless() {
-        let rules = HttpRules {
+        let rules = WireRules {
             read_posts: vec!["*/git-upload-pack".into()],
             graphql: vec!["/graphql".into()],
             is_kubernetes: true,
-            ..HttpRules::default()
+            ..WireRules::default()
         };
         for (method, path, verdict) in [
             ("GET", "/a?b", Verdict::Read),
             ("GET", "/a?payment_method=card", Verdict::Read),
             ("GET", "/a?b&%5Fmethod=DELETE", Verdict::Change),
             ("DELETE", "/a", Verdict::Change),
+            ("REPORT", "/a", Verdict::Read),
             ("TRACE", "/a", Verdict::Change),
             ("POST", "/r.git/git-upload-pack", Verdict::Read),
             ("POST", "/r.git/git-receive-pack", Verdict::Change),
@@ -131,7 +134,7 @@ mod tests {
         ] {
             let (request, ()) =
                 hyper::Request::builder().header(name, value).body(()).unwrap().into_parts();
-            assert_eq!(classify(&request, &HttpRules::default()), verdict, "{name}");
+            assert_eq!(classify(&request, &WireRules::default()), verdict, "{name}");
         }
     }
 }

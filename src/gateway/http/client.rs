@@ -6,15 +6,14 @@ use hyper::body::Incoming;
 use hyper::client::conn::http1::{self, SendRequest};
 use hyper::{Request, Response};
 use hyper_util::rt::TokioIo;
-use rustls::pki_types::ServerName;
 use tokio::io::{AsyncRead, AsyncWrite};
 use tokio::task::JoinSet;
 
-use super::api::Body;
+use super::body::Body;
 use super::limits::{self, MAX_HEAD_BYTES, MAX_HEADERS};
-use super::tls::Roots;
 use crate::gateway::error::Error;
-use crate::gateway::protocol::Link;
+use crate::gateway::link::Link;
+use crate::gateway::tls::Roots;
 use crate::registry::Host;
 
 /// Keeps one connection to the host, and opens another when the host has closed that.
@@ -83,10 +82,7 @@ impl Connection {
         let Some(roots) = roots else {
             return Self::over(server.stream, host, server.is_local).await;
         };
-        let connector = roots.connector().await.map_err(|cause| cannot_connect(host, cause))?;
-        let name =
-            ServerName::try_from(host.name.clone()).map_err(|cause| cannot_connect(host, cause))?;
-        let stream = connector.connect(name, server.stream).await;
+        let stream = roots.connect(&host.name, server.stream).await;
         Self::over(stream.map_err(|cause| cannot_connect(host, cause))?, host, true).await
     }
 
@@ -101,7 +97,12 @@ impl Connection {
             .handshake(TokioIo::new(stream))
             .await
             .map_err(|cause| cannot_connect(host, cause))?;
-        Ok(Self { host: host.clone(), sender, is_private, _driver: JoinSet::from_iter([driver]) })
+        Ok(Self {
+            host: host.clone(),
+            sender,
+            is_private,
+            _driver: JoinSet::from_iter([driver.with_upgrades()]),
+        })
     }
 
     pub async fn send(&mut self, request: Request<Body>) -> Result<Response<Incoming>, Error> {

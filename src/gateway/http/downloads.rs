@@ -3,14 +3,11 @@
 //! No credential is involved, so a reply passes as it is.
 
 use std::convert::Infallible;
-use std::path::PathBuf;
-use std::sync::Arc;
 
 use http_body_util::{Either, Empty};
 use hyper::body::{Body, Incoming};
 use hyper::header::{self, HeaderMap};
 use hyper::http::request::Parts;
-use hyper::server::conn::http1;
 use hyper::service::service_fn;
 use hyper::{Method, Request, Response};
 use hyper_util::rt::TokioIo;
@@ -18,60 +15,25 @@ use tokio::io::{AsyncRead, AsyncWrite};
 use tokio::net::TcpStream;
 use tokio::sync::Mutex;
 
-use super::api::boxed;
+use super::body::boxed;
 use super::classify::overrides_method;
 use super::client::Client;
-use super::limits::{self, MAX_HEAD_BYTES, MAX_HEADERS};
-use super::proxy::{check_host, error_reply, starts_tls};
-use super::tls::Tls;
-use crate::failure::{Cannot, Failure};
+use super::limits;
+use super::serving::{self, PROTOCOL, check_host, error_reply, refuse_strays, starts_tls};
 use crate::gateway::error::Error;
-use crate::gateway::protocol::{Link, Protocol, Serving};
+use crate::gateway::link::Link;
+use crate::gateway::tls::Roots;
 use crate::registry::Host;
 
-pub struct Downloads {
-    tls: Tls,
-}
-
-impl Downloads {
-    /// The real hosts are verified by `ca_file`, or else the system's roots, and by `more_roots`.
-    pub fn new(ca_file: Option<PathBuf>, more_roots: Vec<PathBuf>) -> Result<Self, Failure> {
-        Ok(Self { tls: Tls::new(ca_file, more_roots).cannot("make a certificate authority")? })
+/// The real hosts are verified by `roots`.
+pub async fn serve(program: TcpStream, link: &Link, roots: &Roots) -> Result<(), Error> {
+    if !starts_tls(&program).await {
+        return serve_requests(program, Client::new(link.clone(), None), link).await;
     }
-
-    /// The certificate that the shell's programs must trust.
-    pub fn authority_pem(&self) -> String {
-        self.tls.authority_pem()
-    }
-
-    async fn serve_connection(&self, program: TcpStream, link: &Link) -> Result<(), Error> {
-        if !starts_tls(&program).await {
-            return serve_requests(program, Client::new(link.clone(), None), link).await;
-        }
-        let host = link.target.host();
-        let client = Client::new(link.clone(), Some(self.tls.roots()));
-        let acceptor = self.tls.acceptor(&host.name);
-        let acceptor = acceptor
-            .map_err(|cause| Error::Failed(format!("cannot make a certificate: {cause}")))?;
-        match acceptor.accept(program).await {
-            Ok(program) => serve_requests(program, client, link).await,
-            // Package managers open spare connections, and drop them at any point.
-            Err(cause) if cause.kind() != std::io::ErrorKind::InvalidData => Ok(()),
-            Err(cause) => Err(Error::Failed(format!(
-                "a program did not accept wardsh's certificate for {host} ({cause}). It must \
-                 trust $SSL_CERT_FILE"
-            ))),
-        }
-    }
-}
-
-impl Protocol for Downloads {
-    fn serve(self: Arc<Self>, program: TcpStream, link: Link) -> Serving {
-        Box::pin(async move {
-            if let Err(error) = self.serve_connection(program, &link).await {
-                link.observations.note(error);
-            }
-        })
+    let client = Client::new(link.clone(), Some(roots.clone()));
+    match link.accept_tls(program, PROTOCOL).await? {
+        Some(program) => serve_requests(program, client, link).await,
+        None => Ok(()),
     }
 }
 
@@ -83,7 +45,7 @@ async fn serve_requests(
     let host = link.target.host();
     let client = &Mutex::new(client);
     let service = service_fn(|request| async move {
-        let reply = match forward(request, &mut *client.lock().await, host).await {
+        let reply = match forward(request, &mut *client.lock().await, link).await {
             Ok(reply) => reply.map(Either::Left),
             Err(error) => {
                 let reply = error_reply(&error);
@@ -93,11 +55,8 @@ async fn serve_requests(
         };
         Ok::<_, Infallible>(reply)
     });
-    let served = http1::Builder::new()
-        .max_header_size(MAX_HEAD_BYTES)
-        .max_headers(MAX_HEADERS)
-        .auto_date_header(false)
-        .serve_connection(TokioIo::new(program), service);
+    let served =
+        serving::server().auto_date_header(false).serve_connection(TokioIo::new(program), service);
     match served.await {
         Err(error) if error.is_parse_too_large() => Err(Error::Refused(format!(
             "a request to {host} has over {}, or a URL of 64 KiB",
@@ -111,10 +70,12 @@ async fn serve_requests(
 async fn forward(
     request: Request<Incoming>,
     client: &mut Client,
-    host: &Host,
+    link: &Link,
 ) -> Result<Response<Incoming>, Error> {
+    let host = link.target.host();
     let (mut head, body) = request.into_parts();
     check_host(&head, host)?;
+    refuse_strays(&head, link)?;
     decline_http2(&mut head.headers);
     if let Some(what) = forbidden_part(&head, !body.is_end_stream()) {
         return Err(refusal(host, &what));

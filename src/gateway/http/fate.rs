@@ -1,7 +1,7 @@
 //! Concludes from a host's reply whether it has made a change.
 
 use hyper::StatusCode;
-use hyper::header::{CONTENT_LENGTH, CONTENT_TYPE, HeaderMap, LOCATION};
+use hyper::header::{CONTENT_LENGTH, CONTENT_TYPE, ETAG, HeaderMap, LOCATION};
 use hyper::http::response::Parts;
 use serde_json::Value;
 
@@ -79,7 +79,7 @@ pub fn of_reply(head: &Parts, body: Option<&[u8]>, dialect: Dialect) -> Fate {
 
 fn kept_headers(headers: &HeaderMap) -> Vec<(String, String)> {
     let kept = |name| Some((format!("{name}"), headers.get(&name)?.to_str().ok()?.to_owned()));
-    [CONTENT_TYPE, LOCATION].into_iter().filter_map(kept).collect()
+    [CONTENT_TYPE, ETAG, LOCATION].into_iter().filter_map(kept).collect()
 }
 
 /// `None` unless `body` reports an error, and no result.

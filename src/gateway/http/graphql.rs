@@ -1,11 +1,11 @@
 //! Tells a GraphQL query from a mutation. Both are a POST to the same path.
 
 use http_body_util::{BodyExt, Full, Limited};
-use hyper::body::{Bytes, Incoming};
+use hyper::body::Bytes;
 use hyper::header::{self, HeaderValue};
 use hyper::http::request::Parts;
 
-use super::api::{Body, boxed};
+use super::body::{Body, boxed};
 use crate::gateway::error::Error;
 use crate::registry::Effect;
 
@@ -13,7 +13,7 @@ const MAX_BODY: usize = 1 << 20;
 const BLOCK_QUOTE: &str = r#"""""#;
 
 /// Reads the whole body. Returns the request's effect, and the body to send.
-pub async fn classify(head: &mut Parts, body: Incoming) -> Result<(Effect, Body), Error> {
+pub async fn classify(head: &mut Parts, body: Body) -> Result<(Effect, Body), Error> {
     let Ok(body) = Limited::new(body, MAX_BODY).collect().await else {
         return Err(Error::Refused("a GraphQL request may have at most 1 MiB".into()));
     };

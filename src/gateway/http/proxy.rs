@@ -1,14 +1,11 @@
-//! Stands between a tool and its host, and takes each request through the same steps.
+//! Stands between a program and its host, and decides whether each request may be sent.
 
 use std::convert::Infallible;
-use std::sync::Arc;
 
-use http_body_util::{Either, Empty, Full};
-use hyper::body::{Bytes, Incoming};
+use http_body_util::{BodyExt, Either, Empty, Full};
+use hyper::body::{Body as _, Incoming};
 use hyper::header::{self, HeaderName, HeaderValue};
 use hyper::http::request::Parts;
-use hyper::http::uri::Authority;
-use hyper::server::conn::http1;
 use hyper::service::service_fn;
 use hyper::{Request, Response, StatusCode};
 use hyper_util::rt::TokioIo;
@@ -16,211 +13,200 @@ use tokio::io::{AsyncRead, AsyncWrite};
 use tokio::net::TcpStream;
 use tokio::sync::Mutex;
 
-use super::api::{Api, Authentication, Body, boxed};
+use super::body::{Body, boxed};
 use super::change::{self, Context};
+use super::classify::{Verdict, classify};
 use super::client::Client;
-use super::fate::{self, Dialect};
-use super::kubernetes;
-use super::limits::{self, MAX_HEAD_BYTES, MAX_HEADERS};
-use super::push;
+use super::exchange::{Exchange, Reply};
+use super::fate::Dialect;
 use super::redirects::Redirects;
-use super::scrub::{Scrubbed, Scrubber};
+use super::serving::{self, PROTOCOL, check_host, error_reply, starts_tls};
 use super::spool::Spooled;
-use super::tls::Tls;
-use crate::gateway::checkpoint::{self, Change, Checkpoint, Fate, Permit, Ruling};
+use super::swap::decoded_login;
+use super::{aws, graphql, limits, push, websocket};
+use crate::credential::Placeholder;
+use crate::gateway::checkpoint::{self, Change, Checkpoint, Ruling};
 use crate::gateway::error::Error;
-use crate::gateway::protocol::{Link, Protocol, Serving};
-use crate::policy::HttpRules;
-use crate::registry::{Effect, Host};
+use crate::gateway::link::Link;
+use crate::gateway::logins::Login;
+use crate::policy::Changes;
+use crate::registry::Effect;
 
-/// A TLS connection starts with this byte, and no HTTP request does.
-const TLS_HANDSHAKE: u8 = 0x16;
+/// A body up to this size is searched for a placeholder, as a form with a client's secret is.
+const MAX_SEARCHED_BODY: u64 = 64 << 10;
 
-/// Its body is the host's, scrubbed, or else one that the gateway wrote.
-type Reply = Response<Either<Scrubbed, Full<Bytes>>>;
-
-pub struct Proxy<A> {
-    pub api: A,
-    pub tls: Tls,
-    pub rules: HttpRules,
-    /// A write and its dry run have one.
-    pub checkpoint: Option<Checkpoint>,
-    pub redirects: Redirects,
-}
-
-impl<A: Api> Protocol for Proxy<A> {
-    fn serve(self: Arc<Self>, tool: TcpStream, link: Link) -> Serving {
-        Box::pin(async move {
-            if let Err(error) = self.serve_connection(tool, &link).await {
-                link.observations.note(error);
-            }
-        })
+/// The connection to the host has TLS if the program's connection does.
+pub async fn serve(program: TcpStream, link: &Link, redirects: &Redirects) -> Result<(), Error> {
+    let host = link.target.host();
+    let Some(login) = link.logins.at(host).first().copied() else { return Ok(()) };
+    if !starts_tls(&program).await {
+        return serve_requests(program, Client::new(link.clone(), None), login, link, redirects)
+            .await;
+    }
+    let new_client = if login.is_for(host) { Client::new } else { Client::lazy };
+    let client = new_client(link.clone(), Some(login.roots.clone()));
+    match link.accept_tls(program, PROTOCOL).await? {
+        Some(program) => serve_requests(program, client, login, link, redirects).await,
+        None => Ok(()),
     }
 }
 
-impl<A: Api> Proxy<A> {
-    /// The connection to the host has TLS if the tool's connection does.
-    async fn serve_connection(&self, tool: TcpStream, link: &Link) -> Result<(), Error> {
-        if !starts_tls(&tool).await {
-            self.serve_requests(tool, Client::new(link.clone(), None), link).await;
-            return Ok(());
+/// `login` serves a request that has no other's placeholder.
+async fn serve_requests(
+    program: impl AsyncRead + AsyncWrite + Unpin + Send + 'static,
+    client: Client,
+    login: &Login,
+    link: &Link,
+    redirects: &Redirects,
+) -> Result<(), Error> {
+    let exchange = &Mutex::new(Exchange { client, link, login, redirects, tunnel: None });
+    let service = service_fn(|request: Request<Incoming>| async move {
+        let mut exchange = exchange.lock().await;
+        let (head, body) = request.into_parts();
+        exchange.login = presented_login(&head, link).unwrap_or(login);
+        Ok::<_, Infallible>(forward(head, body, &mut exchange).await.unwrap_or_else(|error| {
+            let reply = error_reply(&error);
+            link.observations.note_stopped(error);
+            reply
+        }))
+    });
+    let served = serving::server().serve_connection(TokioIo::new(program), service).with_upgrades();
+    // hyper has then answered with a bare 431, 414 or 400, which does not say who refused.
+    let fault = match served.await {
+        Err(error) if error.is_parse_too_large() => format!(
+            "the request has over {}, or a URL of 64 KiB. Send the data in the body",
+            limits::describe()
+        ),
+        Err(error) if error.is_parse() => format!(
+            "what was sent to {} is neither HTTP/1 nor PostgreSQL's protocol, so the gateway cannot \
+             put a credential into it",
+            link.target.host()
+        ),
+        _ => {
+            let mut exchange = exchange.lock().await;
+            let Some(tunnel) = exchange.tunnel.take() else { return Ok(()) };
+            return tunnel.carry().await;
         }
-        let new_client = if link.target.is_for_downloads() { Client::lazy } else { Client::new };
-        let client = new_client(link.clone(), Some(self.tls.roots()));
-        let acceptor = self.tls.acceptor(&link.target.host().name);
-        let acceptor = acceptor
-            .map_err(|cause| Error::Failed(format!("cannot make a certificate: {cause}")))?;
-        let tool = acceptor.accept(tool).await.map_err(|cause| {
-            Error::Failed(format!(
-                "the tool did not accept wardsh's certificate ({cause}). It must trust $SSL_CERT_FILE"
-            ))
-        })?;
-        self.serve_requests(tool, client, link).await;
-        Ok(())
+    };
+    link.observations.note_stopped(Error::Refused(fault));
+    Ok(())
+}
+
+/// Several services may share a host.
+fn presented_login<'a>(head: &Parts, link: &'a Link) -> Option<&'a Login> {
+    let candidates = link.logins.at(link.target.host());
+    if let [only] = candidates[..] {
+        return Some(only);
+    }
+    let mut sent = head.uri.to_string().into_bytes();
+    for value in head.headers.values().map(HeaderValue::as_bytes) {
+        sent.extend(decoded_login(value).as_deref().unwrap_or(value));
+    }
+    candidates.into_iter().find(|login| login.is_named_in(&sent))
+}
+
+async fn forward(
+    mut head: Parts,
+    body: Incoming,
+    exchange: &mut Exchange<'_>,
+) -> Result<Reply, Error> {
+    let Exchange { link, login, .. } = *exchange;
+    let host = link.target.host();
+    check_host(&head, host)?;
+    if !login.is_for(host) {
+        exchange.redirects.admit(&mut head, &exchange.client.origin())?;
+        return exchange.send(head, boxed(Empty::new()), Effect::Read, None).await;
     }
 
-    async fn serve_requests(
-        &self,
-        tool: impl AsyncRead + AsyncWrite + Unpin,
-        client: Client,
-        link: &Link,
-    ) {
-        let client = &Mutex::new(client);
-        let service = service_fn(|request| async move {
-            let reply = self.forward(request, &mut *client.lock().await, link).await;
-            Ok::<_, Infallible>(reply.unwrap_or_else(|error| {
-                let reply = error_reply(&error);
-                link.observations.note_stopped(error);
-                reply
-            }))
-        });
-        let served = http1::Builder::new()
-            .max_header_size(MAX_HEAD_BYTES)
-            .max_headers(MAX_HEADERS)
-            .serve_connection(TokioIo::new(tool), service);
-        // hyper has then answered with a bare 431 or 414, which does not say who refused.
-        if served.await.is_err_and(|error| error.is_parse_too_large()) {
-            link.observations.note_stopped(Error::Refused(format!(
-                "the request has over {}, or a URL of 64 KiB. Send the data in the body",
-                limits::describe()
-            )));
-        }
+    let body = checked_for_strays(body, login, link).await?;
+    let (mut effect, body) = match login.placeholder {
+        Placeholder::Aws(_) => aws::classify(&mut head, body, &login.rules).await?,
+        Placeholder::Token(_) => match classify(&head, &login.rules) {
+            Verdict::Read => (Effect::Read, body),
+            Verdict::Change => (Effect::Write, body),
+            Verdict::GraphQl => graphql::classify(&mut head, body).await?,
+        },
+    };
+    // A WebSocket's messages could be anything.
+    let is_websocket = login.service.is_some() && websocket::is_requested(&head);
+    if is_websocket {
+        effect = Effect::Write;
+    }
+    if effect == Effect::Read || login.rules.changes == Changes::Free {
+        return exchange.send(head, body, effect, None).await;
     }
 
-    /// Checks one request, and sends it if it may be sent.
-    async fn forward(
-        &self,
-        request: Request<Incoming>,
-        client: &mut Client,
-        link: &Link,
-    ) -> Result<Reply, Error> {
-        let (mut head, body) = request.into_parts();
-        check_host(&head, link.target.host())?;
-        if link.target.is_for_downloads() {
-            self.redirects.admit(&mut head, &client.origin())?;
-            return self.send(head, boxed(Empty::new()), None, client, link).await;
-        }
-        match self.api.classify(&mut head, body).await? {
-            (Effect::Read, body) => self.send(head, body, None, client, link).await,
-            (Effect::Write, body) => self.forward_change(head, body, client, link).await,
-        }
+    link.observations.count_tried_change();
+    match link.logins.checkpoint.as_ref().filter(|_| login.rules.changes != Changes::Refused) {
+        Some(checkpoint) => forward_change(head, body, checkpoint, exchange).await,
+        None if is_websocket => Err(login.refuse_change(&format!("open a WebSocket to {host}"))),
+        None => Err(refuse_change(&head, exchange)),
     }
+}
 
-    /// Takes in the whole request, and then does what the write gate rules.
-    async fn forward_change(
-        &self,
-        mut head: Parts,
-        body: Body,
-        client: &mut Client,
-        link: &Link,
-    ) -> Result<Reply, Error> {
-        link.observations.count_tried_change();
-        let is_a_read = |head: &Parts| {
-            Error::Refused(format!(
-                "this call is a read, so it may not send {} {} to {}. Only a call in the tool's \
-                 `writes` may, with --confirm",
-                head.method,
-                head.uri.path(),
-                link.target.host()
-            ))
-        };
-        let Some(checkpoint) = &self.checkpoint else { return Err(is_a_read(&head)) };
-        let body = Spooled::receive(body, &checkpoint.spool_folder).await?;
-        if push::is_push(&head) && push::is_probe(body.clone()) {
-            return Ok(Response::new(Either::Right(Full::default())));
-        }
-
-        let context = Context {
-            origin: client.origin(),
-            credential_header: self.api.credential_header().to_owned(),
-            is_kubernetes: self.rules.is_kubernetes,
-        };
-        let change = describe_in_background(head.clone(), body.clone(), context).await?;
-        let dialect = Dialect::of(&change);
-        let permit = match checkpoint.ask(change).await {
-            Ruling::Replay(reply) => return Ok(replay(reply)),
-            Ruling::Send(_) if self.rules.is_read_only => return Err(is_a_read(&head)),
-            Ruling::Send(permit) => permit,
-        };
-        head.headers.remove(header::EXPECT);
-        if head.headers.remove(header::TRANSFER_ENCODING).is_some() {
-            head.headers.insert(header::CONTENT_LENGTH, body.length.into());
-        }
-        self.send(head, boxed(body), Some((permit, dialect)), client, link).await
+async fn checked_for_strays(body: Incoming, login: &Login, link: &Link) -> Result<Body, Error> {
+    let is_short =
+        body.size_hint().exact().is_some_and(|size| (1..=MAX_SEARCHED_BODY).contains(&size));
+    if !is_short || login.rules.may_quote_placeholder {
+        return Ok(boxed(body));
     }
+    let whole = body.collect().await.map_err(|_| Error::Failed("the request broke off".into()))?;
+    let whole = whole.to_bytes();
+    link.logins.refuse_stray(&whole, "the request's body", link.target.host())?;
+    Ok(boxed(Full::new(whole)))
+}
 
-    /// Authenticates a request, sends it, and scrubs the reply. A change comes with its permit.
-    async fn send(
-        &self,
-        mut head: Parts,
-        body: Body,
-        mut change: Option<(Permit, Dialect)>,
-        client: &mut Client,
-        link: &Link,
-    ) -> Result<Reply, Error> {
-        let has_secrets_to_mask = self.rules.masks_secrets
-            && (change.is_some() || !self.rules.needs_secrets)
-            && kubernetes::asks_for_secrets(&head);
-        if has_secrets_to_mask {
-            kubernetes::ask_for_json(&mut head);
-        }
-        let Authentication { has_credential, echoes } = self.api.authenticate(&mut head);
-        let scrubber = Scrubber::new(echoes, &mut head.headers);
-
-        let connection = client.connection().await?;
-        if has_credential && !connection.is_private {
-            return Err(Error::Refused(format!(
-                "the credential is not sent to {} over plain HTTP. Use https://",
-                link.target.host()
-            )));
-        }
-        match &mut change {
-            Some((permit, _)) => permit.fate = Fate::InDoubt,
-            None => link.observations.count_read(),
-        }
-        let reply = connection.send(Request::from_parts(head, body)).await?;
-        if let Some((permit, _)) = &mut change {
-            // The status counts even if the rest of the reply is refused, or never comes.
-            permit.fate = fate::of_status(reply.status());
-        }
-
-        let (mut head, mut body) = scrubber.scrub(reply)?.into_parts();
-        self.redirects.remember(&head);
-        let mut masked = None;
-        if has_secrets_to_mask {
-            let whole = body.read_ahead(kubernetes::MAX_REPLY).await;
-            masked = Some(kubernetes::mask_secrets(&mut head, whole)?);
-        }
-        if let Some((mut permit, dialect)) = change {
-            let mut whole = masked.as_deref().filter(|bytes| bytes.len() <= fate::MAX_REPLY);
-            if masked.is_none() && fate::is_worth_reading(&head, dialect) {
-                whole = body.read_ahead(fate::MAX_REPLY).await;
-            }
-            permit.fate = fate::of_reply(&head, whole, dialect);
-        }
-        let body = masked.map_or(Either::Left(body), |bytes| Either::Right(bytes.into()));
-        Ok(Response::from_parts(head, body))
+/// Takes in the whole request, and then does what the write gate rules.
+async fn forward_change(
+    mut head: Parts,
+    body: Body,
+    checkpoint: &Checkpoint,
+    exchange: &mut Exchange<'_>,
+) -> Result<Reply, Error> {
+    let login = exchange.login;
+    let body = Spooled::receive(body, &checkpoint.spool_folder).await?;
+    if push::is_push(&head) && push::is_probe(body.clone()) {
+        return Ok(Response::new(Either::Right(Full::default())));
     }
+    let context = Context {
+        origin: exchange.client.origin(),
+        credential_header: match &login.placeholder {
+            Placeholder::Token(token) => token.header.clone(),
+            Placeholder::Aws(_) => aws::SESSION_HEADER.into(),
+        },
+        is_kubernetes: login.rules.is_kubernetes,
+    };
+    let change =
+        describe_in_background(without_placeholder(&head, login), body.clone(), context).await?;
+    let dialect = Dialect::of(&change);
+    let permit = match checkpoint.ask(change).await {
+        Ruling::Replay(reply) => return Ok(replay(reply)),
+        Ruling::Send(permit) if login.rules.changes != Changes::Held => permit,
+        Ruling::Send(_) | Ruling::Refuse => return Err(refuse_change(&head, exchange)),
+    };
+    head.headers.remove(header::EXPECT);
+    if head.headers.remove(header::TRANSFER_ENCODING).is_some() {
+        head.headers.insert(header::CONTENT_LENGTH, body.length.into());
+    }
+    exchange.send(head, boxed(body), Effect::Write, Some((permit, dialect))).await
+}
+
+fn refuse_change(head: &Parts, exchange: &Exchange) -> Error {
+    let what =
+        aws::operation_of(head).unwrap_or(format!("{} {:.200}", head.method, head.uri.path()));
+    exchange.login.refuse_change(&format!("send {what} to {}", exchange.link.target.host()))
+}
+
+/// A placeholder is new in each call, so one in the URL would make each request another.
+fn without_placeholder(head: &Parts, login: &Login) -> Parts {
+    let mut head = head.clone();
+    if let Placeholder::Token(token) = &login.placeholder
+        && (token.query.is_some() || token.path.is_some())
+    {
+        let fake = String::from_utf8_lossy(token.pair.fake.expose());
+        head.uri = head.uri.to_string().replace(&*fake, "CREDENTIAL").parse().unwrap_or(head.uri);
+    }
+    head
 }
 
 /// Hashing a large body takes seconds.
@@ -246,35 +232,5 @@ fn replay(earlier: checkpoint::Reply) -> Reply {
             reply.headers_mut().insert(name, value);
         }
     }
-    reply
-}
-
-pub async fn starts_tls(stream: &TcpStream) -> bool {
-    let mut first = [0];
-    stream.peek(&mut first).await.is_ok() && first == [TLS_HANDSHAKE]
-}
-
-/// One server may host many sites, and the credential is for the declared one alone.
-pub fn check_host(head: &Parts, host: &Host) -> Result<(), Error> {
-    let mut named = head.headers.get_all(header::HOST).iter();
-    if head.uri.authority().is_some() || !named.all(|value| names_host(value, host)) {
-        return Err(Error::Refused(format!("a request to {host} named another host")));
-    }
-    Ok(())
-}
-
-fn names_host(value: &HeaderValue, host: &Host) -> bool {
-    let Ok(authority) = Authority::try_from(value.as_bytes()) else { return false };
-    let name = authority.host().trim_matches(['[', ']', '.']).to_ascii_lowercase();
-    let is_loopback = |name: &str| matches!(name, "localhost" | "127.0.0.1" | "::1");
-    name == host.name || is_loopback(&name) && is_loopback(&host.name)
-}
-
-pub fn error_reply<B>(error: &Error) -> Response<Either<B, Full<Bytes>>> {
-    let mut reply = Response::new(Either::Right(format!("wardsh: {error}\n").into()));
-    *reply.status_mut() = match error {
-        Error::Refused(_) => StatusCode::FORBIDDEN,
-        Error::Failed(_) => StatusCode::BAD_GATEWAY,
-    };
     reply
 }

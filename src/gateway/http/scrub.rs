@@ -18,6 +18,7 @@ use crate::gateway::error::Error;
 pub struct Scrubber {
     echoes: Echoes,
     range: Option<range::Wanted>,
+    takes_encoded: bool,
 }
 
 impl Scrubber {
@@ -29,14 +30,23 @@ impl Scrubber {
         request.remove(header::ACCEPT_CHARSET);
         request.insert(header::ACCEPT_ENCODING, HeaderValue::from_static("identity"));
         let range = range::widen(request, echoes.longest() as u64);
-        Self { echoes, range }
+        Self { echoes, range, takes_encoded: false }
+    }
+
+    /// For AWS, which is never sent the secret key, and serves an object as it was stored.
+    pub fn for_stored_objects(echoes: Echoes, request: &mut HeaderMap) -> Self {
+        Self { takes_encoded: true, ..Self::new(echoes, request) }
+    }
+
+    pub fn echoes(&self) -> &Echoes {
+        &self.echoes
     }
 
     /// hyper has already dropped any 1xx replies, and the extensions of chunks.
     pub fn scrub(self, reply: Response<Incoming>) -> Result<Response<Scrubbed>, Error> {
-        let Self { echoes, range } = self;
+        let Self { echoes, range, takes_encoded } = self;
         let (mut head, body) = reply.into_parts();
-        if is_encoded(&head.headers) {
+        if !takes_encoded && is_encoded(&head.headers) {
             let cause = "the reply is compressed, so it cannot be checked for the credential";
             return Err(Error::Failed(cause.into()));
         }

@@ -11,7 +11,7 @@ use std::task::{Context, Poll};
 use http_body_util::BodyExt;
 use hyper::body::{Bytes, Frame, SizeHint};
 
-use super::api::Body;
+use super::body::Body;
 use crate::gateway::error::Error;
 
 const MAX_BODY: u64 = 16 << 30;

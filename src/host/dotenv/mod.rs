@@ -15,4 +15,4 @@ mod twin;
 mod url;
 
 pub use self::restore::{Refusal, restore};
-pub use self::twin::{Content, Hidden, content, has_reference, hide, placeholders, twin};
+pub use self::twin::{Content, Hidden, content, has_reference, hide, placeholders, secret_keys, twin};

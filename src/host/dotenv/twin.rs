@@ -1,6 +1,6 @@
 //! Makes a file's twin.
 
-use std::collections::HashMap;
+use std::collections::{BTreeSet, HashMap};
 use std::ops::Range;
 
 use aho_corasick::AhoCorasick;
@@ -9,6 +9,7 @@ use serde::{Deserialize, Serialize};
 use super::placeholder;
 use super::secrets;
 use super::syntax::{self, Role};
+use crate::credential::password_in_url;
 
 #[derive(Debug, PartialEq)]
 pub enum Content {
@@ -40,6 +41,13 @@ pub fn content(real: &str) -> Content {
     }
 }
 
+/// The keys whose values have a secret.
+pub fn secret_keys(real: &str) -> BTreeSet<String> {
+    let mut items = syntax::items(real);
+    items.retain(|item| item.role == Role::Value && !secrets::find(real, item).is_empty());
+    items.iter().map(|item| item.key.to_owned()).collect()
+}
+
 /// `credential_keys` are secret whatever they hold.
 pub fn hide(real: &str, credential_keys: &[String]) -> Vec<Hidden> {
     let mut hidden = Vec::new();
@@ -47,7 +55,11 @@ pub fn hide(real: &str, credential_keys: &[String]) -> Vec<Hidden> {
     for item in syntax::items(real) {
         let mut ranges = secrets::find(real, &item);
         if credential_keys.iter().any(|key| key == item.key) && !item.range.is_empty() {
-            ranges = vec![item.range.clone()];
+            // A program needs the rest of a URL in order to reach its service.
+            let Range { start, end } = item.range;
+            let password = password_in_url(real[start..end].as_bytes());
+            let secret = password.map_or(start..end, |at| start + at.start..start + at.end);
+            ranges = vec![secret];
         }
         for range in ranges {
             let name = if item.role == Role::Value {

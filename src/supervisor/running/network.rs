@@ -7,12 +7,11 @@ use base64::prelude::{BASE64_STANDARD, Engine};
 use rustls::pki_types::CertificateDer;
 use rustls::pki_types::pem::PemObject;
 
-use crate::credential::Placeholder;
 use crate::failure::{Cannot, Result};
-use crate::gateway::checkpoint::Checkpoint;
-use crate::gateway::{Downloads, Gateway, Swap};
+use crate::gateway::{Authority, Gateway, Logins, Owner, Roots, Routes};
 use crate::host::mirrors;
 use crate::policy::{Authorities, Launch, Machine};
+use crate::registry::Host;
 
 /// Where distributions keep all their roots in one file, which is quicker to read than a folder.
 const SYSTEM_BUNDLES: [&str; 2] =
@@ -24,48 +23,46 @@ pub struct Network {
     pub authorities: Option<Vec<u8>>,
 }
 
+/// `unavailable` are the hosts of services whose credential could not be read, each with the reason.
 pub fn prepare(
     launch: &Launch,
-    placeholder: Option<Placeholder>,
-    checkpoint: Option<Checkpoint>,
+    logins: Logins,
+    unavailable: Vec<(Host, String)>,
     machine: &Machine,
 ) -> Result<Network> {
-    if launch.tool.is_none() && !launch.downloads.is_empty() {
-        return with_downloads(launch, machine);
+    let hosts = launch.spec.network().hosts().to_vec();
+    let mut mirror_roots = Vec::new();
+    if !launch.downloads.is_empty() {
+        mirror_roots = mirrors::read(machine, true).ca_files;
+        mirror_roots.retain(|file| Some(file) != launch.ca_file.as_ref());
     }
-    let new_swap = |placeholder| {
-        Swap::new(placeholder, launch.http_rules.clone(), launch.ca_file.clone(), checkpoint)
-    };
-    let swap = placeholder.map(new_swap).transpose()?;
+    let mut authority = None;
     let authorities = match &launch.authorities {
         None => None,
-        Some(Authorities::Gateway) => swap.as_ref().map(|swap| swap.authority_pem().into_bytes()),
         Some(Authorities::File(file)) => Some(read(file)?),
-        Some(Authorities::System) => Some(system_authorities()),
-    };
-    let hosts = launch.spec.network().hosts().to_vec();
-    let gateway = match launch.tool {
-        Some(_) => Gateway::for_tool(hosts, launch.downloads.clone(), swap),
-        None => Gateway::for_shell(hosts, Vec::new(), None),
-    };
-    Ok(Network { gateway, authorities })
-}
-
-fn with_downloads(launch: &Launch, machine: &Machine) -> Result<Network> {
-    let hosts = launch.spec.network().hosts().to_vec();
-    let mut mirror_roots = mirrors::read(machine, true).ca_files;
-    mirror_roots.retain(|file| Some(file) != launch.ca_file.as_ref());
-    let proxy = Downloads::new(launch.ca_file.clone(), mirror_roots.clone())?;
-    let mut authorities = proxy.authority_pem().into_bytes();
-    // A program meets a real certificate only at a host that is passed through.
-    if hosts.iter().any(|host| !launch.downloads.contains(host)) {
-        authorities.extend(real_roots(launch.ca_file.as_deref())?);
-        for file in &mirror_roots {
-            authorities.extend(certificates_in(file));
+        Some(Authorities::Gateway) => {
+            let made = Authority::new().cannot("make a certificate authority")?;
+            let mut pem = authority.insert(made).pem().into_bytes();
+            // A program meets a real certificate only at a host that is passed through.
+            let is_passed_through =
+                |host| !launch.downloads.contains(host) && logins.at(host).is_empty();
+            if hosts.iter().any(is_passed_through) {
+                pem.extend(real_roots(launch.ca_file.as_deref())?);
+                pem.extend(mirror_roots.iter().flat_map(|file| certificates_in(file)));
+            }
+            Some(pem)
         }
-    }
-    let gateway = Gateway::for_shell(hosts, launch.downloads.clone(), Some(proxy));
-    Ok(Network { gateway, authorities: Some(authorities) })
+    };
+    let gateway = Gateway::new(Routes {
+        owner: if launch.tool.is_some() { Owner::Tool } else { Owner::Shell },
+        hosts,
+        downloads: launch.downloads.clone(),
+        download_roots: Roots::new(launch.ca_file.clone(), mirror_roots),
+        unavailable,
+        logins,
+        authority,
+    });
+    Ok(Network { gateway, authorities })
 }
 
 fn real_roots(ca_file: Option<&Path>) -> Result<Vec<u8>> {

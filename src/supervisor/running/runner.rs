@@ -22,8 +22,8 @@ use super::publish::Publisher;
 use super::sandbox::{Observed, RunningSandbox, SharedEdits};
 use crate::credential::{Injection, Unavailable};
 use crate::failure::{Cannot, Failure, Kind, Result};
-use crate::gateway::Traffic;
 use crate::gateway::checkpoint::Checkpoint;
+use crate::gateway::{Login, Logins, Traffic};
 use crate::host::{Edits, Host, Snapshot, Writer};
 use crate::ledger::RecordedIntent;
 use crate::policy::{Decided, Launch, Write};
@@ -87,7 +87,7 @@ impl Runner {
             .run_until_exit(launch, given, &mut inputs, Audience::Caller, snapshot, call)
             .await?;
         // curl exits 0 on the gateway's 403, and `&&` must not go on as if the change had been made.
-        let has_refused_change = launch.tool.is_some() && ran.traffic.tried > 0;
+        let has_refused_change = !launch.has_shells_files && ran.traffic.tried > 0;
         match ran.end? {
             End::Exited(0) if has_refused_change => Ok(End::Failed(Kind::Refused)),
             end => Ok(end),
@@ -230,12 +230,16 @@ impl Runner {
         call: &ActiveCall,
     ) -> Result<RunningSandbox> {
         let Given { mut credential, variables, checkpoint } = given;
-        let Network { gateway, authorities } = network::prepare(
-            launch,
-            credential.placeholder.take(),
-            checkpoint,
-            &snapshot.facts.machine,
-        )?;
+        let mut all = Vec::new();
+        if let Some(placeholder) = credential.placeholder.take() {
+            all.push(Login::new(None, placeholder, launch.wire_rules.clone()));
+        }
+        let (services, unavailable) =
+            self.credentials.load_services(&launch.services, &mut credential).await;
+        all.extend(services);
+        let logins = Logins { all, checkpoint, log: call.audit.service_log() };
+        let Network { gateway, authorities } =
+            network::prepare(launch, logins, unavailable, &snapshot.facts.machine)?;
         let supplied = Supplied { credential, variables, authorities, descriptors };
         let started = self.backends.start(&launch.spec, supplied).await?;
         call.audit.note_backend(started.backend);
@@ -253,8 +257,7 @@ impl Runner {
         }
         let used_git = Arc::new(AtomicBool::new(launch.spec.program().ends_with("git")));
         let monitor = Arc::new(started.monitor);
-        let is_shell = launch.tool.is_none() && snapshot.facts.installed.harness.is_none();
-        let writer = if is_shell { Writer::Shell } else { Writer::Tool };
+        let writer = if launch.has_shells_files { Writer::Shell } else { Writer::Tool };
         let edits = Edits {
             host: self.host.clone(),
             monitor: monitor.clone(),
@@ -262,7 +265,7 @@ impl Runner {
             snapshot: snapshot.clone(),
         };
         let edits = SharedEdits(Arc::new(edits.into()));
-        if is_shell {
+        if launch.has_shells_files {
             tasks.spawn(edits.clone().keep_guarded());
         }
         let events = SandboxEvents {

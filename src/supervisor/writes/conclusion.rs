@@ -37,7 +37,10 @@ pub fn conclude(
     unknown_exits: Option<&[u8]>,
 ) -> State {
     let Changes { accepted, in_doubt, not_made, traffic } = changes;
-    let Traffic { stopped, tried, reads, connections } = traffic;
+    let Traffic { stopped, tried, reads, connections, sql } = traffic;
+    let accepted = accepted + sql.committed;
+    let in_doubt = in_doubt + sql.in_doubt;
+    let not_made = not_made + sql.failed;
     let Some(End::Exited(code)) = end.filter(|_| in_doubt == 0) else { return State::Unknown };
     if code == 0 && (accepted > 0 || not_made + stopped == 0) {
         return State::Done;

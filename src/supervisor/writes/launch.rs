@@ -172,7 +172,7 @@ fn state_after(write: &Write, ran: &Ran, rulings: &Rulings) -> State {
     // wardsh has ended the program over its input, at a point where it could not have acted yet.
     let is_input_refused = ran.end.as_ref().is_err_and(|failure| failure.kind == Kind::Refused)
         && match sight {
-            Sight::Requests => true,
+            Sight::Requests => ran.traffic.sql.committed + ran.traffic.sql.in_doubt == 0,
             Sight::Connections => ran.traffic.connections == 0 && !write.changes_files,
             Sight::Nothing => false,
         };

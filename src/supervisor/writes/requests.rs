@@ -38,6 +38,8 @@ pub struct Rulings {
     pub repeated_runs: Vec<String>,
     /// Why the program was ended.
     pub stop: Option<Stop>,
+    /// The key of the change that has used the confirmation up, where that passes only one.
+    confirmed: Option<String>,
 }
 
 pub struct Sent {
@@ -125,9 +127,10 @@ impl RequestGate<'_> {
         if held.change.has_mask {
             return Err(mask_refusal("the request").into());
         }
-        write.limits.check(&operation(&held.change))?;
-
         let key = RequestKey::new(&write.tool, &held.change);
+        let is_another = rulings.confirmed.as_ref().is_some_and(|used| *used != key.whole);
+        write.limits.check(&operation(&held.change), is_another)?;
+
         if let Some(at) = self.landed.iter().position(|record| record.key == key.whole) {
             let RequestRecord { summary, reply, .. } = self.landed.remove(at);
             rulings.sent.push(Sent { key: key.whole, summary, state: Some(State::Done) });
@@ -188,6 +191,11 @@ impl RequestGate<'_> {
             Fate::Accepted(reply) => (Some(State::Done), Some(self.redacted(reply))),
         };
         rulings.sent.push(Sent { key: key.whole.clone(), summary, state });
+        if matches!(state, Some(State::Done | State::Unknown))
+            && write.limits.uses_confirmation(&operation(&held.change))
+        {
+            rulings.confirmed = Some(key.whole.clone());
+        }
         match state {
             None => ledger.forget_request(id).await?,
             Some(State::Unknown) => {}

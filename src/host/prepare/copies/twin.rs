@@ -11,7 +11,7 @@ use crate::credential::has_same_value;
 use crate::host::dotenv::{self, Content, Hidden, Refusal};
 use crate::host::notice::Notice;
 use crate::host::scan::dotenv::MAX_BYTES;
-use crate::host::substitute::Substitute;
+use crate::host::substitute::{BASE, Substitute};
 
 const RECORD: &str = "twin";
 
@@ -121,5 +121,6 @@ fn digest(real: &str, credential_keys: &[String]) -> Vec<u8> {
 }
 
 fn save(store: &Store, base: &Base) -> io::Result<()> {
+    store.write_record(BASE, base.twin.as_bytes())?;
     store.write_record(RECORD, &postcard::to_allocvec(base).map_err(io::Error::other)?)
 }

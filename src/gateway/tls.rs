@@ -1,4 +1,4 @@
-//! TLS on both sides of the proxy: towards the tool, a certificate authority that lasts for one
+//! TLS on both sides of the gateway: towards the program, a certificate authority that lasts for one
 //! call, and towards the host, the real authorities.
 
 use std::path::PathBuf;
@@ -9,19 +9,18 @@ use rcgen::{
     PKCS_ECDSA_P256_SHA256,
 };
 use rustls::ServerConfig;
-use rustls::pki_types::PrivatePkcs8KeyDer;
+use rustls::pki_types::{PrivatePkcs8KeyDer, ServerName};
+use tokio::net::TcpStream;
 use tokio::sync::OnceCell;
+use tokio_rustls::client::TlsStream;
 use tokio_rustls::{TlsAcceptor, TlsConnector};
 
-use crate::gateway::trust::{client_config_with, provider};
+use super::trust::{client_config_with, provider};
 
 type Result<T> = std::result::Result<T, Box<dyn std::error::Error + Send + Sync>>;
 
-pub struct Tls {
-    /// Its key never leaves this process's memory, and only this call's sandbox trusts it.
-    authority: CertifiedIssuer<'static, KeyPair>,
-    roots: Roots,
-}
+/// Its key never leaves this process's memory, and only one sandbox trusts it.
+pub struct Authority(CertifiedIssuer<'static, KeyPair>);
 
 /// The authorities that may vouch for the real host.
 #[derive(Clone)]
@@ -34,28 +33,25 @@ pub struct Roots {
     connector: Arc<OnceCell<TlsConnector>>,
 }
 
-impl Tls {
-    pub fn new(ca_file: Option<PathBuf>, more: Vec<PathBuf>) -> Result<Self> {
+impl Authority {
+    pub fn new() -> Result<Self> {
         let mut params = CertificateParams::default();
         params.distinguished_name.push(DnType::CommonName, "wardsh, for one call");
         params.is_ca = IsCa::Ca(BasicConstraints::Constrained(0));
         params.key_usages = vec![KeyUsagePurpose::KeyCertSign];
-        Ok(Self {
-            authority: CertifiedIssuer::self_signed(params, new_key()?)?,
-            roots: Roots { ca_file, more, connector: Arc::default() },
-        })
+        Ok(Self(CertifiedIssuer::self_signed(params, new_key()?)?))
     }
 
-    pub fn authority_pem(&self) -> String {
-        self.authority.pem()
+    pub fn pem(&self) -> String {
+        self.0.pem()
     }
 
-    /// Shows the tool a new certificate for `name`.
-    pub fn acceptor(&self, name: &str) -> Result<TlsAcceptor> {
+    /// Shows the program a new certificate for `name`. `protocol` is the one that ALPN may agree on.
+    pub fn acceptor(&self, name: &str, protocol: &str) -> Result<TlsAcceptor> {
         let key = new_key()?;
         let mut params = CertificateParams::new([name.to_owned()])?;
         params.use_authority_key_identifier_extension = true;
-        let certificate = params.signed_by(&key, &self.authority)?;
+        let certificate = params.signed_by(&key, &self.0)?;
         let key = PrivatePkcs8KeyDer::from(key.serialize_der());
         let mut config = ServerConfig::builder_with_provider(provider())
             .with_safe_default_protocol_versions()?
@@ -63,17 +59,23 @@ impl Tls {
             .with_single_cert(vec![certificate.into()], key.into())?;
         // This configuration serves one connection, so no session could be resumed.
         config.send_tls13_tickets = 0;
-        config.alpn_protocols = vec![b"http/1.1".to_vec()];
+        config.alpn_protocols = vec![protocol.into()];
         Ok(Arc::new(config).into())
-    }
-
-    pub fn roots(&self) -> Roots {
-        self.roots.clone()
     }
 }
 
 impl Roots {
-    pub async fn connector(&self) -> Result<&TlsConnector> {
+    pub fn new(ca_file: Option<PathBuf>, more: Vec<PathBuf>) -> Self {
+        Self { ca_file, more, connector: Arc::default() }
+    }
+
+    /// Begins TLS with the real host, and verifies it.
+    pub async fn connect(&self, name: &str, stream: TcpStream) -> Result<TlsStream<TcpStream>> {
+        let name = ServerName::try_from(name.to_owned())?;
+        Ok(self.connector().await?.connect(name, stream).await?)
+    }
+
+    async fn connector(&self) -> Result<&TlsConnector> {
         let build = async || {
             let ca_file = self.ca_file.clone();
             let more = self.more.clone();
