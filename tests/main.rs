@@ -45,6 +45,7 @@ mod interactive;
 mod launch;
 mod ledger;
 mod mcp;
+mod mcp_servers;
 mod packages;
 mod placeholders;
 mod preset_writes;

@@ -9,12 +9,13 @@ use clap::{CommandFactory, Parser};
 
 use super::grammar::{Cli, Command};
 use super::options::Options;
+use super::startup::Startup;
 use super::{bash, call, filters, operator, persistent, streams};
 use crate::failure::{Cannot, Failure, Kind, Result};
 use crate::policy::{Call, HARNESS_FILE, SESSION_SHELL, SHIMS};
 use crate::registry::listing;
 use crate::sandbox::{self, session_shell};
-use crate::supervisor::Outcome;
+use crate::supervisor::{Outcome, Supervisor, server_tools};
 use crate::supervisor::shims::client;
 
 /// Where this process runs. No promise rests on it, since the supervisor decides for itself.
@@ -79,9 +80,7 @@ fn subcommand(command: Command, options: &Options, place: Place) -> Result<u8> {
             Ok(call::supervise(options, program(argv), None, format))
         }
         (Command::Run { format, argv }, _) => call::forward(program(argv), None, format),
-        (Command::Tools { format }, Place::Host) => {
-            filters::print(&listing::render(&options.load_registry()?, format))
-        }
+        (Command::Tools { format }, Place::Host) => list_tools(options, format),
         (Command::Tools { format }, _) => {
             let list = async { client::list_tools(format).await.cannot("reach the supervisor") };
             filters::print(&call::block_on(list)?)
@@ -98,6 +97,17 @@ fn subcommand(command: Command, options: &Options, place: Place) -> Result<u8> {
             Err(Failure::refused("that command is the operator's. Ask them to run it"))
         }
     }
+}
+
+/// Only an MCP server has to be started for it, and so needs a workspace.
+fn list_tools(options: &Options, form: listing::Form) -> Result<u8> {
+    let registry = options.load_registry()?;
+    let mut servers = listing::ServerTools::new();
+    if registry.tools.values().any(|tool| tool.as_ref().mcp) {
+        let supervisor = Supervisor::new(Startup::read(options)?.host()?, None);
+        servers = call::block_on(async { Ok(server_tools::list(supervisor, false).await) })?;
+    }
+    filters::print(&listing::render(&registry, &servers, form))
 }
 
 fn as_bash(given: Vec<OsString>, options: &Options, place: Place) -> Result<u8> {

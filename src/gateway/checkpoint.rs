@@ -72,8 +72,6 @@ pub enum Ruling {
     Send(Permit),
     /// The host has had this request already, and the program gets what it answered then.
     Replay(Reply),
-    /// No write is under way in a sandbox that outlives its calls.
-    Refuse,
 }
 
 /// As much of a host's reply as a program needs in order to go on.
@@ -116,6 +114,11 @@ impl Checkpoint {
             Ok(ruling) => ruling,
             Err(_) => std::future::pending().await,
         }
+    }
+
+    /// Whether a gateway has it too, or a change that is on its way.
+    pub fn is_shared(&self) -> bool {
+        self.gate.strong_count() > 1
     }
 
     pub async fn closed(&self) {

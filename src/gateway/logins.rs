@@ -1,5 +1,7 @@
 //! The credentials that the gateway of one sandbox may use, and how each may be used.
 
+use std::sync::{Mutex, MutexGuard, PoisonError};
+
 use memchr::memmem;
 
 use super::checkpoint::Checkpoint;
@@ -36,7 +38,7 @@ pub type UseLog = Box<dyn Fn(Use) -> Result<(), String> + Send + Sync>;
 pub struct Logins {
     pub all: Vec<Login>,
     /// A write and its dry run have one.
-    pub checkpoint: Option<Checkpoint>,
+    pub checkpoint: Mutex<Option<Checkpoint>>,
     pub log: UseLog,
 }
 
@@ -73,6 +75,10 @@ impl Login {
 }
 
 impl Logins {
+    pub fn checkpoint(&self) -> MutexGuard<'_, Option<Checkpoint>> {
+        self.checkpoint.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+
     /// Those that may be used at `host`, or that may be redirected there.
     pub fn at(&self, host: &Host) -> Vec<&Login> {
         let is_redirect =

@@ -24,6 +24,18 @@ pub struct Traffic {
     pub sql: SqlOutcomes,
 }
 
+impl Traffic {
+    /// What has been added to `earlier`. But a connection of then may still be in use, and so counts.
+    pub fn since(self, earlier: Self) -> Self {
+        Self {
+            stopped: self.stopped - earlier.stopped,
+            tried: self.tried - earlier.tried,
+            reads: self.reads - earlier.reads,
+            ..self
+        }
+    }
+}
+
 #[derive(Clone, Copy, Default)]
 pub struct SqlOutcomes {
     pub committed: usize,

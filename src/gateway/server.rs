@@ -8,6 +8,7 @@ use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 use tokio::net::{TcpListener, TcpStream, UdpSocket};
 use tokio::task::JoinSet;
 
+use super::checkpoint::Checkpoint;
 use super::dns;
 use super::error::Error;
 use super::hosts::Hosts;
@@ -148,6 +149,10 @@ impl Gateway {
     pub fn refused(&self) -> Vec<Host> {
         self.note_unanswered();
         self.observations.take_refused_hosts()
+    }
+
+    pub fn set_checkpoint(&self, checkpoint: Option<Checkpoint>) {
+        *self.logins.checkpoint() = checkpoint;
     }
 
     /// Without a placeholder the gateway does not see requests, and counts only `connections`.

@@ -19,7 +19,7 @@ use super::snapshot::Snapshot;
 use super::substitute::{Kind, Substitute};
 use super::{authorship, disk};
 use crate::failure::Result;
-use crate::policy::{self, Protection, Workspace};
+use crate::policy::{self, Files, Protection, Workspace};
 use crate::sandbox::{Action, FileEvent, Monitor};
 
 /// With more protected files, checking them all would slow a build down.
@@ -30,6 +30,7 @@ pub struct Edits {
     pub host: Arc<Host>,
     pub monitor: Arc<Monitor>,
     pub writer: Writer,
+    pub files: Files,
     /// The scan whose guards the sandbox has.
     pub snapshot: Arc<Snapshot>,
 }
@@ -47,7 +48,7 @@ impl Edits {
     /// Gives the sandbox the guards of a newer scan.
     pub fn update(&mut self, snapshot: Arc<Snapshot>) -> Result<()> {
         self.host.keep_twins(&snapshot);
-        self.monitor.update(&policy::cover_update(&snapshot.facts))?;
+        self.monitor.update(&policy::cover_update(&snapshot.facts, self.files))?;
         self.snapshot = snapshot;
         Ok(())
     }

@@ -11,14 +11,14 @@ use rmcp::service::{RequestContext, ServerInitializeError};
 use rmcp::{ErrorData, RoleServer, ServerHandler, ServiceExt};
 use rustix::process::Signal;
 use tokio::io::{AsyncRead, AsyncWrite};
-use tokio::sync::{Semaphore, mpsc};
+use tokio::sync::{OnceCell, Semaphore, mpsc};
 
 use super::result;
 use super::tools::{Tools, Wanted};
 use super::transport::Lines;
 use crate::failure::{Cannot, Failure, Result};
 use crate::policy::{Call, WorkingDirectory};
-use crate::supervisor::{Caller, Outcome, Session, Supervisor, TERMINATION_GRACE, printable};
+use crate::supervisor::{Caller, Outcome, Session, Supervisor, TERMINATION_GRACE, printable, server_tools};
 
 const PROGRESS_PERIOD: Duration = Duration::from_secs(2);
 /// Further calls wait their turn.
@@ -27,7 +27,8 @@ const MAX_CALLS: usize = 64;
 struct Server {
     supervisor: Arc<Supervisor>,
     session: Session,
-    tools: Tools,
+    /// They are listed when first asked for, since that starts each tool that is an MCP server.
+    tools: OnceCell<Tools>,
     slots: Semaphore,
 }
 
@@ -38,7 +39,7 @@ pub async fn serve(
     input: impl AsyncRead + Send + Unpin + 'static,
     output: impl AsyncWrite + Send + Unpin + 'static,
 ) -> Result<()> {
-    let tools = Tools::new(supervisor.host.registry());
+    let tools = OnceCell::new();
     let server =
         Server { supervisor, session: Session::new(cwd), tools, slots: Semaphore::new(MAX_CALLS) };
     match server.serve(Lines::new(input, output)).await {
@@ -64,7 +65,7 @@ impl ServerHandler for Server {
         _: Option<PaginatedRequestParams>,
         _: RequestContext<RoleServer>,
     ) -> std::result::Result<ListToolsResult, ErrorData> {
-        Ok(ListToolsResult::with_all_items(self.tools.list()))
+        Ok(ListToolsResult::with_all_items(self.tools().await.list()))
     }
 
     async fn call_tool(
@@ -72,7 +73,7 @@ impl ServerHandler for Server {
         request: CallToolRequestParams,
         context: RequestContext<RoleServer>,
     ) -> std::result::Result<CallToolResponse, ErrorData> {
-        let Some(wanted) = self.tools.read(&request.name, request.arguments.unwrap_or_default())
+        let Some(wanted) = self.tools().await.read(&request.name, request.arguments.unwrap_or_default())
         else {
             return Err(ErrorData::invalid_params("wardsh has no tool of that name", None));
         };
@@ -88,6 +89,14 @@ impl ServerHandler for Server {
 }
 
 impl Server {
+    async fn tools(&self) -> &Tools {
+        let list = async || {
+            let servers = server_tools::list(self.supervisor.clone(), false).await;
+            Tools::new(self.supervisor.host.registry(), &servers)
+        };
+        self.tools.get_or_init(list).await
+    }
+
     /// Collects a call's output, reports its progress and passes a cancellation on.
     async fn run(
         &self,

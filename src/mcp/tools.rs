@@ -7,7 +7,7 @@ use serde_json::Value;
 use super::paging::{self, Page};
 use crate::failure::{Failure, Result};
 use crate::policy::Call;
-use crate::registry::{AGAIN, CONFIRM, Effect, Registry, listing};
+use crate::registry::{AGAIN, CONFIRM, Effect, Registry, ServerTool, listing};
 
 pub struct Tools(Vec<(Tool, Kind)>);
 
@@ -15,6 +15,7 @@ enum Kind {
     Shell,
     PassThrough(String),
     Action(String, String),
+    OfServer(String, ServerTool),
     Page,
 }
 
@@ -43,9 +44,10 @@ fn tool(name: String, description: String, schema: Value, effect: Effect) -> Too
 }
 
 impl Tools {
-    pub fn new(registry: &Registry) -> Self {
-        let declared = listing::definitions(registry).into_iter().map(|(name, mut one)| {
+    pub fn new(registry: &Registry, servers: &listing::ServerTools) -> Self {
+        let declared = listing::definitions(registry, servers).into_iter().map(|(name, mut one)| {
             let kind = match (one.tool, one.action) {
+                (Some(tool), _) if let Some(listed) = one.server_tool => Kind::OfServer(tool.into(), listed.clone()),
                 (Some(tool), Some(action)) => Kind::Action(tool.into(), action.into()),
                 (Some(tool), None) => Kind::PassThrough(tool.into()),
                 (None, _) => {
@@ -101,6 +103,19 @@ impl Kind {
                     return Err("`again` must be the text of an answer's field `again`".into());
                 }
                 tool_call(tool, [for_gate, parse::<PassThrough>(given)?.args].concat())
+            }
+            Self::OfServer(tool, listed) => {
+                let mut args = vec![listed.name.clone()];
+                if listed.effect == Effect::Write {
+                    args.extend(take_gate_arguments(&mut given)?);
+                }
+                for (name, value) in given {
+                    if name.contains('=') {
+                        return Err(format!("it takes no `{name}`"));
+                    }
+                    args.push(format!("--{name}={}", listed.text_of(&name, &value)));
+                }
+                tool_call(tool, args)
             }
             Self::Action(tool, action) => {
                 let mut args = [vec![action.clone()], take_gate_arguments(&mut given)?].concat();

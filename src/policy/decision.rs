@@ -1,5 +1,6 @@
 //! What the policy answers.
 
+use std::collections::BTreeMap;
 use std::ffi::OsString;
 use std::ops::Deref;
 use std::path::PathBuf;
@@ -9,6 +10,7 @@ use super::again::Again;
 use super::exec::ExecRules;
 use super::frozen::Frozen;
 use super::grant::Grant;
+use super::guards::Files;
 use super::request_limits::RequestLimits;
 use super::services::ServiceGrant;
 use super::spec::Spec;
@@ -57,8 +59,9 @@ pub struct Launch {
     pub spec: Spec,
     /// The tool's name; `None` for the shell and for a harness.
     pub tool: Option<String>,
-    /// Whether it has the shell's copies of protected files, and runs the agent's own code.
-    pub has_shells_files: bool,
+    pub files: Files,
+    /// Set if the program is an MCP server, which is started only if it is not running.
+    pub mcp: Option<McpCall>,
     pub credential: Option<Grant>,
     /// The credentials that any of its programs may use through the gateway.
     pub services: Vec<ServiceGrant>,
@@ -79,6 +82,13 @@ pub struct Launch {
     pub wire_rules: WireRules,
     /// The entry of the registry that allows it.
     pub rule: Option<RuleRef>,
+}
+
+#[derive(Clone)]
+pub enum McpCall {
+    List,
+    /// Each parameter has a text for each time that it was given, or `None` if it had none.
+    Tool { name: String, params: BTreeMap<String, Vec<Option<String>>> },
 }
 
 impl Launch {

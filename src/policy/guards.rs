@@ -19,15 +19,27 @@ pub struct CoverUpdate {
     pub files: Vec<(PathBuf, Vec<u8>)>,
 }
 
-pub fn cover_update(facts: &HostFacts) -> CoverUpdate {
-    CoverUpdate { guards: for_shell(facts), files: facts.scan.git_files.clone() }
+/// Which of the protected files a sandbox has.
+#[derive(Clone, Copy, PartialEq)]
+pub enum Files {
+    /// The shell's copies, with the agent's private changes.
+    Shells,
+    /// None of those changes. The access is to the folders that the shell can write to.
+    Own(WorkspaceAccess),
 }
 
-/// A harness sees what a tool does, since it must obey no setting that is the sandbox's own.
-pub fn for_shell(facts: &HostFacts) -> Guards {
-    if facts.installed.harness.is_some() {
-        return for_tool(facts, WorkspaceAccess::Write);
+pub fn cover_update(facts: &HostFacts, files: Files) -> CoverUpdate {
+    CoverUpdate { guards: of(facts, files), files: facts.scan.git_files.clone() }
+}
+
+pub fn of(facts: &HostFacts, files: Files) -> Guards {
+    match files {
+        Files::Shells => for_shell(facts),
+        Files::Own(access) => for_tool(facts, access),
     }
+}
+
+fn for_shell(facts: &HostFacts) -> Guards {
     let mut substitutions = Vec::new();
     for (path, copies) in &facts.scan.protections.substitutes {
         substitutions.push(Substitution {
@@ -39,8 +51,7 @@ pub fn for_shell(facts: &HostFacts) -> Guards {
     guards(facts, WorkspaceAccess::Write, substitutions)
 }
 
-/// `access` is to the folders that the shell can write to.
-pub fn for_tool(facts: &HostFacts, access: WorkspaceAccess) -> Guards {
+fn for_tool(facts: &HostFacts, access: WorkspaceAccess) -> Guards {
     let mut substitutions = Vec::new();
     for (path, copies) in &facts.scan.protections.substitutes {
         let is_visible =

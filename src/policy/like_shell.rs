@@ -66,7 +66,7 @@ pub fn launch(
             may_share_loopback: false,
             ..shell.spec
         },
-        has_shells_files: true,
+        files: shell.files,
         exec_rules: Some(ExecRules::for_shell(programs)),
         services: shell.services,
         downloads: shell.downloads,

@@ -23,6 +23,7 @@ mod guards;
 mod home;
 mod like_shell;
 mod machine;
+mod mcp_call;
 pub mod metadata;
 mod named_paths;
 mod network;
@@ -52,16 +53,17 @@ mod workspace;
 
 pub use self::again::{Again, RUN_ID_LENGTH};
 pub use self::decide::decide;
-pub use self::decision::{Authorities, Decided, Decision, Launch, Write};
+pub use self::decision::{Authorities, Decided, Decision, Launch, McpCall, Write};
 pub use self::exec::{ExecRules, decide_exec};
 pub use self::facts::{
     Copies, HarnessFacts, HostFacts, Installed, Names, Programs, Protections, SecretScan, ToolFacts,
 };
 pub use self::frozen::{FROZEN_FOLDER, Frozen};
 pub use self::grant::{Grant, Source, source_files};
-pub use self::guards::{CoverUpdate, NEW_REPOSITORY_FILES, cover_update};
+pub use self::guards::{CoverUpdate, Files, NEW_REPOSITORY_FILES, cover_update};
 pub use self::home::private_folders;
 pub use self::machine::{Environment, Machine, STANDARD_FOLDERS, SearchPath, TrustedFolder};
+pub use self::mcp_call::{LIST, effect_of};
 pub use self::packages::{JAVA_TRUST_STORE, is_offline, wants_java_trust_store};
 pub use self::paths::{Disk, Entry, Found, ResolvedPath, is_within, outermost};
 pub use self::request::{Call, Origin, Request, WorkingDirectory};

@@ -34,6 +34,8 @@ pub enum Origin {
     Launch,
     /// An MCP connection.
     Mcp,
+    /// wardsh itself, which asks an MCP server for its tools.
+    Listing,
     /// `wardsh` inside the sandbox of a harness.
     Harness,
     /// A shim inside the shell's sandbox, with its environment.

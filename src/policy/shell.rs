@@ -6,6 +6,7 @@ use std::path::{Path, PathBuf};
 use super::decision::{Decided, Launch};
 use super::exec::ExecRules;
 use super::facts::HostFacts;
+use super::guards::Files;
 use super::machine::join_path;
 use super::network;
 use super::paths::{Entry, file_name};
@@ -15,7 +16,7 @@ use super::wire_rules::WireRules;
 use super::{environment, files, guards, home, named_paths, refusals, sandbox_paths, services};
 use crate::failure::{Failure, Result, RuleRef};
 use crate::registry::catalogue::Catalogue;
-use crate::registry::{Redact, Registry, Weakening};
+use crate::registry::{Redact, Registry, Weakening, WorkspaceAccess};
 
 /// wardsh serves the commands of an MCP connection when it is started under this name.
 pub const SESSION_SHELL: &str = "wardsh-session";
@@ -107,6 +108,9 @@ impl Shell<'_> {
             env.entry("GIT_CONFIG_GLOBAL".into()).or_insert(file.into());
         }
 
+        // A harness must obey no setting that is the sandbox's own.
+        let is_harness = facts.installed.harness.is_some();
+        let own_files = if is_harness { Files::Own(WorkspaceAccess::Write) } else { Files::Shells };
         let mut launch = Launch {
             spec: Spec {
                 program: program.to_owned(),
@@ -114,7 +118,7 @@ impl Shell<'_> {
                 env,
                 cwd,
                 paths,
-                guards: guards::for_shell(facts),
+                guards: guards::of(facts, own_files),
                 copies: facts.machine.workspace.copies(),
                 exec: facts.installed.shell.allowlist.clone(),
                 network: network::of_shell(settings),
@@ -127,7 +131,8 @@ impl Shell<'_> {
                 max_open_files: settings.max_open_files.get(),
             },
             tool: None,
-            has_shells_files: facts.installed.harness.is_none(),
+            files: own_files,
+            mcp: None,
             credential: None,
             services: services::services_of(registry, facts),
             exec_rules: Some(ExecRules::for_shell(facts.installed.shell.clone())),

@@ -9,13 +9,17 @@ use super::request_limits::RequestLimits;
 use super::stdin::{self, Stdin};
 use super::tool_launch::{Role, ToolCall};
 use super::tool_write::{self, WriteParts};
-use super::{action, named_paths, refusals, services};
+use super::{action, mcp_call, named_paths, refusals, services};
 use crate::failure::{Failure, Result, RuleRef};
 use crate::registry::{AGAIN, Action, CONFIRM, Effect, Pattern, Rule, Type};
 
 /// `None` if the call is for the shell command of that name.
 pub fn decide(call: &ToolCall, args: &[OsString]) -> Result<Option<Decision>> {
     let args = &again::joined(args);
+    if call.tool.mcp {
+        check_workspace(call)?;
+        return mcp_call::decide(call, args).map(Some);
+    }
     if let Some(at) = args.iter().position(|arg| !is_for_gate(&arg.to_string_lossy()))
         && let Some((name, action)) =
             args[at].to_str().and_then(|name| call.tool.actions.get_key_value(name))

@@ -8,6 +8,7 @@ use super::decision::{Authorities, Launch};
 use super::exec::ExecRules;
 use super::facts::HostFacts;
 use super::grant::{Grant, with_first_host};
+use super::guards::Files;
 use super::machine::{Environment, join_path};
 use super::network;
 use super::paths::file_name;
@@ -60,7 +61,9 @@ impl<'a> ToolCall<'a> {
         for (name, value) in &tool.env {
             variables.insert(name.to_string().into(), with_first_host(tool, value).into());
         }
-        let cwd = sandbox_paths::resolve(facts, "/".as_ref(), request.cwd.path()).target;
+        // An MCP server outlives the call that starts it.
+        let cwd = if tool.mcp { &facts.machine.workspace.root } else { request.cwd.path() };
+        let cwd = sandbox_paths::resolve(facts, "/".as_ref(), cwd).target;
         Self { registry, facts, request, name, tool, cwd, variables }
     }
 
@@ -76,6 +79,9 @@ impl<'a> ToolCall<'a> {
     pub fn working_directory(&self) -> Result<PathBuf> {
         if self.tool.workspace == WorkspaceAccess::None {
             return Ok(SCRATCH.into());
+        }
+        if self.tool.mcp {
+            return Ok(self.facts.machine.workspace.root.clone());
         }
         sandbox_paths::working_directory(self.facts, &self.request.cwd)
     }
@@ -124,7 +130,7 @@ impl<'a> ToolCall<'a> {
                 env,
                 cwd,
                 paths: files::for_tool(facts, &installed.programs, access),
-                guards: guards::for_tool(facts, access),
+                guards: guards::of(facts, Files::Own(access)),
                 copies: facts.machine.workspace.copies(),
                 exec: installed.programs.allowlist.clone(),
                 network,
@@ -137,7 +143,8 @@ impl<'a> ToolCall<'a> {
                 max_open_files: registry.shell.max_open_files.get(),
             },
             tool: Some(name.to_owned()),
-            has_shells_files: false,
+            files: Files::Own(access),
+            mcp: None,
             credential,
             services: Vec::new(),
             exec_rules: Some(ExecRules::for_tool(name, installed)),

@@ -58,6 +58,9 @@ pub fn describe(call: &ToolCall, parts: WriteParts) -> Result<Write> {
     let mut frozen = None;
     if needs_approval && dry_run.is_some() && !APPROVED_BY_WORDS.contains(&&*call.program_name()) {
         launch.wire_rules.changes = Changes::Approved;
+    } else if needs_approval && tool.mcp {
+        // Its sandbox is there already, so a person approves the arguments alone.
+        frozen = Some(Frozen::new(facts, &identity, Vec::new()));
     } else if needs_approval {
         folders.extend(named_by_registry(call));
         let mut named = files.clone();

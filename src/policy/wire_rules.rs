@@ -71,6 +71,9 @@ pub enum Changes {
     Gated,
     /// The same, and a person must have seen it.
     Approved,
+    /// For an MCP server: gated while one of its writes is under way, and else refused. A database's
+    /// connection outlives a call, so it only ever reads.
+    PerCall,
     /// For a service with `effect = "write"`.
     Free,
 }

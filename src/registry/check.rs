@@ -246,6 +246,7 @@ fn check_tool(name: &str, tool: &Tool) -> Result<(), Conflict> {
         return Err(Conflict::for_lack_of(&["inject", "placeholder"], fix));
     }
     check_keys_of_wire(tool)?;
+    check_mcp(tool)?;
     if tool.sandbox == SandboxKind::Shell && tool.workspace != WorkspaceAccess::Write {
         let fix = "the shell's sandbox can write to the workspace; add workspace = \"write\"";
         return Err(Conflict::for_lack_of(&["workspace"], fix));
@@ -257,6 +258,24 @@ fn check_tool(name: &str, tool: &Tool) -> Result<(), Conflict> {
         return Err(Conflict::new("`read_arguments` is no regular expression; fix it"));
     }
     Ok(())
+}
+
+/// These keys tell one start of a program from another, and a server is started once for all its calls.
+fn check_mcp(tool: &Tool) -> Result<(), Conflict> {
+    let keys = [
+        ("preset", tool.preset.is_some()),
+        ("actions", !tool.actions.is_empty()),
+        ("preview", tool.preview == Preview::Wire),
+        ("sandbox", tool.sandbox == SandboxKind::Shell),
+        ("read_args", !tool.read_args.is_empty()),
+        ("read_arguments", tool.read_arguments.is_some()),
+        ("read_env", !tool.read_env.is_empty()),
+        ("write_env", !tool.write_env.is_empty()),
+    ];
+    match keys.into_iter().find(|(_, is_set)| *is_set && tool.mcp) {
+        Some((key, _)) => Err(Conflict::new(format!("an MCP server takes no `{key}`; remove it"))),
+        None => Ok(()),
+    }
 }
 
 /// Without a placeholder the gateway cannot read a connection, and these would guard nothing.

@@ -1,10 +1,13 @@
 //! Describes what may be called, for a person or a model. It reads nothing about credentials.
 
+use std::collections::BTreeMap;
+
 use serde_json::{Value, json};
 use sha2::{Digest, Sha256};
 
 use super::action::{Action, CONFIRM, Effect, Param, Type};
 use super::schema::{Registry, Tool};
+use super::server_tool::ServerTool;
 
 /// Model APIs take no longer name for a tool.
 const MAX_NAME: usize = 64;
@@ -21,11 +24,16 @@ pub enum Form {
     Openai,
 }
 
+/// For each tool that is an MCP server: its tools, or else why they are not known.
+pub type ServerTools = BTreeMap<String, Result<Vec<ServerTool>, String>>;
+
 /// One thing that a model can call.
 pub struct Definition<'a> {
     /// `None` for the shell.
     pub tool: Option<&'a str>,
     pub action: Option<&'a str>,
+    /// Set if the action is a tool of an MCP server.
+    pub server_tool: Option<&'a ServerTool>,
     pub description: String,
     pub effect: Effect,
     usage: String,
@@ -33,12 +41,19 @@ pub struct Definition<'a> {
 }
 
 /// All that can be called, each with its name. The shell is the first.
-pub fn definitions(registry: &Registry) -> Vec<(String, Definition<'_>)> {
+pub fn definitions<'a>(registry: &'a Registry, servers: &'a ServerTools) -> Vec<(String, Definition<'a>)> {
     let mut all = vec![shell(registry)];
     for (name, tool) in &registry.tools {
         let tool = tool.as_ref();
-        if !tool.reads.is_empty() || !tool.writes.is_empty() {
-            all.push(with_free_arguments(name, tool));
+        match servers.get(&**name) {
+            Some(Ok(listed)) => all.extend(listed.iter().map(|one| of_server(name, one))),
+            Some(Err(why)) => {
+                let mut definition = with_free_arguments(name, tool);
+                definition.description += &format!(" Its tools are not known: {why}");
+                all.push(definition);
+            }
+            None if tool.reads.is_empty() && tool.writes.is_empty() => {}
+            None => all.push(with_free_arguments(name, tool)),
         }
         for (action_name, action) in &tool.actions {
             all.push(of_action(name, action_name, action.as_ref()));
@@ -48,13 +63,17 @@ pub fn definitions(registry: &Registry) -> Vec<(String, Definition<'_>)> {
     all.into_iter().map(|definition| (unique_name(&definition, &mut taken), definition)).collect()
 }
 
-pub fn render(registry: &Registry, form: Form) -> String {
+pub fn render(registry: &Registry, servers: &ServerTools, form: Form) -> String {
     let mut text = String::new();
     let mut entries = Vec::new();
-    for (name, definition) in definitions(registry) {
-        let Definition { tool, action, description, effect, usage, schema } = definition;
+    for (name, definition) in definitions(registry, servers) {
+        let Definition { tool, action, description, effect, usage, schema, .. } = definition;
         match form {
-            Form::Text => text += &format!("{usage}\n    {description}\n"),
+            Form::Text => {
+                // A server's text must not drive the terminal.
+                let [usage, description] = [usage, description].map(|it| it.replace(char::is_control, " "));
+                text += &format!("{usage}\n    {description}\n");
+            }
             Form::Json => entries.push(json!({
                 "name": name,
                 "tool": tool,
@@ -124,6 +143,7 @@ fn shell(registry: &Registry) -> Definition<'static> {
     Definition {
         tool: None,
         action: None,
+        server_tool: None,
         description: format!(
             "Runs a bash command in the workspace. It can start the other tools by name, and: {}",
             commands.join(" ")
@@ -161,6 +181,7 @@ fn with_free_arguments<'a>(name: &'a str, tool: &Tool) -> Definition<'a> {
     Definition {
         tool: Some(name),
         action: None,
+        server_tool: None,
         description: sentences.join(" "),
         effect,
         usage,
@@ -180,10 +201,29 @@ fn of_action<'a>(tool: &'a str, name: &'a str, action: &Action) -> Definition<'a
     Definition {
         tool: Some(tool),
         action: Some(name),
+        server_tool: None,
         description: action.description.clone(),
         effect: action.effect,
         usage: format!("{tool} {name} {}", action.usage()).trim_end().to_owned(),
         schema: input_schema(Value::Object(properties.collect()), &required, action.effect),
+    }
+}
+
+fn of_server<'a>(tool: &'a str, listed: &'a ServerTool) -> Definition<'a> {
+    let mut schema = listed.input_schema.clone();
+    let properties = schema.remove("properties").filter(Value::is_object).unwrap_or(json!({}));
+    schema.insert("properties".into(), input_schema(properties, &[], listed.effect)["properties"].take());
+    schema.insert("type".into(), "object".into());
+    let confirm = if listed.effect == Effect::Write { format!(" [{CONFIRM}]") } else { String::new() };
+    let usage = format!("{tool} {} {}", listed.name, listed.usage());
+    Definition {
+        tool: Some(tool),
+        action: Some(&listed.name),
+        server_tool: Some(listed),
+        description: listed.description.clone().unwrap_or_default(),
+        effect: listed.effect,
+        usage: format!("{}{confirm}", usage.trim_end()),
+        schema: schema.into(),
     }
 }
 

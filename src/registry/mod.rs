@@ -16,6 +16,7 @@ mod parse;
 mod pasted_values;
 mod preset;
 mod schema;
+mod server_tool;
 mod service;
 pub mod starter;
 mod toml_error;
@@ -32,6 +33,7 @@ pub use self::schema::{
     AWS_FIELDS, Approval, Class, Credential, Harness, Inject, Ledger, Paths, Preview, Redact,
     Registry, SandboxKind, Sandbox, Shell, Tool, Weakening, WorkspaceAccess,
 };
+pub use self::server_tool::ServerTool;
 pub use self::service::Service;
 pub use self::values::{
     BranchPattern, Budget, Location, Name, OneOrList, PathPattern, Pattern, Period, Repeat, Rule,

@@ -250,6 +250,9 @@ pub struct Tool {
     pub preset: Option<String>,
     /// A name or a path outside the workspace. By default the tool's name.
     pub program: Option<Location>,
+    /// Whether the program is an MCP server on stdio. `reads`, `writes` and `deny` then name its tools.
+    #[serde(default)]
+    pub mcp: bool,
     /// Arguments that always come first.
     #[serde(default)]
     pub args: Vec<String>,

@@ -7,7 +7,7 @@ use rustix::process::Signal;
 use super::audit_writer::AuditWriter;
 use super::caller::Caller;
 use super::outcome::Outcome;
-use super::shims::server::Handler;
+use super::handler::Handler;
 use crate::failure::{Failure, Result};
 
 pub struct ActiveCall {

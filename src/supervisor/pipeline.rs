@@ -15,7 +15,7 @@ use super::running::runner::Runner;
 use super::sessions::harness::RunningHarness;
 use super::sessions::interactive;
 use super::sessions::mcp_shell::Session;
-use super::shims::server::{Handler, McpConnections};
+use super::handler::{Handler, McpConnections};
 use super::writes::gate::Gate;
 use crate::failure::{Cannot, Failure, Kind, Result};
 use crate::host::notice::{self, Notice};

@@ -137,8 +137,9 @@ async fn forward(
     }
 
     link.observations.count_tried_change();
-    match link.logins.checkpoint.as_ref().filter(|_| login.rules.changes != Changes::Refused) {
-        Some(checkpoint) => forward_change(head, body, checkpoint, exchange).await,
+    let checkpoint = link.logins.checkpoint().clone();
+    match checkpoint.filter(|_| login.rules.changes != Changes::Refused) {
+        Some(checkpoint) => forward_change(head, body, &checkpoint, exchange).await,
         None if is_websocket => Err(login.refuse_change(&format!("open a WebSocket to {host}"))),
         None => Err(refuse_change(&head, exchange)),
     }
@@ -182,7 +183,7 @@ async fn forward_change(
     let permit = match checkpoint.ask(change).await {
         Ruling::Replay(reply) => return Ok(replay(reply)),
         Ruling::Send(permit) if login.rules.changes != Changes::Held => permit,
-        Ruling::Send(_) | Ruling::Refuse => return Err(refuse_change(&head, exchange)),
+        Ruling::Send(_) => return Err(refuse_change(&head, exchange)),
     };
     head.headers.remove(header::EXPECT);
     if head.headers.remove(header::TRANSFER_ENCODING).is_some() {

@@ -43,7 +43,7 @@ pub async fn serve(program: TcpStream, link: &Link) -> Result<(), Error> {
     let program = message::split(program);
     let server = message::split(server);
     let served = match login.rules.changes {
-        Changes::Refused => reading::serve(program, server, login, link).await,
+        Changes::Refused | Changes::PerCall => reading::serve(program, server, login, link).await,
         Changes::Held => {
             let url = format!(
                 "postgresql://{}/{}",
@@ -84,7 +84,7 @@ async fn open<'a>(
         )));
     };
     check(startup, login, token)?;
-    let effect = if login.rules.changes == Changes::Refused { Effect::Read } else { Effect::Write };
+    let effect = if matches!(login.rules.changes, Changes::Refused | Changes::PerCall) { Effect::Read } else { Effect::Write };
     let what = format!("connect to {}", startup.get("database").unwrap_or_default());
     link.logins.record(login, host, effect, &what)?;
 
@@ -101,7 +101,7 @@ fn check(startup: &Startup, login: &Login, token: &Token) -> Result<(), Error> {
         return Err(Error::Refused(format!("this credential is for the user {user} alone")));
     }
     match login.rules.changes {
-        Changes::Refused if startup.get("replication").is_some() => {
+        Changes::Refused | Changes::PerCall if startup.get("replication").is_some() => {
             Err(login.refuse_change("open a connection for replication"))
         }
         Changes::Approved => Err(Error::Refused(

@@ -105,7 +105,7 @@ pub async fn hold(
             Message::new(b'Z', &[b"I"]).send(&mut to_program).await?;
             continue;
         }
-        let Some(checkpoint) = &link.logins.checkpoint else { return Ok(()) };
+        let Some(checkpoint) = link.logins.checkpoint().clone() else { return Ok(()) };
         checkpoint.ask(statement_as_change(text, url)).await;
         return Ok(());
     }

@@ -5,6 +5,7 @@ pub mod deadline;
 mod error_lines;
 mod events;
 pub mod input;
+mod mcp;
 mod network;
 pub mod output;
 mod publish;

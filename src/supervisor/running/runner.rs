@@ -3,6 +3,7 @@
 //! Each public function takes either a launch that the policy has decided to be no write, or a
 //! write together with the proof that its intent is in the ledger.
 
+use std::collections::BTreeMap;
 use std::fs::File;
 use std::os::fd::{OwnedFd, RawFd};
 use std::sync::Arc;
@@ -16,6 +17,7 @@ use tokio::task::JoinSet;
 use super::deadline;
 use super::events::SandboxEvents;
 use super::input::Inputs;
+use super::mcp::{Called, Pipes, Server, ServerCall};
 use super::network::{self, Network};
 use super::output::{Audience, Kept, MAX_KEPT, Output, ProgramStreams};
 use super::publish::Publisher;
@@ -26,7 +28,7 @@ use crate::gateway::checkpoint::Checkpoint;
 use crate::gateway::{Login, Logins, Traffic};
 use crate::host::{Edits, Host, Snapshot, Writer};
 use crate::ledger::RecordedIntent;
-use crate::policy::{Decided, Launch, Write};
+use crate::policy::{Decided, Files, Launch, McpCall, Write};
 use crate::sandbox::{Backends, Supplied};
 use crate::supervisor::call::ActiveCall;
 use crate::supervisor::credentials::Credentials;
@@ -43,6 +45,8 @@ pub struct Runner {
     host: Arc<Host>,
     redaction: Arc<Redaction>,
     credentials: Arc<Credentials>,
+    /// The tools that are MCP servers, by name. Each takes one call at a time.
+    servers: BTreeMap<String, tokio::sync::Mutex<Option<Server>>>,
 }
 
 /// What a program gets beside its spec.
@@ -66,7 +70,9 @@ pub struct Ran {
 
 impl Runner {
     pub fn new(host: Arc<Host>, redaction: Arc<Redaction>, credentials: Arc<Credentials>) -> Self {
-        Self { backends: Backends::default(), host, redaction, credentials }
+        let tools = host.registry().tools.iter().filter(|(_, tool)| tool.as_ref().mcp);
+        let servers = tools.map(|(name, _)| (name.to_string(), Default::default())).collect();
+        Self { backends: Backends::default(), host, redaction, credentials, servers }
     }
 
     /// Runs a shell string, a shell command or a tool's read, with the caller's input and output.
@@ -87,7 +93,7 @@ impl Runner {
             .run_until_exit(launch, given, &mut inputs, Audience::Caller, snapshot, call)
             .await?;
         // curl exits 0 on the gateway's 403, and `&&` must not go on as if the change had been made.
-        let has_refused_change = !launch.has_shells_files && ran.traffic.tried > 0;
+        let has_refused_change = launch.files != Files::Shells && ran.traffic.tried > 0;
         match ran.end? {
             End::Exited(0) if has_refused_change => Ok(End::Failed(Kind::Refused)),
             end => Ok(end),
@@ -189,6 +195,9 @@ impl Runner {
         snapshot: &Arc<Snapshot>,
         call: &mut ActiveCall,
     ) -> Result<Ran> {
+        if let Some(wanted) = &launch.mcp {
+            return self.call_server(launch, wanted, given, audience, snapshot, call).await;
+        }
         let (output, streams) = self.output(launch, audience, call)?;
         let mut descriptors = std::mem::take(&mut inputs.descriptors);
         descriptors.extend([(1, streams.stdout), (2, streams.stderr)]);
@@ -221,6 +230,43 @@ impl Runner {
         Ok(Ran { end, has_started, kept, traffic: observed.traffic() })
     }
 
+    /// The server is started if it is not running.
+    async fn call_server(
+        &self,
+        launch: &Launch,
+        wanted: &McpCall,
+        mut given: Given,
+        audience: Audience,
+        snapshot: &Arc<Snapshot>,
+        call: &mut ActiveCall,
+    ) -> Result<Ran> {
+        let name = launch.tool.as_deref().unwrap_or_default();
+        let mut slot = call.unless_signalled(async { Ok(self.servers[name].lock().await) }).await?;
+        let checkpoint = given.checkpoint.take();
+        let is_usable = |server: &Server| {
+            server.can_serve(launch.spec.env()) && server.sandbox.update_covers(snapshot).is_ok()
+        };
+        // It is out of its slot during the call, so that it ends if the call is abandoned.
+        let server = match slot.take().filter(is_usable) {
+            Some(server) => server,
+            None => {
+                let (pipes, descriptors) = Pipes::open().cannot("open a pipe")?;
+                let given = Given { credential: given.credential, ..Given::default() };
+                let sandbox = self.start(launch, given, descriptors, snapshot, call).await?;
+                let redactor = self.redaction.redactor(self.redaction.rules_for_output(launch, true));
+                Server::new(sandbox, launch.spec.env().clone(), pipes, redactor)
+            }
+        };
+        call.audit.note_backend(server.sandbox.backend);
+        let (output, streams) = self.output(launch, audience, call)?;
+        let declared = self.host.registry().tools[name].as_ref();
+        let Called { server, end, was_sent, traffic } =
+            ServerCall { launch, wanted, declared, checkpoint, streams }.make(server, call).await;
+        *slot = server;
+        drop(slot);
+        Ok(Ran { end, has_started: was_sent, kept: output.finish(call).await, traffic })
+    }
+
     async fn start(
         &self,
         launch: &Launch,
@@ -237,7 +283,7 @@ impl Runner {
         let (services, unavailable) =
             self.credentials.load_services(&launch.services, &mut credential).await;
         all.extend(services);
-        let logins = Logins { all, checkpoint, log: call.audit.service_log() };
+        let logins = Logins { all, checkpoint: checkpoint.into(), log: call.audit.service_log() };
         let Network { gateway, authorities } =
             network::prepare(launch, logins, unavailable, &snapshot.facts.machine)?;
         let supplied = Supplied { credential, variables, authorities, descriptors };
@@ -257,15 +303,16 @@ impl Runner {
         }
         let used_git = Arc::new(AtomicBool::new(launch.spec.program().ends_with("git")));
         let monitor = Arc::new(started.monitor);
-        let writer = if launch.has_shells_files { Writer::Shell } else { Writer::Tool };
+        let writer = if launch.files == Files::Shells { Writer::Shell } else { Writer::Tool };
         let edits = Edits {
             host: self.host.clone(),
             monitor: monitor.clone(),
             writer,
+            files: launch.files,
             snapshot: snapshot.clone(),
         };
         let edits = SharedEdits(Arc::new(edits.into()));
-        if launch.has_shells_files {
+        if launch.files == Files::Shells {
             tasks.spawn(edits.clone().keep_guarded());
         }
         let events = SandboxEvents {

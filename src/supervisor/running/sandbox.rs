@@ -8,6 +8,7 @@ use rustix::process::Signal;
 use tokio::task::JoinSet;
 
 use crate::failure::Result;
+use crate::gateway::checkpoint::Checkpoint;
 use crate::gateway::{Gateway, Traffic};
 use crate::host::{Edits, Snapshot};
 use crate::sandbox::Sandbox;
@@ -90,6 +91,11 @@ impl RunningSandbox {
 impl Observed {
     pub fn traffic(&self) -> Traffic {
         self.gateway.traffic()
+    }
+
+    /// For a sandbox that outlives its calls: where its changes wait during a write.
+    pub fn set_checkpoint(&self, checkpoint: Option<Checkpoint>) {
+        self.gateway.set_checkpoint(checkpoint);
     }
 
     /// Records the hosts that were refused since this was last asked, and returns what the agent

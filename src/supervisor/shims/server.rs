@@ -2,7 +2,6 @@
 
 use std::io;
 use std::os::fd::{AsFd, OwnedFd, RawFd};
-use std::pin::Pin;
 use std::sync::Arc;
 
 use rustix::process::Signal;
@@ -15,27 +14,14 @@ use tokio::task::JoinSet;
 use super::protocol::{self, FromShim, FromSupervisor, Opening, ShimCall, Stream};
 use crate::policy::{Origin, Request, WorkingDirectory};
 use crate::redact::Redacted;
-use crate::registry::{Registry, listing};
+use crate::registry::listing;
 use crate::sandbox::descriptors;
 use crate::supervisor::caller::Caller;
-use crate::supervisor::outcome::Outcome;
+use crate::supervisor::handler::Handler;
+use crate::supervisor::server_tools;
 
 /// Further calls wait their turn.
 const MAX_CALLS: usize = 128;
-
-/// Takes each MCP connection that a harness makes, with the folder in which it started the server.
-pub type McpConnections = mpsc::Sender<(UnixStream, WorkingDirectory)>;
-
-/// What a sandbox can ask of its supervisor.
-pub trait Handler: Send + Sync {
-    fn handle(
-        self: Arc<Self>,
-        request: Request,
-        caller: Caller,
-    ) -> Pin<Box<dyn Future<Output = Outcome> + Send>>;
-    fn registry(&self) -> &Registry;
-    fn mcp_connections(&self) -> Option<&McpConnections>;
-}
 
 /// Whose sandbox a socket is in.
 #[derive(Clone, Copy, PartialEq)]
@@ -66,7 +52,8 @@ async fn answer(handler: Arc<dyn Handler>, mut stream: UnixStream, peer: Peer) -
     match protocol::read(&mut stream).await? {
         Opening::Call(call) => answer_call(handler, call, inputs, stream, peer).await,
         Opening::ListTools(form) => {
-            let text = listing::render(handler.registry(), form);
+            let servers = server_tools::list(handler.clone(), peer == Peer::Shell).await;
+            let text = listing::render(handler.registry(), &servers, form);
             protocol::write(&mut stream, &FromSupervisor::Tools(text)).await
         }
         Opening::Mcp { cwd } => {

@@ -4,7 +4,7 @@ use serde_json::{Map, Value, json};
 
 use super::locked::{Intent, LockedWrite};
 use crate::failure::{Failure, Result};
-use crate::policy::{Decided, Launch};
+use crate::policy::{Decided, Launch, McpCall};
 use crate::supervisor::call::ActiveCall;
 use crate::supervisor::outcome::End;
 use crate::supervisor::running::output::MAX_KEPT;
@@ -30,6 +30,15 @@ pub async fn make(
     fields.insert("tool".into(), json!(write.tool));
     fields.insert("action".into(), json!(write.action));
     fields.insert("argv".into(), spec.argv().iter().map(|arg| arg.to_string_lossy()).collect());
+    if let Some(McpCall::Tool { params, .. }) = &write.launch.mcp {
+        let shown = |texts: &[Option<String>]| match texts {
+            [None] => json!(true),
+            [only] => json!(only),
+            _ => json!(texts),
+        };
+        let shown = params.iter().map(|(name, texts)| (name.clone(), shown(texts)));
+        fields.insert("arguments".into(), Value::Object(shown.collect()));
+    }
     fields.insert("directory".into(), json!(spec.cwd().to_string_lossy()));
     let has_request = from_wire.get("request").is_some_and(Value::is_object);
     let shown = |bytes: &Vec<u8>| match bytes.len() {
