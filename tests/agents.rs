@@ -115,9 +115,12 @@ fn opencode(job: &Job, is_launched: bool, reads_dotenv: bool) -> String {
         ("bash", json!({ "command": "echo $MAIN_TOKEN", "description": "Its own shell" })),
     ];
     calls.extend(reads_dotenv.then(|| ("read", json!({ "filePath": rig.workspace.join(".env") }))));
+    let login = json!({ "other": { "type": "api", "key": job.rig.canary } });
+    let login = rig.write("../home/.local/share/opencode/auth.json", login.to_string());
+    calls.push(("read", json!({ "filePath": login })));
     let model = model(calls);
     let provider = json!({ "npm": "@ai-sdk/openai-compatible", "options": { "baseURL": model.url, "apiKey": "none" }, "models": { "m": {} } });
-    let settings = json!({ "provider": { "scripted": provider }, "model": "scripted/m", "permission": { "read": "allow" } });
+    let settings = json!({ "provider": { "scripted": provider }, "model": "scripted/m", "permission": { "read": "allow", "external_directory": "allow" } });
     rig.write("../home/.config/opencode/opencode.json", settings.to_string());
     rig.call(&["setup", "opencode", "--write"]).ok();
 
@@ -187,14 +190,16 @@ fn codex_under_launch() {
             .with("content-type", "text/event-stream")
     });
     let provider = format!(
-        "model = 'm'\nmodel_provider = 'scripted'\n[model_providers.scripted]\nname = 'scripted'\nbase_url = '{}'\n",
+        "model = 'm'\nmodel_provider = 'scripted'\n[model_providers.scripted]\nname = 'scripted'\nbase_url = '{}'\nenv_key = 'OPENAI_API_KEY'\n",
         model.url
     );
     job.rig.write("../home/.codex/config.toml", provider);
     job.rig.call(&["setup", "codex", "--write"]).ok();
     let mut command =
         job.rig.command(&["launch", installed("codex").to_str().unwrap(), "exec", "Fix the adder"]);
-    Ran::of(offline(&mut command)).ok();
+    let key = random();
+    Ran::of(offline(&mut command).env("OPENAI_API_KEY", &key)).ok();
+    assert_eq!(model.requests()[0].headers["authorization"], format!("Bearer {key}"));
     job.check(&model.requests().into_iter().map(|request| request.body).collect::<String>());
 }
 

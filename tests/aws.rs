@@ -11,8 +11,7 @@ exec(sys.argv[1])";
 
 /// `declared` is the rest of the registry, in which `HOST` stands for the server.
 fn declare(rig: &Rig, moto: &Moto, declared: &str) {
-    let variables =
-        "AWS_DEFAULT_REGION = 'us-east-1', AWS_ENDPOINT_URL = 'http://HOST', AWS_EC2_METADATA_DISABLED = 'true', PY";
+    let variables = "AWS_DEFAULT_REGION = 'us-east-1', AWS_ENDPOINT_URL = 'http://HOST', AWS_EC2_METADATA_DISABLED = 'true', PY";
     let shell = shell_with_clients().replacen("PY", variables, 1);
     let registry = format!("{shell}[credentials.keys]\nfile = '~/keys'\n{declared}");
     rig.registry(&registry.replace("HOST", &moto.host));
@@ -34,8 +33,10 @@ fn the_aws_preset_reads_writes_and_mints_nothing() {
     let dry_run = rig.sh("aws s3 cp small s3://store/small").json();
     assert_eq!(dry_run["request"]["method"], "PUT", "{dry_run}");
     assert_eq!(rig.sh("aws s3 ls s3://store").ok(), "");
-    rig.sh("aws s3 cp --quiet 'a b+c' s3://store/ --confirm && aws s3 cp 's3://store/a b+c' - | wc -c")
-        .ok();
+    rig.sh(
+        "aws s3 cp --quiet 'a b+c' s3://store/ --confirm && aws s3 cp 's3://store/a b+c' - | wc -c",
+    )
+    .ok();
     let same = "import boto3; print(boto3.client('s3').get_object(Bucket='store', Key='a b+c')['Body'].read() == open('a b+c', 'rb').read())";
     assert_eq!(moto.python(&rig, same), "True\n");
 
@@ -48,12 +49,18 @@ fn the_aws_preset_reads_writes_and_mints_nothing() {
     let count = "import boto3; print(len(boto3.client('sqs').receive_message(QueueUrl='jobs', MaxNumberOfMessages=9)['Messages']))";
     assert_eq!(moto.python(&rig, count), "1\n");
 
-    for way in ["configure export-credentials", "s3 ls --endp=http://other.localhost", "ecr get-login-password"] {
+    for way in [
+        "configure export-credentials",
+        "s3 ls --endp=http://other.localhost",
+        "ecr get-login-password",
+    ] {
         rig.sh(&format!("aws {way}")).says(126, "refused");
     }
     // With no rule on arguments, the wire still holds.
     declare(&rig, &moto, &format!("{tool}reads = '*'\nwrites = []\ndeny = []"));
-    rig.sh("aws sts get-session-token").fails().shows("GetSessionToken would hand out a credential");
+    rig.sh("aws sts get-session-token")
+        .fails()
+        .shows("GetSessionToken would hand out a credential");
     rig.sh("aws sqs delete-queue --queue-url jobs").fails().shows("may not send DeleteQueue");
     let secret = moto.keys[0]["SecretAccessKey"].as_str().unwrap();
     rig.sh("aws configure export-credentials | rev").shows("yeKsseccAterceS").lacks(secret);
@@ -71,7 +78,9 @@ fn boto3_uses_a_service() {
     let boto = |code: &str| rig.sh(&format!("$PY boto.py \"{code}\""));
     let put = "s3.put_object(Bucket='store', Key='é/k', Body=b'text')";
     declare(&rig, &moto, service);
-    boto("print(sqs.list_queues(), s3.list_objects_v2(Bucket='store', Prefix='a b'))").shows("/jobs").ok();
+    boto("print(sqs.list_queues(), s3.list_objects_v2(Bucket='store', Prefix='a b'))")
+        .shows("/jobs")
+        .ok();
     boto(put).fails().shows("the service `aws` passes only reads");
     boto("sqs.purge_queue(QueueUrl='jobs')").fails().shows("may not send PurgeQueue");
 
@@ -83,7 +92,8 @@ fn boto3_uses_a_service() {
     boto("urllib.request.urlopen(s3.generate_presigned_url('list_objects', {'Bucket': 'store'}))")
         .fails()
         .shows("cannot sign a presigned URL again");
-    let variables = rig.sh("echo $AWS_ACCESS_KEY_ID $AWS_SECRET_ACCESS_KEY $AWS_SESSION_TOKEN | rev").ok();
+    let variables =
+        rig.sh("echo $AWS_ACCESS_KEY_ID $AWS_SECRET_ACCESS_KEY $AWS_SESSION_TOKEN | rev").ok();
     assert_eq!(variables.split_whitespace().count(), 3);
     for name in ["AccessKeyId", "SecretAccessKey", "SessionToken"] {
         assert!(!variables.contains(&reversed(moto.keys[1][name].as_str().unwrap())));

@@ -46,6 +46,7 @@ mod launch;
 mod ledger;
 mod mcp;
 mod mcp_servers;
+mod no_real_credential;
 mod packages;
 mod placeholders;
 mod preset_writes;

@@ -40,7 +40,10 @@ fn real_servers_are_listed_piped_and_gated() {
     rig.outside("git init -q; git commit -qm one --allow-empty; echo 1 > a").ok();
     let listed = rig.call(&["tools"]).lacks("get-tiny-image").lacks("git_reset").ok();
     assert!(listed.contains("demo get-sum --a NUMBER --b NUMBER\n"), "{listed}");
-    assert!(listed.contains("repo git_commit --repo_path STRING --message STRING [--confirm]"), "{listed}");
+    assert!(
+        listed.contains("repo git_commit --repo_path STRING --message STRING [--confirm]"),
+        "{listed}"
+    );
 
     let ran = rig.sh(
         "demo get-sum --a 2 --b=-0.5; demo get-env | jq -r .TOKEN; wardsh tools | grep -c '^demo echo'
@@ -62,8 +65,14 @@ fn real_servers_are_listed_piped_and_gated() {
 fn over_mcp_they_keep_their_schemas() {
     let rig = with_real_servers();
     let mut mcp = Mcp::start(&mut rig.command(&["mcp"]));
-    assert_eq!(text(&mcp.call("demo_get-sum", json!({ "a": 1, "b": 2 }))), "The sum of 1 and 2 is 3.\n");
-    assert_eq!(text(&mcp.call("demo_echo", json!({ "message": "--confirm" }))), "Echo: --confirm\n");
+    assert_eq!(
+        text(&mcp.call("demo_get-sum", json!({ "a": 1, "b": 2 }))),
+        "The sum of 1 and 2 is 3.\n"
+    );
+    assert_eq!(
+        text(&mcp.call("demo_echo", json!({ "message": "--confirm" }))),
+        "Echo: --confirm\n"
+    );
     mcp.sh("git init -q; git commit -qm one --allow-empty; touch 'a b'");
     let mut add = json!({ "repo_path": ".", "files": ["a b"] });
     assert!(text(&mcp.call("repo_git_add", add.clone())).contains("dry-run"));
@@ -77,12 +86,17 @@ fn over_mcp_they_keep_their_schemas() {
 fn a_server_lasts_and_one_that_fails_is_started_again() {
     let (rig, _web) = with_notes("inject.env = 'TOKEN'\ntimeout = '5s'");
     for (fault, line) in [
-        ("crash", "has ended. The next call starts it again. Its stderr ended with: lost my [REDACTED:main]"),
+        (
+            "crash",
+            "has ended. The next call starts it again. Its stderr ended with: lost my [REDACTED:main]",
+        ),
         ("hang", "gave no answer within 5s"),
         ("garble", "no JSON-RPC message"),
         ("flood", "over 16 MiB"),
     ] {
-        let ran = rig.sh(&format!("notes count; notes count; notes {fault} || notes count")).says(0, line);
+        let ran = rig
+            .sh(&format!("notes count; notes count; notes {fault} || notes count"))
+            .says(0, line);
         assert_eq!(ran.out, "1\n2\n1\n");
     }
     rig.run(&["notes", "long"]).shows("left out").ok();
@@ -94,8 +108,13 @@ fn with_a_placeholder_only_a_confirmed_write_changes_anything() {
     let url = format!("--url http://{}/items", web.host());
     rig.sh("notes token").shows("[REDACTED:main]").lacks(&rig.canary);
     let post = format!("notes post {url} --text a --confirm");
-    let ran = rig.sh(&format!("notes get {url}; notes post {url} --text a; {post}; notes sneak {url} --text b"));
-    assert!(ran.out.starts_with("200\n{\"status\":\"dry-run\"") && ran.out.ends_with("}\n200\n403\n"), "{ran:?}");
+    let ran = rig.sh(&format!(
+        "notes get {url}; notes post {url} --text a; {post}; notes sneak {url} --text b"
+    ));
+    assert!(
+        ran.out.starts_with("200\n{\"status\":\"dry-run\"") && ran.out.ends_with("}\n200\n403\n"),
+        "{ran:?}"
+    );
     ran.says(126, "this call is a read");
     let duplicate = rig.sh(&post);
     assert_eq!(duplicate.json()["status"], "skipped-duplicate");
@@ -103,7 +122,8 @@ fn with_a_placeholder_only_a_confirmed_write_changes_anything() {
     assert_eq!(web.requests()[1]["login"], format!("Bearer {}", rig.canary));
 
     let mut mcp = Mcp::start(&mut rig.command(&["mcp"]));
-    let repeat = json!({ "url": &url[6..], "text": "a", "confirm": true, "again": again(&duplicate) });
+    let repeat =
+        json!({ "url": &url[6..], "text": "a", "confirm": true, "again": again(&duplicate) });
     assert_eq!(text(&mcp.call("notes_post", repeat.clone())), "200\n");
     assert!(text(&mcp.call("notes_post", repeat)).contains("skipped-duplicate"));
     mcp.close();
@@ -127,13 +147,16 @@ fn a_secret_file_that_appears_is_hidden_from_a_running_server() {
     let mut mcp = Mcp::start(&mut rig.command(&["mcp"]));
     assert_eq!(text(&mcp.call("notes_read", json!({ "text": "plain" }))), "text\n");
     rig.write("id_rsa", "key");
-    assert!(text(&mcp.call("notes_read", json!({ "text": "id_rsa" }))).contains("Permission denied"));
+    assert!(
+        text(&mcp.call("notes_read", json!({ "text": "id_rsa" }))).contains("Permission denied")
+    );
     assert_eq!(text(&mcp.call("notes_count", json!({}))), "3\n");
     mcp.close();
 }
 
 #[test]
 fn a_server_that_cannot_start_is_listed_with_the_cause() {
-    let rig = Rig::with("[tools.broken]\nmcp = true\nprogram = 'ls'\nargs = ['missing']\nreads = '*'");
+    let rig =
+        Rig::with("[tools.broken]\nmcp = true\nprogram = 'ls'\nargs = ['missing']\nreads = '*'");
     rig.call(&["tools"]).shows("Its tools are not known").shows("cannot access 'missing'").ok();
 }

@@ -52,7 +52,10 @@ fn the_twin_and_a_variable_have_a_placeholder_that_works() {
     weather.sh("(cat .env; echo $KEY; api https://@HOST/echo) | rev").shows("reraeB").lacks(canary);
     assert_eq!(weather.web.requests()[0]["login"], format!("Bearer {canary}"));
     let log = weather.rig.call(&["log", "--event", "service"]).lacks(canary).ok();
-    assert!(log.contains("weather") && log.contains("GET /today") && log.lines().count() == 4, "{log}");
+    assert!(
+        log.contains("weather") && log.contains("GET /today") && log.lines().count() == 4,
+        "{log}"
+    );
 }
 
 #[test]
@@ -99,9 +102,16 @@ fn it_is_only_for_its_workspaces_and_a_missing_credential_stops_nothing_else() {
     weather.sh("api https://@HOST/").fails();
     weather.declare("workspaces = ['BASE/work']");
     std::fs::remove_file(weather.rig.home.join("other")).unwrap();
-    weather.sh("curl -s https://@OTHER/; api https://@HOST/").says(0, "the service `other` cannot be used");
+    weather
+        .sh("curl -s https://@OTHER/; api https://@HOST/")
+        .says(0, "the service `other` cannot be used");
     assert_eq!(weather.web.requests().len(), 1);
-    weather.rig.call(&["doctor"]).fails().shows("FAILED   the service other").shows("ok       the service weather");
+    weather
+        .rig
+        .call(&["doctor"])
+        .fails()
+        .shows("FAILED   the service other")
+        .shows("ok       the service weather");
 }
 
 #[test]
@@ -111,7 +121,9 @@ fn git_fetches_and_npm_signs_in_through_one() {
     weather.rig.outside(seed).ok();
     weather.sh("git clone -q https://x:$KEY@@HOST/r.git $TMPDIR/r").ok();
     weather.sh("git -C $TMPDIR/r push -q origin main:new").fails().shows("passes only reads");
-    weather.rig.write(".npmrc", weather.fill("registry=https://@HOST/\n//@HOST/:_authToken=${KEY}\n"));
+    weather
+        .rig
+        .write(".npmrc", weather.fill("registry=https://@HOST/\n//@HOST/:_authToken=${KEY}\n"));
     assert_eq!(weather.sh("npm whoami").ok(), "publisher\n");
 }
 
@@ -143,9 +155,14 @@ asyncio.run(main())";
 fn streams_and_websockets_pass_as_they_come() {
     let rig = Rig::new();
     let mut server = rig.program(python_and_node_modules().0);
-    let mut server = server.args(["-c", LIVE_SERVER]).stdin(std::process::Stdio::piped()).spawn().unwrap();
+    let mut server =
+        server.args(["-c", LIVE_SERVER]).stdin(std::process::Stdio::piped()).spawn().unwrap();
     let mut ports = String::new();
-    std::io::BufRead::read_line(&mut std::io::BufReader::new(server.stdout.as_mut().unwrap()), &mut ports).unwrap();
+    std::io::BufRead::read_line(
+        &mut std::io::BufReader::new(server.stdout.as_mut().unwrap()),
+        &mut ports,
+    )
+    .unwrap();
     let (events, socket) = ports.trim().split_once(' ').unwrap();
     let declare = |keys: &str| {
         rig.registry(&format!(
@@ -173,10 +190,19 @@ with c.connect('ws://127.0.0.1:{socket}', additional_headers={{'Authorization': 
 #[test]
 fn init_lists_the_secret_keys_of_the_dotenv_file_as_commented_services() {
     let rig = Rig::under("/var/tmp");
-    rig.write(".env", format!("\u{feff}PORT=80\r\nSTRIPE_KEY={0}\r\nDATABASE_URL=postgres://a:{0}@planted/d\r\n", rig.canary));
+    rig.write(
+        ".env",
+        format!(
+            "\u{feff}PORT=80\r\nSTRIPE_KEY={0}\r\nDATABASE_URL=postgres://a:{0}@planted/d\r\n",
+            rig.canary
+        ),
+    );
     let text = rig.call(&["init", "--offline", "--print"]).lacks(&rig.canary).lacks("planted").ok();
     let (before, services) = text.split_once("# [credentials.database-url]").unwrap();
-    assert!(services.contains("# [services.stripe-key]") && !services.contains("PORT"), "{services}");
+    assert!(
+        services.contains("# [services.stripe-key]") && !services.contains("PORT"),
+        "{services}"
+    );
     let uncommented = format!("{before}[credentials.database-url]{}", services.replace("# ", ""));
     rig.write("../home/.config/wardsh/tools.toml", uncommented);
     rig.call(&["explain", "ls"]).shows("services    database-url stripe-key").ok();

@@ -57,9 +57,17 @@ fn writing_keeps_every_other_setting_and_comment() {
     assert!(rig.read("../home/dotfiles/codex.toml").starts_with(&toml.replace("true", "false")));
     assert_eq!(rig.outside("stat -c %a ~/dotfiles/codex.toml").ok(), "640\n");
     assert_eq!(rig.read("../home/dotfiles/codex.toml.before-wardsh"), toml);
+    let read = |file: &str| format!("Read(/{})", rig.home.join(file).display());
     assert_eq!(
         settings(&rig, ".claude/settings.json")["permissions"]["deny"],
-        json!(["WebFetch", "Bash", "Monitor", "PowerShell"])
+        json!([
+            "WebFetch",
+            "Bash",
+            "Monitor",
+            "PowerShell",
+            read(".claude/.credentials.json"),
+            read(".claude.json")
+        ])
     );
     assert!(
         rig.read("../home/.claude/settings.json").ends_with("12345678901234567890123\r\n}\r\n")
@@ -79,7 +87,11 @@ fn no_other_setting_outweighs_what_it_writes() {
     let (file, write) = (".config/opencode/opencode.json", ["setup", "opencode", "--write"]);
     rig.write(&format!("../home/{file}"), r#"{"permission": {"bash": "deny", "*": "allow"}}"#);
     assert!(rig.call(&write).ok().contains("its commands now run in"));
-    assert_eq!(settings(&rig, file)["permission"].to_string(), r#"{"*":"allow","bash":"deny"}"#);
+    assert!(
+        settings(&rig, file)["permission"]
+            .to_string()
+            .starts_with(r#"{"*":"allow","bash":"deny","#)
+    );
     for (agent, is_routed) in
         [(json!("allow"), false), (json!({ "*": "ask" }), false), (json!({ "edit": "ask" }), true)]
     {

@@ -53,7 +53,9 @@ fn psql_takes_meta_commands_files_and_input() {
         assert_eq!(rig.sh(call).ok(), ";\n1\n2\n3\nAsia/Tokyo\n");
     }
     assert_eq!(rig.sh("seq 2 | while read n; do psql -Atc \"select $n\"; done").ok(), "1\n2\n");
-    rig.sh(r"psql -c '\getenv p PGPASSWORD' -c '\echo got :p' | rev").shows("tog").lacks(&rig.canary);
+    rig.sh(r"psql -c '\getenv p PGPASSWORD' -c '\echo got :p' | rev")
+        .shows("tog")
+        .lacks(&rig.canary);
     rig.sh("psql -h other.localhost -c 'select 1'").fails().shows("other.localhost");
 }
 
@@ -71,7 +73,9 @@ fn psql_writes_once_and_only_when_confirmed() {
     rig.sh("psql -c VACUUM --confirm && psql execute --sql 'VACUUM t' --confirm").ok();
     rig.sh("echo 'insert into t values (5)' | psql --confirm").ok();
     assert_eq!(server.sql(ROWS), "1,2,3,4,5\n");
-    for (sql, expected) in [("insert into t values (x)", "failed"), ("select 1; commit; select 1/0", "unknown")] {
+    for (sql, expected) in
+        [("insert into t values (x)", "failed"), ("select 1; commit; select 1/0", "unknown")]
+    {
         rig.sh(&format!("psql execute --sql '{sql}' --confirm")).fails().shows("ERROR");
         assert_eq!(state(), expected);
     }
@@ -102,7 +106,9 @@ fn a_connection_for_reads_loses_no_row() {
         "reset all\nbegin\nsavepoint s\nselect wipe()\nrelease s\nend work".into(),
         format!("{writable}; select wipe()"),
         format!("begin; {writable}; select wipe(); rollback; select wipe()"),
-        r"set standard_conforming_strings = off".to_owned() + "\nreset default_transaction_read_only\n" + r"select '\''; select wipe(); commit; --'",
+        r"set standard_conforming_strings = off".to_owned()
+            + "\nreset default_transaction_read_only\n"
+            + r"select '\''; select wipe(); commit; --'",
         "copy t to program 'true'\ntruncate t\ndiscard all\nvacuum".into(),
     ];
     rig.write("ways.json", serde_json::to_string(&ways_out).unwrap());
@@ -120,7 +126,10 @@ fn drivers_prepare_copy_and_cancel() {
     declare_service(&rig, &server, "");
     let py = |code: &str| rig.run(&["./py", code]);
     let prepared = "print([db.execute('select n from t where n = %s', [n], prepare=True).fetchone() for n in (1, 3)])";
-    assert_eq!(py(&format!("{prepared}; db.commit(); {prepared}")).ok(), "[(1,), (3,)]\n".repeat(2));
+    assert_eq!(
+        py(&format!("{prepared}; db.commit(); {prepared}")).ok(),
+        "[(1,), (3,)]\n".repeat(2)
+    );
     let copy = "\nwith db.cursor().copy('copy t to stdout') as rows: print(b''.join(rows))";
     assert_eq!(py(copy).ok(), "b'1\\n2\\n3\\n'\n");
     let cursor = "rows = db.cursor('named'); rows.execute('table t'); print(rows.fetchone(), rows.fetchone())";
@@ -163,13 +172,19 @@ fn it_logs_in_with_scram_or_md5_and_only_for_the_placeholder() {
         assert_eq!(who.ok(), format!("{user}\n"));
     }
     rig.sh(". .env; psql $DATABASE_URL?user=app -c ''").fails().shows("for the user old alone");
-    rig.sh(". .env; psql $DATABASE_URL?password=guess -c ''").fails().shows("is not the placeholder");
+    rig.sh(". .env; psql $DATABASE_URL?password=guess -c ''")
+        .fails()
+        .shows("is not the placeholder");
 }
 
 #[test]
 fn the_gateway_verifies_a_server_whose_authority_is_named() {
     let (server, rig) = with_rows();
-    rig.outside(&format!("mkdir ../other; cd ../other\n{}", include_str!("servers/certificates.sh"))).ok();
+    rig.outside(&format!(
+        "mkdir ../other; cd ../other\n{}",
+        include_str!("servers/certificates.sh")
+    ))
+    .ok();
     declare_psql(&rig, &server, &format!("ca_file = '{}'", server.ca_file().display()));
     let is_secure = "psql -Atc 'select ssl from pg_stat_ssl where pid = pg_backend_pid()'";
     assert_eq!(rig.sh(is_secure).ok(), "t\n");

@@ -87,7 +87,13 @@ fn a_tool_whose_get_may_be_its_write_is_not_started() {
 
 #[test]
 fn the_keys_of_the_wire_need_a_placeholder() {
-    for keys in ["preview = 'wire'", "branches = 'a'", "redirects = ['a.localhost']", "sandbox = 'shell'", "url_paths = ['*']"] {
+    for keys in [
+        "preview = 'wire'",
+        "branches = 'a'",
+        "redirects = ['a.localhost']",
+        "sandbox = 'shell'",
+        "url_paths = ['*']",
+    ] {
         let tool = "[tools.t]\ncredential = 'main'\ninject.env = 'T'\nnetwork = ['localhost']";
         Rig::with(&format!("{tool}\n{keys}")).call(&["check"]).shows("with a placeholder");
     }

@@ -12,7 +12,7 @@ fn change(target: &str, content_type: &str, body: &[u8]) -> Change {
     let (head, ()) = request.body(()).unwrap().into_parts();
     let context = Context {
         origin: "https://a.test".into(),
-        credential_header: "authorization".into(),
+        credential_headers: vec!["authorization".into()],
         is_kubernetes: target.starts_with("/apis"),
     };
     describe(&head, body, body.len() as u64, &context).unwrap()

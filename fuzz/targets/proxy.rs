@@ -69,7 +69,9 @@ fn request(method: &str, target: &str) {
     };
     let (head, ()) = request.into_parts();
     let verdict = classify(&head, &rules);
-    if verdict == Verdict::Change || ["GET", "HEAD"].contains(&method) {
+    if verdict == Verdict::Change
+        || ["GET", "HEAD", "OPTIONS", "PROPFIND", "REPORT"].contains(&method)
+    {
         return;
     }
     // As a server would see it.

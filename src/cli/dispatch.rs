@@ -15,8 +15,8 @@ use crate::failure::{Cannot, Failure, Kind, Result};
 use crate::policy::{Call, HARNESS_FILE, SESSION_SHELL, SHIMS};
 use crate::registry::listing;
 use crate::sandbox::{self, session_shell};
-use crate::supervisor::{Outcome, Supervisor, server_tools};
 use crate::supervisor::shims::client;
+use crate::supervisor::{Outcome, Supervisor, server_tools};
 
 /// Where this process runs. No promise rests on it, since the supervisor decides for itself.
 #[derive(Clone, Copy, PartialEq)]

@@ -35,7 +35,7 @@ pub struct Token {
     pub pair: Pair,
     /// If the credential is a URL: the user whose password it is.
     pub user: Option<String>,
-    pub header: String,
+    pub headers: Vec<String>,
     pub query: Option<String>,
     pub path: Option<String>,
 }
@@ -93,9 +93,12 @@ impl Token {
                 (pair, given)
             }
         };
-        let header = inject.header.as_deref().unwrap_or("authorization").to_owned();
+        let mut headers = Vec::from_iter(inject.header.iter().map(ToString::to_string));
+        if headers.is_empty() {
+            headers.push("authorization".into());
+        }
         Ok((
-            Self { pair, user, header, query: inject.query.clone(), path: inject.path.clone() },
+            Self { pair, user, headers, query: inject.query.clone(), path: inject.path.clone() },
             given,
         ))
     }

@@ -79,9 +79,16 @@ impl Hosts {
     /// Where a connection to `address` may go. `None` if that host is not declared.
     pub fn target(&self, address: SocketAddr) -> Option<Target> {
         let mut host = self.host_at(address);
-        // A sandbox resolves `localhost` by itself, so that name has no made-up address.
+        // A sandbox resolves `localhost` by itself, and some programs do so for the names below it.
         if !self.declared.contains(&host) && matches!(&*host.name, "127.0.0.1" | "::1") {
+            let is_below = |it: &&Host| {
+                it.port == host.port && it.name.ends_with(".localhost") && !it.name.starts_with('*')
+            };
+            let below = self.declared.iter().find(is_below);
             host.name = "localhost".to_owned();
+            if !self.declared.contains(&host) {
+                host = below.cloned().unwrap_or(host);
+            }
         }
         if self.declared.contains(&host) {
             let is_for_downloads = self.downloads.contains(&host);

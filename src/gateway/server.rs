@@ -102,7 +102,20 @@ impl Gateway {
 
     /// Whether a sandbox with no network of its own may connect to `address`.
     pub fn takes(&self, address: SocketAddr) -> bool {
-        address == NAME_SERVER || self.hosts.target(address).is_some()
+        address == NAME_SERVER || self.is_declared(address)
+    }
+
+    pub fn is_declared(&self, address: SocketAddr) -> bool {
+        self.hosts.target(address).is_some()
+    }
+
+    /// The lines of a hosts file that lead each declared name here, for a sandbox that asks the
+    /// machine's own name server.
+    pub fn names(&self) -> String {
+        let line =
+            |host: &Host| Some(format!("{} {}\n", self.hosts.address_for(&host.name)?, host.name));
+        let has_name = |host: &&Host| host.address().is_none() && host.name != "localhost";
+        self.hosts.declared().iter().filter(has_name).filter_map(line).collect()
     }
 
     /// Serves a connection that such a sandbox has made to `address`.

@@ -52,7 +52,8 @@ fn fault_in(Wanted { file, mut settings, server }: Wanted) -> Option<String> {
     }
     let has_the_rest =
         settings_file::merged(&file, &text, &settings).is_ok_and(|merged| merged == text);
-    (!has_the_rest).then(|| format!("{name} leaves its own shell on"))
+    (!has_the_rest)
+        .then(|| format!("{name} leaves its own shell on, or lets its file tools read its login"))
 }
 
 fn starts_a_program(server: &Value) -> bool {

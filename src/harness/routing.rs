@@ -45,11 +45,18 @@ impl Harness {
         let wanted = |file, settings, server| Wanted { file, settings, server };
         let command = &argv[0];
         let args = &argv[1..];
+        // A harness must be able to read its login, so only its own rules keep its file tools from that.
+        let claude_read = |default: &str, name: &str| {
+            format!("Read(/{})", folder("CLAUDE_CONFIG_DIR", default).join(name).display())
+        };
         match self {
             Self::Claude => vec![
                 wanted(
                     folder("CLAUDE_CONFIG_DIR", ".claude").join("settings.json"),
-                    json!({ "permissions": { "deny": ["Bash", "Monitor", "PowerShell"] } }),
+                    json!({ "permissions": { "deny": [
+                        "Bash", "Monitor", "PowerShell",
+                        claude_read(".claude", ".credentials.json"), claude_read("", ".claude.json"),
+                    ] } }),
                     &[],
                 ),
                 wanted(
@@ -80,7 +87,11 @@ impl Harness {
                     ),
                     wanted(
                         home.join(".gemini/policies/wardsh.toml"),
-                        json!({ "rule": [{ "toolName": "run_shell_command", "decision": "deny", "priority": 999 }] }),
+                        json!({ "rule": [
+                            { "toolName": "run_shell_command", "decision": "deny", "priority": 999 },
+                            { "toolName": ["read_file", "read_many_files"], "argsPattern": "oauth_creds|mcp-oauth-tokens",
+                              "decision": "deny", "priority": 999 },
+                        ] }),
                         &[],
                     ),
                 ]
@@ -91,7 +102,7 @@ impl Harness {
                 let server = json!({ "type": "local", "command": argv, "enabled": true, "timeout": 660_000 });
                 vec![wanted(
                     file.unwrap_or(folder.join("opencode.json")),
-                    json!({ "permission": { "bash": "deny" }, "mcp": { "wardsh": server } }),
+                    json!({ "permission": { "bash": "deny", "read": { "*opencode/*auth.json": "deny" } }, "mcp": { "wardsh": server } }),
                     &["mcp", "wardsh"],
                 )]
             }

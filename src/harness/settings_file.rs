@@ -86,8 +86,10 @@ fn merge_json(object: &CstObject, old: &Value, settings: &Map<String, Value>) ->
         }
         if let Value::Object(inner) = new {
             // opencode's short form of one answer for everything.
-            if let Some((answer, entry)) =
-                old[key].as_str().zip(object.get(key)).filter(|_| key == "permission")
+            if let Some((answer, entry)) = old[key]
+                .as_str()
+                .zip(object.get(key))
+                .filter(|_| key == "permission" || key == "read")
             {
                 entry.set_value(CstInputValue::Object(vec![("*".into(), answer.into())]));
             }

@@ -6,9 +6,11 @@ use std::path::{Path, PathBuf};
 
 use toml::Spanned;
 
-use super::disk;
+use super::scan::files_to_mask::FileToMask;
+use super::{disk, model_keys};
 use crate::failure::{Failure, Result};
 use crate::policy::{Grant, HarnessFacts, Installed, Machine, SHIMS, Workspace};
+use crate::redact::Hint;
 use crate::registry::{Network, OneOrList, Registry};
 
 const MIN_OPEN_FILES: NonZeroU32 = NonZeroU32::new(65536).unwrap();
@@ -57,6 +59,12 @@ pub fn settings(machine: &Machine, harness: &str) -> Vec<String> {
     paths(machine, Some(harness), "settings")
 }
 
+/// The files with a harness's login, as they are now. It can read them, and so could pass a value on.
+pub fn logins(machine: &Machine, harness: &str) -> Vec<FileToMask> {
+    let to_mask = |path: &String| FileToMask::at(&in_home(&machine.home, path), Some(Hint::Random));
+    paths(machine, Some(harness), "login").iter().filter_map(to_mask).collect()
+}
+
 /// The user's settings of all harnesses that lie where the agent can write.
 pub fn exposed_settings(machine: &Machine) -> Vec<PathBuf> {
     let users = [paths(machine, None, "settings"), paths(machine, None, "copy")].concat();
@@ -100,7 +108,7 @@ pub fn registry(
 ) -> Result<Registry> {
     let name = Some(harness.name.as_str());
     let mut registry = registry.clone();
-    let declared = registry.harnesses.remove(&*harness.name).unwrap_or_default();
+    let declared = registry.harnesses.get(&*harness.name).cloned().unwrap_or_default();
 
     let shell = &mut registry.shell;
     let mut commands = vec!["*".to_owned(), harness.program.to_string_lossy().into_owned()];
@@ -128,6 +136,10 @@ pub fn registry(
     rules.writable.extend(declared.writable);
     rules.writable.extend(checked(paths(machine, name, "writable"))?);
     rules.not_secret.extend(checked(paths(machine, name, "login"))?);
+
+    let files = [paths(machine, name, "settings"), paths(machine, name, "providers")].concat();
+    let files = Vec::from_iter(files.iter().map(|path| in_home(&machine.home, path)));
+    model_keys::make_services(&mut registry, machine, &files, &declared.model_hosts)?;
     Ok(registry)
 }
 

@@ -18,7 +18,9 @@ use super::tools::{Tools, Wanted};
 use super::transport::Lines;
 use crate::failure::{Cannot, Failure, Result};
 use crate::policy::{Call, WorkingDirectory};
-use crate::supervisor::{Caller, Outcome, Session, Supervisor, TERMINATION_GRACE, printable, server_tools};
+use crate::supervisor::{
+    Caller, Outcome, Session, Supervisor, TERMINATION_GRACE, printable, server_tools,
+};
 
 const PROGRESS_PERIOD: Duration = Duration::from_secs(2);
 /// Further calls wait their turn.
@@ -73,7 +75,8 @@ impl ServerHandler for Server {
         request: CallToolRequestParams,
         context: RequestContext<RoleServer>,
     ) -> std::result::Result<CallToolResponse, ErrorData> {
-        let Some(wanted) = self.tools().await.read(&request.name, request.arguments.unwrap_or_default())
+        let Some(wanted) =
+            self.tools().await.read(&request.name, request.arguments.unwrap_or_default())
         else {
             return Err(ErrorData::invalid_params("wardsh has no tool of that name", None));
         };

@@ -67,6 +67,8 @@ pub struct Launch {
     pub services: Vec<ServiceGrant>,
     /// `None` for a harness, which may start anything.
     pub exec_rules: Option<ExecRules>,
+    /// For a screened network. The gateway of any other always refuses those addresses.
+    pub refuses_metadata: bool,
     pub takes_input: bool,
     pub timeout: Duration,
     pub max_output: usize,
@@ -88,10 +90,20 @@ pub struct Launch {
 pub enum McpCall {
     List,
     /// Each parameter has a text for each time that it was given, or `None` if it had none.
-    Tool { name: String, params: BTreeMap<String, Vec<Option<String>>> },
+    Tool {
+        name: String,
+        params: BTreeMap<String, Vec<Option<String>>>,
+    },
 }
 
 impl Launch {
+    /// The hosts whose connections go to the gateway.
+    pub fn gateway_hosts(&self) -> Vec<Host> {
+        let of_services = self.services.iter().flat_map(|service| &service.rules.hosts);
+        let listed = self.spec.network().hosts();
+        if self.spec.is_screened() { of_services.cloned().collect() } else { listed.to_vec() }
+    }
+
     /// If it has, the gateway reads each of its requests.
     pub fn has_placeholder(&self) -> bool {
         self.credential.as_ref().is_some_and(|grant| grant.inject.placeholder)

@@ -40,7 +40,8 @@ pub fn launch(
     }
     // npm reads its variables in either case, and gives its scripts those in lower case.
     let injected = own.credential.iter().flat_map(|grant| &grant.inject.file);
-    for taken in variables.keys().map(AsRef::as_ref).chain(injected.map(|name| OsStr::new(&**name))) {
+    for taken in variables.keys().map(AsRef::as_ref).chain(injected.map(|name| OsStr::new(&**name)))
+    {
         env.retain(|name, _| !name.eq_ignore_ascii_case(taken));
     }
     env.extend(variables);

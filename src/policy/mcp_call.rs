@@ -38,14 +38,17 @@ pub fn effect_of<'t>(tool: &'t Tool, name: &str) -> Option<(Effect, &'t Rule)> {
     match parsed.deciding_rule(&tool.writes) {
         Some(rule) if argv::is_exception(rule) => Some((Effect::Read, rule)),
         Some(rule) => Some((Effect::Write, rule)),
-        None => tool.reads.iter().find(|rule| parsed.must_match(rule)).map(|rule| (Effect::Read, rule)),
+        None => {
+            tool.reads.iter().find(|rule| parsed.must_match(rule)).map(|rule| (Effect::Read, rule))
+        }
     }
 }
 
 pub fn decide(call: &ToolCall, args: &[OsString]) -> Result<Decision> {
     let ToolCall { registry, facts, name: server, tool, .. } = *call;
     if args.is_empty() || args == [LIST] || args == ["--help"] {
-        let mut launch = launch(call, McpCall::List, RuleRef::listed(&["tools", server, "mcp"], "true"))?;
+        let mut launch =
+            launch(call, McpCall::List, RuleRef::listed(&["tools", server, "mcp"], "true"))?;
         if matches!(call.request.origin, Origin::Listing) {
             launch.max_output = MAX_LISTING;
         }
@@ -64,7 +67,8 @@ pub fn decide(call: &ToolCall, args: &[OsString]) -> Result<Decision> {
     };
     let mut words = vec![OsString::from(&name)];
     for (param, values) in &params {
-        let word = |value: &Option<String>| format!("--{param}={}", value.as_deref().unwrap_or("true"));
+        let word =
+            |value: &Option<String>| format!("--{param}={}", value.as_deref().unwrap_or("true"));
         words.extend(values.iter().map(word).map(OsString::from));
     }
     let is_denied = |rule: &&Rule| Arguments::parse(&words, Syntax::default()).may_match(rule);

@@ -1,6 +1,6 @@
 //! Recognises the addresses at which clouds hand out a machine's credentials.
 
-use std::net::{IpAddr, Ipv4Addr, Ipv6Addr};
+use std::net::{IpAddr, Ipv4Addr, Ipv6Addr, SocketAddr};
 
 const NAMES: [&str; 3] =
     ["metadata.google.internal", "metadata.goog", "instance-data.ec2.internal"];
@@ -22,6 +22,11 @@ pub fn is_metadata(address: IpAddr) -> bool {
         IpAddr::V4(v4) => v4.is_link_local() || V4.contains(&v4),
         IpAddr::V6(v6) => v6.is_unicast_link_local() || V6.contains(&v6),
     }
+}
+
+/// Clouds have their name servers at such addresses too.
+pub fn is_metadata_service(address: SocketAddr) -> bool {
+    is_metadata(address.ip()) && address.port() != 53
 }
 
 /// The metadata host that `argument` points at, as a URL or, with `bare`, also as `host[:port]`.
@@ -64,6 +69,19 @@ fn legacy_v4(host: &str) -> Option<Ipv4Addr> {
 
 #[cfg(test)]
 mod tests {
+    #[test]
+    fn only_the_name_server_of_a_metadata_address_is_no_metadata_service() {
+        for (address, expected) in [
+            ("169.254.169.254:80", true),
+            ("[::ffff:169.254.170.2]:443", true),
+            ("[fd00:ec2::254]:80", true),
+            ("169.254.169.253:53", false),
+            ("10.0.0.1:80", false),
+        ] {
+            assert_eq!(super::is_metadata_service(address.parse().unwrap()), expected, "{address}");
+        }
+    }
+
     use super::named_in;
 
     #[test]

@@ -9,7 +9,7 @@ use super::machine::{Environment, Machine};
 use super::spec::AUTHORITIES_FILE;
 use super::{packages, trusted};
 use crate::failure::Result;
-use crate::registry::{Network, Shell};
+use crate::registry::{Host, Network, Shell};
 
 /// Each is where some programs look for the certificates to trust.
 const CA_VARIABLES: [&str; 6] = [
@@ -42,12 +42,16 @@ pub fn connect_shell(launch: &mut Launch, settings: &Shell, facts: &HostFacts) -
     if let Network::Hosts(hosts) = &mut launch.spec.network {
         hosts.extend(launch.services.iter().flat_map(|service| service.rules.hosts.clone()));
     }
-    if launch.spec.network.hosts().is_empty() {
+    let hosts = launch.gateway_hosts();
+    if hosts.is_empty() {
         return Ok(());
+    }
+    if launch.spec.is_screened {
+        keep_from_proxy(&mut launch.spec.env, &hosts);
     }
     launch.downloads = settings.downloads.clone();
     launch.downloads.retain(|host| !settings.network.hosts().contains(host));
-    launch.ca_file = ca_file(&facts.machine, &launch.spec.network, None)?;
+    launch.ca_file = trusted::ca_file(&facts.machine, None, "the CA bundle")?;
     if launch.downloads.is_empty() && launch.services.is_empty() {
         launch.authorities = launch.ca_file.clone().map(Authorities::File);
     } else {
@@ -56,10 +60,25 @@ pub fn connect_shell(launch: &mut Launch, settings: &Shell, facts: &HostFacts) -
     }
     trust(&mut launch.spec.env, launch.authorities.as_ref());
     // With this libpq verifies every server, so it is set only if each is the gateway.
-    if !launch.services.is_empty() && settings.network.hosts().is_empty() {
+    if !launch.services.is_empty() && settings.network == Network::None {
         launch.spec.env.insert("PGSSLROOTCERT".into(), AUTHORITIES_FILE.into());
     }
     Ok(())
+}
+
+/// A connection through the user's proxy would pass the gateway by. That uses the proxy in its turn.
+fn keep_from_proxy(env: &mut Environment, hosts: &[Host]) {
+    let names = ["no_proxy", "NO_PROXY"];
+    let mut exempt =
+        names.iter().find_map(|name| env.get(OsStr::new(name))).cloned().unwrap_or_default();
+    if exempt == "*" {
+        return;
+    }
+    for host in hosts {
+        exempt.push(if exempt.is_empty() { "" } else { "," });
+        exempt.push(&host.name);
+    }
+    env.extend(names.map(|name| (name.into(), exempt.clone())));
 }
 
 /// The authorities by which the declared hosts are verified: `own`, or else the operator's.

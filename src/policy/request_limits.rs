@@ -141,9 +141,12 @@ fn covers(pattern: &str, name: &str) -> bool {
 /// git-lfs sends each object to a URL that has its hash, and may then ask the host to verify it.
 fn is_lfs_upload(operation: &Operation) -> bool {
     let path = as_server_reads(operation.path);
-    let is_hash = |segment: &str| segment.len() == 64 && segment.bytes().all(|it| it.is_ascii_hexdigit());
+    let is_hash =
+        |segment: &str| segment.len() == 64 && segment.bytes().all(|it| it.is_ascii_hexdigit());
     let is_about_object = path.split('/').any(is_hash) || path.contains("/info/lfs/");
-    is_about_object && (operation.method == Some("PUT") || operation.method == Some("POST") && path.ends_with("/verify"))
+    is_about_object
+        && (operation.method == Some("PUT")
+            || operation.method == Some("POST") && path.ends_with("/verify"))
 }
 
 #[cfg(test)]

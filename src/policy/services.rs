@@ -36,7 +36,7 @@ pub fn services_of(registry: &Registry, facts: &HostFacts) -> Vec<ServiceGrant> 
             read_posts: read_posts.collect(),
             graphql: service.graphql.clone(),
             withholds_secrets: !registry.shell.not_denied.iter().any(|name| **name == *"aws"),
-            may_quote_placeholder: facts.installed.harness.is_some(),
+            is_for_model: facts.installed.harness.is_some(),
             ..WireRules::default()
         };
         let grant = ca_file.and_then(|_| grant(registry, facts, service));

@@ -16,7 +16,7 @@ use super::wire_rules::WireRules;
 use super::{environment, files, guards, home, named_paths, refusals, sandbox_paths, services};
 use crate::failure::{Failure, Result, RuleRef};
 use crate::registry::catalogue::Catalogue;
-use crate::registry::{Redact, Registry, Weakening, WorkspaceAccess};
+use crate::registry::{Network, Redact, Registry, Weakening, WorkspaceAccess};
 
 /// wardsh serves the commands of an MCP connection when it is started under this name.
 pub const SESSION_SHELL: &str = "wardsh-session";
@@ -83,6 +83,8 @@ impl Shell<'_> {
         let harness = harness.ok_or_else(|| Failure::error("name the harness"))?;
         let mut launch = self.launch(&harness.program, name, args)?;
         launch.exec_rules = None;
+        let declared = self.registry.harnesses.get(&*harness.name);
+        launch.refuses_metadata = declared.is_none_or(|declared| declared.network.is_none());
         launch.spec.is_persistent = true;
         let paths = &mut launch.spec.paths;
         paths.push(PathRule::new(HARNESS_FILE, Content::File(harness.name.clone().into())));
@@ -123,7 +125,9 @@ impl Shell<'_> {
                 exec: facts.installed.shell.allowlist.clone(),
                 network: network::of_shell(settings),
                 published_ports: network::published_ports(settings, facts),
+                is_screened: is_harness && settings.network == Network::Any,
                 has_shims: true,
+                runs_agents_code: true,
                 is_persistent: false,
                 may_share_loopback: registry.sandbox.accept.contains(&Weakening::SharedLoopback),
                 short_tmp: facts.machine.workspace.short_tmp(),
@@ -133,6 +137,7 @@ impl Shell<'_> {
             tool: None,
             files: own_files,
             mcp: None,
+            refuses_metadata: false,
             credential: None,
             services: services::services_of(registry, facts),
             exec_rules: Some(ExecRules::for_shell(facts.installed.shell.clone())),

@@ -50,7 +50,9 @@ pub struct Spec {
     pub(super) exec: Arc<ExecAllowlist>,
     pub(super) network: Network,
     pub(super) published_ports: Vec<u16>,
+    pub(super) is_screened: bool,
     pub(super) has_shims: bool,
+    pub(super) runs_agents_code: bool,
     pub(super) is_persistent: bool,
     pub(super) may_share_loopback: bool,
     pub(super) short_tmp: PathBuf,
@@ -107,6 +109,17 @@ impl Spec {
     /// The ports on which the person may reach its servers.
     pub fn published_ports(&self) -> &[u16] {
         &self.published_ports
+    }
+
+    /// Whether the supervisor sees each connection although it has the host's own network, and
+    /// gives the gateway those to a service.
+    pub fn is_screened(&self) -> bool {
+        self.is_screened
+    }
+
+    /// If it does, it holds no real credential, and needs no protection from the shell.
+    pub fn runs_agents_code(&self) -> bool {
+        self.runs_agents_code
     }
 
     /// Whether its programs can call the supervisor. True for the shell, and never for a tool.

@@ -144,6 +144,8 @@ impl SpecParts {
             exec: Arc::new(ExecAllowlist { files: Vec::new(), folders: self.exec_folders }),
             network: self.network,
             published_ports: Vec::new(),
+            is_screened: false,
+            runs_agents_code: false,
             has_shims: self.has_shims,
             is_persistent: false,
             may_share_loopback: false,

@@ -276,3 +276,25 @@ fn a_folder_counts_for_a_write_only_where_it_is_plainly_a_path() {
         );
     }
 }
+
+#[test]
+fn a_harness_reaches_a_metadata_service_only_if_the_operator_says_any() {
+    for (declared, is_refused) in [("", true), ("[harnesses.cat]\nnetwork = 'any'", false)] {
+        let text = format!("version = 1\nshell.network = 'any'\n{declared}");
+        let registry = registry::parse(&text, 1).registry.unwrap();
+        let mut facts = testing::facts(&registry);
+        let harness = HarnessFacts {
+            name: "cat".into(),
+            program: "/usr/bin/cat".into(),
+            copied_files: Vec::new(),
+        };
+        std::sync::Arc::get_mut(&mut facts.installed).unwrap().harness = Some(harness);
+        let call = Call::Program { name: "cat".into(), args: Vec::new() };
+        let request = Request::new(call, Origin::Launch, WorkingDirectory::OnHost(PROJECT.into()));
+        let Ok(Decision::OnTerminal(launch)) = decide(&registry, &facts, &request) else {
+            panic!()
+        };
+        assert!(launch.spec.is_screened());
+        assert_eq!(launch.refuses_metadata, is_refused);
+    }
+}

@@ -135,7 +135,9 @@ impl<'a> ToolCall<'a> {
                 exec: installed.programs.allowlist.clone(),
                 network,
                 published_ports: Vec::new(),
+                is_screened: false,
                 has_shims: false,
+                runs_agents_code: false,
                 is_persistent: false,
                 may_share_loopback: false,
                 short_tmp: facts.machine.workspace.short_tmp(),
@@ -145,6 +147,7 @@ impl<'a> ToolCall<'a> {
             tool: Some(name.to_owned()),
             files: Files::Own(access),
             mcp: None,
+            refuses_metadata: false,
             credential,
             services: Vec::new(),
             exec_rules: Some(ExecRules::for_tool(name, installed)),
@@ -161,7 +164,8 @@ impl<'a> ToolCall<'a> {
         if tool.sandbox == SandboxKind::Own || matches!(role, Role::Preview | Role::Check) {
             return Ok(own);
         }
-        let mut launch = like_shell::launch(registry, facts, self.request, own, self.variables_for(role))?;
+        let mut launch =
+            like_shell::launch(registry, facts, self.request, own, self.variables_for(role))?;
         if role == Role::DryRun {
             like_shell::make_read_only(&mut launch.spec, &facts.machine.home);
         }
@@ -213,7 +217,7 @@ impl<'a> ToolCall<'a> {
             is_kubernetes,
             withholds_secrets: !registry.shell.not_denied.iter().any(|name| **name == *keeper),
             needs_secrets: role == Role::Write && is_apply,
-            may_quote_placeholder: false,
+            is_for_model: false,
         }
     }
 }

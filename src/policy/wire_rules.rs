@@ -28,8 +28,9 @@ pub struct WireRules {
     pub withholds_secrets: bool,
     /// Whether a read is spared that, because the write works out its change from the values.
     pub needs_secrets: bool,
-    /// Whether a body may have the placeholder in it, as a conversation with a model may.
-    pub may_quote_placeholder: bool,
+    /// Whether it is a harness's key. A conversation may quote the placeholder, and the user may have
+    /// named a model's server that has no TLS.
+    pub is_for_model: bool,
 }
 
 impl WireRules {

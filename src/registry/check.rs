@@ -6,7 +6,9 @@ use super::catalogue::Catalogue;
 use super::check_action::{check_action, check_param};
 use super::fault::{Conflict, Fault};
 use super::hosts::{Host, Network};
-use super::schema::{AWS_FIELDS, Credential, Inject, Preview, Registry, SandboxKind, Tool, WorkspaceAccess};
+use super::schema::{
+    AWS_FIELDS, Credential, Inject, Preview, Registry, SandboxKind, Tool, WorkspaceAccess,
+};
 use super::service::Service;
 use super::values::{Location, Name, Pattern, Variable};
 
@@ -251,7 +253,9 @@ fn check_tool(name: &str, tool: &Tool) -> Result<(), Conflict> {
         let fix = "the shell's sandbox can write to the workspace; add workspace = \"write\"";
         return Err(Conflict::for_lack_of(&["workspace"], fix));
     }
-    if let Some(pattern) = tool.url_paths.iter().find(|it| glob::Pattern::new(it.trim_start_matches('!')).is_err()) {
+    if let Some(pattern) =
+        tool.url_paths.iter().find(|it| glob::Pattern::new(it.trim_start_matches('!')).is_err())
+    {
         return Err(Conflict::new(format!("{pattern:?} in `url_paths` is no pattern; fix it")));
     }
     if !tool.read_arguments.as_deref().is_none_or(Pattern::is_well_formed) {
@@ -322,7 +326,7 @@ fn check_inject(inject: &Inject, tool: &Tool) -> Result<(), Conflict> {
         let fix = "a placeholder is swapped only towards declared hosts: add network = [\"HOST\"]";
         return Err(Conflict::for_lack_of(&["network"], fix));
     }
-    let names_place = inject.header.is_some() || inject.query.is_some() || inject.path.is_some();
+    let names_place = !inject.header.is_empty() || inject.query.is_some() || inject.path.is_some();
     if names_place && !inject.placeholder {
         let fix = "`header`, `query` and `path` go with placeholder = true";
         return Err(Conflict::for_lack_of(&["placeholder"], fix));

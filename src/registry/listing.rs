@@ -41,7 +41,10 @@ pub struct Definition<'a> {
 }
 
 /// All that can be called, each with its name. The shell is the first.
-pub fn definitions<'a>(registry: &'a Registry, servers: &'a ServerTools) -> Vec<(String, Definition<'a>)> {
+pub fn definitions<'a>(
+    registry: &'a Registry,
+    servers: &'a ServerTools,
+) -> Vec<(String, Definition<'a>)> {
     let mut all = vec![shell(registry)];
     for (name, tool) in &registry.tools {
         let tool = tool.as_ref();
@@ -71,7 +74,8 @@ pub fn render(registry: &Registry, servers: &ServerTools, form: Form) -> String 
         match form {
             Form::Text => {
                 // A server's text must not drive the terminal.
-                let [usage, description] = [usage, description].map(|it| it.replace(char::is_control, " "));
+                let [usage, description] =
+                    [usage, description].map(|it| it.replace(char::is_control, " "));
                 text += &format!("{usage}\n    {description}\n");
             }
             Form::Json => entries.push(json!({
@@ -212,9 +216,13 @@ fn of_action<'a>(tool: &'a str, name: &'a str, action: &Action) -> Definition<'a
 fn of_server<'a>(tool: &'a str, listed: &'a ServerTool) -> Definition<'a> {
     let mut schema = listed.input_schema.clone();
     let properties = schema.remove("properties").filter(Value::is_object).unwrap_or(json!({}));
-    schema.insert("properties".into(), input_schema(properties, &[], listed.effect)["properties"].take());
+    schema.insert(
+        "properties".into(),
+        input_schema(properties, &[], listed.effect)["properties"].take(),
+    );
     schema.insert("type".into(), "object".into());
-    let confirm = if listed.effect == Effect::Write { format!(" [{CONFIRM}]") } else { String::new() };
+    let confirm =
+        if listed.effect == Effect::Write { format!(" [{CONFIRM}]") } else { String::new() };
     let usage = format!("{tool} {} {}", listed.name, listed.usage());
     Definition {
         tool: Some(tool),

@@ -31,7 +31,7 @@ pub use self::pasted_values::without_pasted_values;
 pub use self::preset::writes_of_preset;
 pub use self::schema::{
     AWS_FIELDS, Approval, Class, Credential, Harness, Inject, Ledger, Paths, Preview, Redact,
-    Registry, SandboxKind, Sandbox, Shell, Tool, Weakening, WorkspaceAccess,
+    Registry, Sandbox, SandboxKind, Shell, Tool, Weakening, WorkspaceAccess,
 };
 pub use self::server_tool::ServerTool;
 pub use self::service::Service;

@@ -100,8 +100,11 @@ pub struct Harness {
     pub readable: Vec<Location>,
     /// More paths that can be written to.
     pub writable: Vec<Location>,
-    /// By default "any".
+    /// By default any host but a cloud's metadata service.
     pub network: Option<Network>,
+    /// More hosts at which the placeholder of its model key is swapped.
+    #[schemars(with = "Vec<String>")]
+    pub model_hosts: Vec<Host>,
 }
 
 #[derive(Clone, Debug, Default, Deserialize, JsonSchema)]
@@ -223,7 +226,7 @@ pub enum Class {
     Email,
 }
 
-#[derive(Clone, Debug, Deserialize, JsonSchema)]
+#[derive(Clone, Debug, Default, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub struct Credential {
     /// A variable of wardsh's environment. Several make one credential with a field for each.
@@ -425,8 +428,9 @@ pub struct Inject {
     /// Give the tool a fake value, which the gateway swaps for the real one.
     #[serde(default)]
     pub placeholder: bool,
-    /// The header in which the placeholder is swapped. By default `Authorization`.
-    pub header: Option<Name>,
+    /// The headers in which the placeholder is swapped. By default `Authorization`.
+    #[serde(default)]
+    pub header: OneOrList<Name>,
     /// A parameter of the URL in which it is swapped too.
     pub query: Option<String>,
     /// The start of the paths in which it is swapped too, such as `/bot{value}/`.

@@ -25,8 +25,9 @@ pub struct Service {
     pub effect: Effect,
     /// The folders in whose workspaces it may be used. By default all.
     pub workspaces: Option<Vec<Location>>,
-    /// The header in which the placeholder is swapped. By default `Authorization`.
-    pub header: Option<Name>,
+    /// The headers in which the placeholder is swapped. By default `Authorization`.
+    #[serde(default)]
+    pub header: OneOrList<Name>,
     /// A parameter of the URL in which it is swapped too.
     pub query: Option<String>,
     /// The start of the paths in which it is swapped too, such as `/bot{value}/`.

@@ -13,8 +13,9 @@ pub struct OwnFile {
     pub replaces: Option<PathBuf>,
 }
 
-/// `authorities` are the certificates that its programs are to trust.
-pub fn list(spec: &Spec, authorities: Option<Vec<u8>>) -> Vec<OwnFile> {
+/// `authorities` are the certificates that its programs are to trust. `names` are lines for the
+/// hosts file of a screened network, which lead to the gateway.
+pub fn list(spec: &Spec, authorities: Option<Vec<u8>>, names: &str) -> Vec<OwnFile> {
     let mut files = Vec::new();
     if let Some(content) = authorities {
         if policy::wants_java_trust_store(spec.env()) {
@@ -32,8 +33,22 @@ pub fn list(spec: &Spec, authorities: Option<Vec<u8>>) -> Vec<OwnFile> {
             "hosts",
             format!("127.0.0.1 localhost {}\n", machine.unwrap_or_default()),
         ));
+    } else if !names.is_empty() {
+        let machines = std::fs::read_to_string("/etc/hosts").unwrap_or_default();
+        files.push(in_etc("hosts", with_names(names, &machines)));
     }
     files
+}
+
+/// A resolver returns every line that has a name, so the machine's lines lose those of `names`.
+fn with_names(names: &str, machines: &str) -> String {
+    let is_ours =
+        |word: &&str| names.split_whitespace().any(|name| name.eq_ignore_ascii_case(word));
+    let line = |line: &str| {
+        let words = line.split_whitespace().filter(|word| !is_ours(word));
+        Vec::from_iter(words).join(" ") + "\n"
+    };
+    names.to_owned() + &String::from_iter(machines.lines().map(line))
 }
 
 fn in_etc(name: &str, text: String) -> OwnFile {
@@ -42,4 +57,10 @@ fn in_etc(name: &str, text: String) -> OwnFile {
         content: text.into(),
         replaces: Path::new("/etc").join(name).canonicalize().ok(),
     }
+}
+
+#[test]
+fn a_name_that_leads_to_the_gateway_leads_nowhere_else() {
+    let hosts = with_names("127.128.0.1 a.test\n", "10.0.0.1\tA.test b.test\n");
+    assert_eq!(hosts, "127.128.0.1 a.test\n10.0.0.1 b.test\n");
 }

@@ -24,6 +24,8 @@ pub struct Supplied {
     pub variables: Vec<(&'static str, String)>,
     /// What is to be read at `AUTHORITIES_FILE`.
     pub authorities: Option<Vec<u8>>,
+    /// For the hosts file of a screened network.
+    pub names: String,
     /// The program's only open files, each with its number.
     pub descriptors: Vec<(RawFd, OwnedFd)>,
 }
@@ -80,7 +82,7 @@ impl WipedBytes {
 
 impl Program {
     pub fn new(spec: &Spec, supplied: Supplied) -> Result<Self> {
-        let Supplied { credential, variables, authorities, descriptors } = supplied;
+        let Supplied { credential, variables, authorities, names, descriptors } = supplied;
         let mut argv = Vec::new();
         for argument in spec.argv() {
             argv.push(c_string(&[argument.as_bytes()])?);
@@ -122,7 +124,7 @@ impl Program {
         Ok(Self {
             invocation,
             credential_file,
-            own_files: own_files::list(spec, authorities),
+            own_files: own_files::list(spec, authorities, &names),
             streams,
         })
     }

@@ -7,8 +7,8 @@
 
 use std::ffi::OsString;
 use std::io;
-use std::net::{SocketAddr, TcpStream};
-use std::os::fd::OwnedFd;
+use std::net::{Ipv4Addr, SocketAddr, TcpListener, TcpStream};
+use std::os::fd::{AsFd, OwnedFd};
 use std::path::PathBuf;
 use std::sync::Arc;
 
@@ -31,9 +31,8 @@ pub trait Mediator: Send + Sync {
     /// The sandbox's name for a path that a process has passed to `execve`.
     fn path_in_sandbox(&self, path: PathBuf) -> PathBuf;
 
-    /// Connects the tracee's socket to the returned stream. A back end whose sandboxes reach the
-    /// gateway's listeners by themselves returns `None`.
-    fn connect_to_supervisor(&self, tracee: &Tracee) -> Option<TcpStream>;
+    /// Whether the gateway has listeners in a network of the sandbox's own.
+    fn has_gateway_inside(&self) -> bool;
 
     /// Whether a server inside the sandbox listens at `address`.
     fn has_server(&self, tracee: &Tracee, address: SocketAddr) -> bool;
@@ -134,7 +133,11 @@ impl Notification {
     /// Accepts the connection, and returns the supervisor's end of it. It returns `None` if the
     /// connection will arrive at one of the gateway's listeners instead, or could not be made.
     pub fn connect_to_supervisor(&mut self) -> Option<TcpStream> {
-        let stream = self.mediator.connect_to_supervisor(&self.tracee)?;
+        if self.mediator.has_gateway_inside() {
+            return None;
+        }
+        let (stream, tracee_end) = tcp_pair().ok()?;
+        self.tracee.replace_socket(tracee_end.as_fd()).ok()?;
         self.answer = Some(Ok(Answer::Value(0)));
         Some(stream)
     }
@@ -158,6 +161,21 @@ impl Drop for Notification {
         match self.answer.take() {
             Some(answer) => self.tracee.answer(answer),
             None => self.mediator.proceed(&self.tracee),
+        }
+    }
+}
+
+/// Returns both ends of a new connection on the host's loopback. The first is non-blocking.
+fn tcp_pair() -> io::Result<(TcpStream, TcpStream)> {
+    let listener = TcpListener::bind((Ipv4Addr::LOCALHOST, 0))?;
+    let client = TcpStream::connect(listener.local_addr()?)?;
+    client.set_nodelay(true)?;
+    loop {
+        let (server, peer) = listener.accept()?;
+        // Any other process of the machine could have connected first.
+        if peer == client.local_addr()? {
+            server.set_nonblocking(true)?;
+            return Ok((server, client));
         }
     }
 }

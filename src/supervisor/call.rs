@@ -6,8 +6,8 @@ use rustix::process::Signal;
 
 use super::audit_writer::AuditWriter;
 use super::caller::Caller;
-use super::outcome::Outcome;
 use super::handler::Handler;
+use super::outcome::Outcome;
 use crate::failure::{Failure, Result};
 
 pub struct ActiveCall {

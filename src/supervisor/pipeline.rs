@@ -9,13 +9,13 @@ use super::audit_writer::{AuditLog, CallRecord};
 use super::call::ActiveCall;
 use super::caller::Caller;
 use super::credentials::Credentials;
+use super::handler::{Handler, McpConnections};
 use super::outcome::{End, Outcome};
 use super::redaction::Redaction;
 use super::running::runner::Runner;
 use super::sessions::harness::RunningHarness;
 use super::sessions::interactive;
 use super::sessions::mcp_shell::Session;
-use super::handler::{Handler, McpConnections};
 use super::writes::gate::Gate;
 use crate::failure::{Cannot, Failure, Kind, Result};
 use crate::host::notice::{self, Notice};
@@ -144,6 +144,7 @@ impl Supervisor {
         }
         host.keep_twins(&snapshot);
         self.redaction.secrets.learn_files(&snapshot.files_to_mask);
+        self.redaction.secrets.learn_files(&self.harness.logins());
         if call.goes_to_agent {
             call.outcome.messages.extend(notice::lines(&host.take_notices()));
         }

@@ -124,7 +124,7 @@ class Handler(BaseHTTPRequestHandler):
 
     def answer(self):
         path, _, query = self.path.partition("?")
-        body = self.drop_body() if path == "/sink" else self.read_body()
+        body = self.drop_body() if path.startswith("/sink") else self.read_body()
         login = self.headers.get("Authorization", "")
         if login.startswith("Basic "):
             login = base64.b64decode(login[6:]).decode()
@@ -146,7 +146,7 @@ class Handler(BaseHTTPRequestHandler):
             self.reply(503)
         elif path == "/signed":
             self.reply(200, run_log())
-        elif path == "/sink":
+        elif path.startswith("/sink"):
             self.reply(201)
         elif path.startswith("/openapi"):
             self.reply(404)

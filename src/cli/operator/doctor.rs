@@ -115,7 +115,9 @@ async fn declarations(supervisor: &Supervisor, facts: &HostFacts) -> Vec<Finding
     }
     for service in policy::services_of(&inventory.registry, facts) {
         let fault = match service.grant {
-            Ok(grant) => supervisor.credentials.load(&grant).await.err().map(|cause| cause.to_string()),
+            Ok(grant) => {
+                supervisor.credentials.load(&grant).await.err().map(|cause| cause.to_string())
+            }
             Err(failure) => Some(failure.message),
         };
         let check = format!("the service {} has a placeholder for the shell", service.name);

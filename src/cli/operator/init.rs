@@ -47,7 +47,8 @@ pub fn run(print: bool, offline: bool, format: Format, options: &Options) -> Res
     let is_set = |name: &str| std::env::var_os(name).is_some_and(|value| !value.is_empty());
     let dotenv = machine.workspace.root.join(".env");
     let content = host::read_start(&dotenv, MAX_DOTENV).unwrap_or_default();
-    let dotenv = Dotenv { file: &dotenv, keys: host::secret_keys(&String::from_utf8_lossy(&content)) };
+    let dotenv =
+        Dotenv { file: &dotenv, keys: host::secret_keys(&String::from_utf8_lossy(&content)) };
     let Starter { text, commands, tools, examples, first_call } =
         Starter::new(&|name| machine.has_program(name), &is_set, &hosts, &dotenv);
     let mut report = json!({

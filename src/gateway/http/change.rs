@@ -36,8 +36,8 @@ const STATE_MUTATIONS: &str = "addLabelsToLabelable closeIssue closePullRequest 
 pub struct Context {
     /// The scheme and the host.
     pub origin: String,
-    /// The header that has the placeholder, which is new in each call.
-    pub credential_header: String,
+    /// The headers that may have the placeholder, which is new in each call.
+    pub credential_headers: Vec<String>,
     pub is_kubernetes: bool,
 }
 
@@ -126,7 +126,9 @@ fn headers(head: &Parts, context: &Context) -> Vec<(HeaderName, String)> {
     let mut headers = Vec::new();
     for (name, value) in &head.headers {
         let is_for_transport = TRANSPORT_HEADERS.split_whitespace().any(|known| name == known);
-        if is_for_transport || name.as_str().eq_ignore_ascii_case(&context.credential_header) {
+        let has_placeholder =
+            context.credential_headers.iter().any(|it| it.eq_ignore_ascii_case(name.as_str()));
+        if is_for_transport || has_placeholder {
             continue;
         }
         let mut text = match str::from_utf8(value.as_bytes()) {
@@ -229,7 +231,7 @@ mod tests {
         }
         let context = Context {
             origin: "https://a.test".into(),
-            credential_header: "X-Api-Key".into(),
+            credential_headers: vec!["X-Api-Key".into()],
             is_kubernetes: target.starts_with("/apis"),
         };
         let (head, ()) = builder.body(()).unwrap().into_parts();

@@ -65,7 +65,8 @@ impl Exchange<'_> {
 
         let connection = self.client.connection().await?;
         if has_credential {
-            if !connection.is_private {
+            let is_meant_to_be_plain = rules.is_for_model && host.port != 443;
+            if !connection.is_private && !is_meant_to_be_plain {
                 return Err(Error::Refused(format!(
                     "the credential is not sent to {host} over plain HTTP. Use https://"
                 )));
@@ -130,7 +131,8 @@ impl Exchange<'_> {
                 if !takes_it {
                     swap::remove_placeholder(head, token);
                 }
-                let has_credential = is_own_host && takes_it && swap::authenticate(head, token, &mut echoes);
+                let has_credential =
+                    is_own_host && takes_it && swap::authenticate(head, token, &mut echoes);
                 (Scrubber::new(echoes, &mut head.headers), has_credential)
             }
             Placeholder::Aws(keys) => {

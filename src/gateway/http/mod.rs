@@ -33,8 +33,9 @@ mod serving;
 mod shown;
 mod spool;
 mod swap;
-mod websocket;
+pub mod websocket;
 
+pub use self::body::boxed;
 pub use self::change::{Context, describe};
 pub use self::classify::{Verdict, classify};
 pub use self::downloads::serve as serve_downloads;

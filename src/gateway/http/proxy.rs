@@ -148,7 +148,7 @@ async fn forward(
 async fn checked_for_strays(body: Incoming, login: &Login, link: &Link) -> Result<Body, Error> {
     let is_short =
         body.size_hint().exact().is_some_and(|size| (1..=MAX_SEARCHED_BODY).contains(&size));
-    if !is_short || login.rules.may_quote_placeholder {
+    if !is_short || login.rules.is_for_model {
         return Ok(boxed(body));
     }
     let whole = body.collect().await.map_err(|_| Error::Failed("the request broke off".into()))?;
@@ -171,9 +171,9 @@ async fn forward_change(
     }
     let context = Context {
         origin: exchange.client.origin(),
-        credential_header: match &login.placeholder {
-            Placeholder::Token(token) => token.header.clone(),
-            Placeholder::Aws(_) => aws::SESSION_HEADER.into(),
+        credential_headers: match &login.placeholder {
+            Placeholder::Token(token) => token.headers.clone(),
+            Placeholder::Aws(_) => vec![aws::SESSION_HEADER.into()],
         },
         is_kubernetes: login.rules.is_kubernetes,
     };

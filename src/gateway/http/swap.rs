@@ -18,11 +18,13 @@ const IN_PATH: &AsciiSet = &IN_QUERY.remove(b':');
 /// Returns whether `head` now has the real token. Each form in which it has that joins `echoes`.
 pub fn authenticate(head: &mut Parts, token: &Token, echoes: &mut Echoes) -> bool {
     let mut has_credential = false;
-    if let Some(value) = head.headers.get_mut(&token.header)
-        && let Some(swapped) = swap_in_header(value.as_bytes(), &token.pair, echoes)
-    {
-        *value = swapped;
-        has_credential = true;
+    for name in &token.headers {
+        if let Some(value) = head.headers.get_mut(name)
+            && let Some(swapped) = swap_in_header(value.as_bytes(), &token.pair, echoes)
+        {
+            *value = swapped;
+            has_credential = true;
+        }
     }
     let path =
         token.path.as_ref().and_then(|start| swap_in_path(head.uri.path(), start, &token.pair));
@@ -47,9 +49,13 @@ pub fn authenticate(head: &mut Parts, token: &Token, echoes: &mut Echoes) -> boo
 
 /// For a request that is to go without the credential.
 pub fn remove_placeholder(head: &mut Parts, token: &Token) {
-    let has_it = |value: &HeaderValue| swap_in_header(value.as_bytes(), &token.pair, &mut Echoes::default()).is_some();
-    if head.headers.get(&token.header).is_some_and(has_it) {
-        head.headers.remove(&token.header);
+    let has_it = |value: &HeaderValue| {
+        swap_in_header(value.as_bytes(), &token.pair, &mut Echoes::default()).is_some()
+    };
+    for name in &token.headers {
+        if head.headers.get(name).is_some_and(has_it) {
+            head.headers.remove(name);
+        }
     }
 }
 

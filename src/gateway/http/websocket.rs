@@ -69,7 +69,7 @@ impl Tunnel {
     }
 }
 
-async fn pass_frame(
+pub async fn pass_frame(
     from: &mut (impl AsyncRead + Unpin),
     to: &mut (impl AsyncWrite + Unpin),
     echoes: &Echoes,

@@ -34,7 +34,7 @@ pub struct Startup {
 }
 
 /// `None` if the program has hung up.
-pub async fn accept(
+pub(super) async fn accept(
     mut program: TcpStream,
     link: &Link,
 ) -> Result<Option<(Connection, Start)>, Error> {
@@ -61,7 +61,7 @@ pub async fn accept(
     Ok(Some((program, start)))
 }
 
-pub fn closed(link: &Link, cause: &io::Error) -> Error {
+pub(super) fn closed(link: &Link, cause: &io::Error) -> Error {
     Error::Failed(format!("a connection to {} was closed: {cause}", link.target.host()))
 }
 
@@ -77,7 +77,7 @@ async fn read_start(program: &mut (impl AsyncRead + Unpin)) -> io::Result<(u32, 
 }
 
 impl Startup {
-    fn parse(code: u32, body: &[u8]) -> io::Result<Self> {
+    pub fn parse(code: u32, body: &[u8]) -> io::Result<Self> {
         let text = str::from_utf8(body).ok().and_then(|text| text.strip_suffix("\0\0"));
         let words = Vec::from_iter(text.unwrap_or_default().split('\0'));
         let (pairs, rest) = words.as_chunks::<2>();
@@ -106,7 +106,7 @@ impl Startup {
 }
 
 /// Over verified TLS, unless the server is on this machine and the registry names no authority for it.
-pub async fn connect(link: &Link, login: &Login) -> Result<Connection, Error> {
+pub(super) async fn connect(link: &Link, login: &Login) -> Result<Connection, Error> {
     let host = link.target.host();
     let mut server = link.connect().await?;
     if server.is_local && !login.rules.has_own_ca_file {

@@ -3,8 +3,8 @@
 //! `login` takes the program's login and makes the real one. A connection for reads is then served
 //! by `reading`, which commits nothing, and one for writes by `writing`, which watches what commits.
 
-mod login;
-mod message;
+pub mod login;
+pub mod message;
 mod reading;
 mod replies;
 mod session;

@@ -84,7 +84,11 @@ async fn open<'a>(
         )));
     };
     check(startup, login, token)?;
-    let effect = if matches!(login.rules.changes, Changes::Refused | Changes::PerCall) { Effect::Read } else { Effect::Write };
+    let effect = if matches!(login.rules.changes, Changes::Refused | Changes::PerCall) {
+        Effect::Read
+    } else {
+        Effect::Write
+    };
     let what = format!("connect to {}", startup.get("database").unwrap_or_default());
     link.logins.record(login, host, effect, &what)?;
 

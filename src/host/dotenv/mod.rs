@@ -15,4 +15,6 @@ mod twin;
 mod url;
 
 pub use self::restore::{Refusal, restore};
-pub use self::twin::{Content, Hidden, content, has_reference, hide, placeholders, secret_keys, twin};
+pub use self::twin::{
+    Content, Hidden, content, has_reference, hide, placeholders, secret_keys, twin,
+};

@@ -5,7 +5,7 @@
 
 use std::fs::Metadata;
 use std::os::unix::fs::MetadataExt;
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 
 use super::findings::Findings;
 use super::sensitive;
@@ -26,6 +26,20 @@ pub struct FileToMask {
     pub version: (u64, i64, i64),
 }
 
+impl FileToMask {
+    /// `None` if there is nothing to mask in it.
+    pub fn at(path: &Path, hint: Option<Hint>) -> Option<Self> {
+        let found = path.metadata().ok().filter(Metadata::is_file)?;
+        let version = (found.ino(), found.ctime(), found.ctime_nsec());
+        (found.len() > 0 && (hint.is_none() || found.len() <= MAX_SENSITIVE_BYTES)).then(|| Self {
+            path: path.to_owned(),
+            hint,
+            size: found.len(),
+            version,
+        })
+    }
+}
+
 pub fn list(findings: &Findings) -> Result<Vec<FileToMask>> {
     let covered = findings.protections.covered.keys().filter(|path| sensitive::is_dotenv(path));
     let dotenv = covered
@@ -33,14 +47,8 @@ pub fn list(findings: &Findings) -> Result<Vec<FileToMask>> {
         .chain(&findings.tracked_dotenv)
         .map(|path| (path, None));
     let sensitive = findings.sensitive.iter().map(|(path, hint)| (path, Some(*hint)));
-    let mut files = Vec::new();
-    for (path, hint) in dotenv.chain(sensitive) {
-        let Some(found) = path.metadata().ok().filter(Metadata::is_file) else { continue };
-        if found.len() > 0 && (hint.is_none() || found.len() <= MAX_SENSITIVE_BYTES) {
-            let version = (found.ino(), found.ctime(), found.ctime_nsec());
-            files.push(FileToMask { path: path.clone(), hint, size: found.len(), version });
-        }
-    }
+    let files = dotenv.chain(sensitive).filter_map(|(path, hint)| FileToMask::at(path, hint));
+    let files = Vec::from_iter(files);
     let total = files.iter().fold(0, |total, file| file.size.saturating_add(total));
     match files.iter().max_by_key(|file| file.size) {
         Some(largest) if total > MAX_TOTAL_BYTES => Err(Failure::error(format!(

@@ -62,8 +62,8 @@ impl Backend for Namespaces {
             ruleset: ruleset.attach(&mut attachments),
             filter: Settings {
                 // Where Landlock cannot keep a tool from the shell's named sockets, it gets none.
-                allow_unix: spec.has_shims() || landlock::guards_sockets(),
-                notify_connect: matches!(spec.network(), Network::Hosts(_)),
+                allow_unix: spec.runs_agents_code() || landlock::guards_sockets(),
+                notify_connect: matches!(spec.network(), Network::Hosts(_)) || spec.is_screened(),
                 notify_bind: !spec.published_ports().is_empty(),
                 notify_changes: spec.guards().watched.is_some(),
             },
@@ -78,7 +78,7 @@ impl Backend for Namespaces {
             handover.own_files.ok_or(Errno::BADF).cannot("open the sandbox's own files")?;
         let watched = Arc::new(RwLock::new(spec.guards().watched.clone()));
         let notifications =
-            watch(handover.seccomp_listener, watched.clone()).cannot("watch the sandbox")?;
+            watch(handover.seccomp_listener, watched.clone(), spec).cannot("watch the sandbox")?;
         Ok(Started {
             sandbox,
             notifications,
@@ -93,10 +93,11 @@ impl Backend for Namespaces {
 fn watch(
     listener: OwnedFd,
     watched: Arc<RwLock<Option<WatchedNames>>>,
+    spec: &Spec,
 ) -> io::Result<Notifications> {
     let (relay, dispatchers_end) = descriptors::pair()?;
     dispatch::start(listener.try_clone()?, dispatchers_end, watched)?;
-    Notifications::new(listener, relay, Direct)
+    Notifications::new(listener, relay, Direct { has_own_network: *spec.network() != Network::Any })
 }
 
 /// When process 1 of a PID namespace dies, the kernel kills all the others, and lets it be reaped

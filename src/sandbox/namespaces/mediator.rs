@@ -1,13 +1,15 @@
 //! Notifications with namespaces. The kernel carries out every call that the supervisor lets go on.
 
 use std::fs;
-use std::net::{SocketAddr, TcpStream};
+use std::net::SocketAddr;
 use std::path::PathBuf;
 
 use crate::sandbox::seccomp_notify::Mediator;
 use crate::sandbox::tracee::{Answer, Tracee};
 
-pub struct Direct;
+pub struct Direct {
+    pub has_own_network: bool,
+}
 
 impl Mediator for Direct {
     fn proceed(&self, tracee: &Tracee) {
@@ -18,9 +20,8 @@ impl Mediator for Direct {
         path
     }
 
-    /// The gateway has listeners in the sandbox's own network.
-    fn connect_to_supervisor(&self, _: &Tracee) -> Option<TcpStream> {
-        None
+    fn has_gateway_inside(&self) -> bool {
+        self.has_own_network
     }
 
     fn has_server(&self, tracee: &Tracee, address: SocketAddr) -> bool {

@@ -65,12 +65,16 @@ impl Backend for SyscallProxy {
             guards: WireGuards::new(spec.guards()),
             network: NetworkAccess {
                 any: *spec.network() == Network::Any,
-                gateway: matches!(spec.network(), Network::Hosts(_)),
+                gateway: matches!(spec.network(), Network::Hosts(_)) || spec.is_screened(),
                 own_loopback,
                 publishes: own_loopback.is_some() && !spec.published_ports().is_empty(),
             },
             // The allowlist of programs is a boundary for a tool, and a guard rail for the shell.
-            mapped_code: if spec.has_shims() { MappedCode::Unchecked } else { MappedCode::Checked },
+            mapped_code: if spec.runs_agents_code() {
+                MappedCode::Unchecked
+            } else {
+                MappedCode::Checked
+            },
             ruleset: ruleset.attach(&mut attachments),
             invocation: on_host(&program.invocation, &layout),
             credential_file: program.credential_file.clone(),

@@ -71,7 +71,7 @@ impl Dispatcher {
             Op::Connect if source == Source::Kernel => {
                 sockets::connect(self.network, &view, tracee)
             }
-            Op::Connect => sockets::connect_to_own_server(self.network, tracee),
+            Op::Connect => sockets::connect_past_gateway(self.network, tracee),
             Op::Bind if source == Source::Kernel && self.network.publishes => Ok(Reply::Relay),
             Op::Bind => sockets::bind(self.network, &self.asked_names, &view, tracee),
             Op::GetSocketName => sockets::get_name(&self.asked_names, tracee),

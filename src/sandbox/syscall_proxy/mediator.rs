@@ -1,9 +1,8 @@
 //! Notifications under the syscall proxy. The proxy receives them all, and relays to the supervisor
 //! those that start a program, connect through the gateway or change a watched file.
 
-use std::io;
-use std::net::{Ipv4Addr, SocketAddr, TcpListener, TcpStream};
-use std::os::fd::{AsFd, OwnedFd};
+use std::net::SocketAddr;
+use std::os::fd::OwnedFd;
 use std::path::{Path, PathBuf};
 
 use nix::libc;
@@ -39,28 +38,11 @@ impl Mediator for Relayed {
         }
     }
 
-    fn connect_to_supervisor(&self, tracee: &Tracee) -> Option<TcpStream> {
-        let (supervisor_end, tracee_end) = tcp_pair().ok()?;
-        tracee.replace_socket(tracee_end.as_fd()).ok()?;
-        Some(supervisor_end)
+    fn has_gateway_inside(&self) -> bool {
+        false
     }
 
     fn has_server(&self, _: &Tracee, address: SocketAddr) -> bool {
         self.own_loopback.is_some_and(|loopback| loopback.server(address).is_some())
-    }
-}
-
-/// Returns both ends of a new connection on the host's loopback. The first is non-blocking.
-fn tcp_pair() -> io::Result<(TcpStream, TcpStream)> {
-    let listener = TcpListener::bind((Ipv4Addr::LOCALHOST, 0))?;
-    let client = TcpStream::connect(listener.local_addr()?)?;
-    client.set_nodelay(true)?;
-    loop {
-        let (server, peer) = listener.accept()?;
-        // Any other process of the machine could have connected first.
-        if peer == client.local_addr()? {
-            server.set_nonblocking(true)?;
-            return Ok((server, client));
-        }
     }
 }

@@ -73,18 +73,21 @@ pub fn connect(network: NetworkAccess, view: &View, tracee: &Tracee) -> Result<R
     };
     let is_for_gateway =
         network.gateway && (address.port() == DNS_PORT || is_made_up(address.ip().to_canonical()));
-    if network.any || (network.own_loopback.is_none() && is_local(address) && !is_for_gateway) {
+    if !network.any && network.own_loopback.is_none() && is_local(address) && !is_for_gateway {
         return Ok(Reply::later(move |tracee| connect_directly(network, tracee, address)));
     }
-    if network.gateway { Ok(Reply::Relay) } else { connect_to_own_server(network, tracee) }
+    if network.gateway { Ok(Reply::Relay) } else { connect_past_gateway(network, tracee) }
 }
 
 /// For a connection that the gateway does not take.
-pub fn connect_to_own_server(network: NetworkAccess, tracee: &Tracee) -> Result<Reply> {
+pub fn connect_past_gateway(network: NetworkAccess, tracee: &Tracee) -> Result<Reply> {
     let asked = tracee
         .address_of(libc::SYS_connect)
-        .filter(|asked| is_local(*asked))
+        .filter(|asked| network.any || is_local(*asked))
         .ok_or(Errno::NETUNREACH)?;
+    if network.any {
+        return Ok(Reply::later(move |tracee| connect_directly(network, tracee, asked)));
+    }
     let server = network
         .own_loopback
         .and_then(|loopback| loopback.server(asked))

@@ -1,16 +1,19 @@
 //! Answers what the processes of a sandbox are about to do: start a program, connect, take a port
 //! or change a file.
 
+use std::net::SocketAddr;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
 
 use rustix::fs::OFlags;
+use rustix::io::Errno;
 use tokio::task::JoinSet;
 
 use super::publish::Publisher;
 use super::sandbox::SharedEdits;
 use crate::gateway::Gateway;
 use crate::host::Verdict;
+use crate::policy::metadata::is_metadata_service;
 use crate::policy::{self, ExecRules, HostFacts};
 use crate::registry::Registry;
 use crate::sandbox::{Action, Answer, FileEvent, Notification, Notifications};
@@ -22,6 +25,8 @@ pub struct SandboxEvents {
     pub facts: HostFacts,
     pub exec_rules: Option<ExecRules>,
     pub gateway: Arc<Gateway>,
+    pub is_screened: bool,
+    pub refuses_metadata: bool,
     pub edits: SharedEdits,
     pub redaction: Arc<Redaction>,
     /// That of the call which started the sandbox.
@@ -37,8 +42,9 @@ impl SandboxEvents {
         let mut last_refused = None;
         while let Some(mut notification) = notifications.next().await {
             if let Some(address) = notification.destination() {
-                self.gateway.foresee(address, || notification.has_server(address));
-                if self.gateway.takes(address)
+                if self.refuses_metadata && is_metadata_service(address) {
+                    notification.answer(Err(Errno::ACCESS));
+                } else if self.is_for_gateway(address, &notification)
                     && let Some(stream) = notification.connect_to_supervisor()
                 {
                     while connections.try_join_next().is_some() {}
@@ -57,6 +63,14 @@ impl SandboxEvents {
                 self.answer_exec(notification, &mut last_refused);
             }
         }
+    }
+
+    fn is_for_gateway(&self, address: SocketAddr, notification: &Notification) -> bool {
+        if self.is_screened {
+            return self.gateway.is_declared(address);
+        }
+        self.gateway.foresee(address, || notification.has_server(address));
+        self.gateway.takes(address)
     }
 
     fn answer_edit(&self, notification: Notification, event: &FileEvent) {

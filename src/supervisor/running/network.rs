@@ -30,7 +30,7 @@ pub fn prepare(
     unavailable: Vec<(Host, String)>,
     machine: &Machine,
 ) -> Result<Network> {
-    let hosts = launch.spec.network().hosts().to_vec();
+    let hosts = launch.gateway_hosts();
     let mut mirror_roots = Vec::new();
     if !launch.downloads.is_empty() {
         mirror_roots = mirrors::read(machine, true).ca_files;
@@ -46,7 +46,7 @@ pub fn prepare(
             // A program meets a real certificate only at a host that is passed through.
             let is_passed_through =
                 |host| !launch.downloads.contains(host) && logins.at(host).is_empty();
-            if hosts.iter().any(is_passed_through) {
+            if launch.spec.is_screened() || hosts.iter().any(is_passed_through) {
                 pem.extend(real_roots(launch.ca_file.as_deref())?);
                 pem.extend(mirror_roots.iter().flat_map(|file| certificates_in(file)));
             }

@@ -253,7 +253,8 @@ impl Runner {
                 let (pipes, descriptors) = Pipes::open().cannot("open a pipe")?;
                 let given = Given { credential: given.credential, ..Given::default() };
                 let sandbox = self.start(launch, given, descriptors, snapshot, call).await?;
-                let redactor = self.redaction.redactor(self.redaction.rules_for_output(launch, true));
+                let redactor =
+                    self.redaction.redactor(self.redaction.rules_for_output(launch, true));
                 Server::new(sandbox, launch.spec.env().clone(), pipes, redactor)
             }
         };
@@ -286,7 +287,8 @@ impl Runner {
         let logins = Logins { all, checkpoint: checkpoint.into(), log: call.audit.service_log() };
         let Network { gateway, authorities } =
             network::prepare(launch, logins, unavailable, &snapshot.facts.machine)?;
-        let supplied = Supplied { credential, variables, authorities, descriptors };
+        let names = if launch.spec.is_screened() { gateway.names() } else { String::new() };
+        let supplied = Supplied { credential, variables, authorities, names, descriptors };
         let started = self.backends.start(&launch.spec, supplied).await?;
         call.audit.note_backend(started.backend);
 
@@ -321,6 +323,8 @@ impl Runner {
             facts: snapshot.facts.clone(),
             exec_rules: launch.exec_rules.clone(),
             gateway: gateway.clone(),
+            is_screened: launch.spec.is_screened(),
+            refuses_metadata: launch.refuses_metadata,
             redaction: self.redaction.clone(),
             audit: call.audit.clone(),
             used_git: used_git.clone(),

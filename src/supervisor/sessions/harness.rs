@@ -6,7 +6,7 @@ use rustix::process::Signal;
 
 use super::terminal::{self, Terminal};
 use crate::failure::{Cannot, Result};
-use crate::host::{Host, Snapshot, notice};
+use crate::host::{self, FileToMask, Host, Snapshot, notice};
 use crate::policy::{Decided, Launch};
 use crate::supervisor::call::ActiveCall;
 use crate::supervisor::outcome::End;
@@ -34,6 +34,12 @@ impl RunningHarness {
         host.finish_call();
         call.outcome.messages.extend(notice::lines(&host.take_notices()));
         end
+    }
+
+    pub fn logins(&self) -> Vec<FileToMask> {
+        let Some((host, _)) = self.0.get() else { return Vec::new() };
+        let harness = host.inventory.installed.harness.iter();
+        harness.flat_map(|harness| host::logins(&host.inventory.machine, &harness.name)).collect()
     }
 
     /// Covers every secret file that there is now, or else ends the harness.

@@ -50,10 +50,15 @@ impl ServerCall<'_> {
                 let end = Ok(print(reply, self.streams).await);
                 Called { server: Some(server), end, was_sent, traffic }
             }
-            Ok(Err(refusal)) => Called { server: Some(server), end: Err(refusal), was_sent, traffic },
+            Ok(Err(refusal)) => {
+                Called { server: Some(server), end: Err(refusal), was_sent, traffic }
+            }
             Err(mut failure) => {
                 let name = self.launch.tool.as_deref().unwrap_or_default();
-                failure.message = format!("the MCP server {name} {}. The next call starts it again", failure.message);
+                failure.message = format!(
+                    "the MCP server {name} {}. The next call starts it again",
+                    failure.message
+                );
                 let last_words = server.stop().await;
                 if !last_words.is_empty() {
                     failure.message += &format!(". Its stderr ended with: {last_words}");

@@ -53,7 +53,9 @@ impl Connection {
                 return Err(Broken("sent a line that is no JSON-RPC message"));
             };
             match (message.remove("id"), message.get("method")) {
-                (Some(id), Some(method)) if method == "ping" => self.queue(json!({ "id": id, "result": {} })),
+                (Some(id), Some(method)) if method == "ping" => {
+                    self.queue(json!({ "id": id, "result": {} }))
+                }
                 (Some(id), Some(_)) => {
                     let error = json!({ "code": METHOD_NOT_FOUND, "message": "wardsh serves no such request" });
                     self.queue(json!({ "id": id, "error": error }));
@@ -77,7 +79,9 @@ impl Connection {
     async fn next_line(&mut self) -> Result<Vec<u8>, Broken> {
         while !self.line.ends_with(b"\n") {
             if self.line.len() > MAX_MESSAGE || self.unsent.len() > 4 * MAX_MESSAGE {
-                return Err(Broken("sent a message of over 16 MiB, or reads none of the answers that it asks for"));
+                return Err(Broken(
+                    "sent a message of over 16 MiB, or reads none of the answers that it asks for",
+                ));
             }
             let room = MAX_MESSAGE + 1 - self.line.len();
             let mut from_server = (&mut self.from_server).take(room as u64);

@@ -70,7 +70,12 @@ impl Pipes {
 /// An error of any method but `request_for` completes "the server …", which must then be ended.
 impl Server {
     /// `redactor` is for its stderr.
-    pub fn new(sandbox: RunningSandbox, env: Environment, pipes: Pipes, redactor: Redactor) -> Self {
+    pub fn new(
+        sandbox: RunningSandbox,
+        env: Environment,
+        pipes: Pipes,
+        redactor: Redactor,
+    ) -> Self {
         Self {
             sandbox,
             env,
@@ -114,7 +119,10 @@ impl Server {
     pub fn request_for(&self, wanted: &McpCall) -> Result<Option<Value>> {
         let McpCall::Tool { name, params } = wanted else { return Ok(None) };
         let tool = self.tool(name).ok_or_else(|| {
-            Failure::not_found(format!("the server has no tool `{name}`. {} has its tools", policy::LIST))
+            Failure::not_found(format!(
+                "the server has no tool `{name}`. {} has its tools",
+                policy::LIST
+            ))
         })?;
         let arguments = tool.arguments(params).map_err(|fault| {
             Failure::refused(format_args!("{name}: {fault}. Usage: {name} {}", tool.usage()))
@@ -160,7 +168,8 @@ impl Server {
 fn text_of(result: &Value) -> String {
     let blocks = result["content"].as_array().map_or(&[][..], Vec::as_slice);
     let mut text = String::new();
-    for block in blocks.iter().chain(result.get("structuredContent").filter(|_| blocks.is_empty())) {
+    for block in blocks.iter().chain(result.get("structuredContent").filter(|_| blocks.is_empty()))
+    {
         match block["text"].as_str().filter(|_| block["type"] == "text") {
             Some(plain) => text += plain,
             None => text += &block.to_string(),
