@@ -57,7 +57,7 @@ pub fn hide(real: &str, credential_keys: &[String]) -> Vec<Hidden> {
         if credential_keys.iter().any(|key| key == item.key) && !item.range.is_empty() {
             // A program needs the rest of a URL in order to reach its service.
             let Range { start, end } = item.range;
-            let password = password_in_url(real[start..end].as_bytes());
+            let password = password_in_url(&real.as_bytes()[start..end]);
             let secret = password.map_or(start..end, |at| start + at.start..start + at.end);
             ranges = vec![secret];
         }
