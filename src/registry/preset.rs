@@ -22,6 +22,10 @@ pub const PRESETS: [(&str, &str); 9] = [
     ("psql", include_str!("presets/psql.toml")),
 ];
 
+/// With `network = "any"` there is no gateway to swap a placeholder. These presets can do without one,
+/// since none of their calls prints the credential.
+const SAFE_WITH_REAL_VALUE: [&str; 3] = ["aws", "calendar", "github"];
+
 /// Fills in each tool that names a preset. A tool for which that fails is taken out, since without
 /// its preset it would seem to have further faults.
 pub fn apply(registry: &mut DeTable) -> Vec<Fault> {
@@ -56,7 +60,19 @@ fn fill(tool: &mut DeValue) -> Result<(), Fault> {
     if hosts.is_some_and(|hosts| hosts.is_empty()) && !tool.contains_key("network") {
         return Err(Fault::new(place, "this preset needs its hosts: add network = [\"HOST\"]"));
     }
-    if tool.get("inject").is_some_and(|inject| !has_placeholder(inject.get_ref())) {
+    let is_open =
+        tool.get("network").is_some_and(|network| network.get_ref().as_str() == Some("any"));
+    if is_open
+        && SAFE_WITH_REAL_VALUE.contains(&named)
+        && let Some(DeValue::Table(inject)) = preset.get_mut("inject").map(Spanned::get_mut)
+    {
+        inject.remove("placeholder");
+    }
+    if tool
+        .get("inject")
+        .or(preset.get("inject"))
+        .is_some_and(|inject| !has_placeholder(inject.get_ref()))
+    {
         for key in ["preview", "redirects", "url_paths", "sandbox"] {
             preset.remove(key);
         }
