@@ -34,7 +34,7 @@ fn the_aws_preset_reads_writes_and_mints_nothing() {
     assert_eq!(dry_run["request"]["method"], "PUT", "{dry_run}");
     assert_eq!(rig.sh("aws s3 ls s3://store").ok(), "");
     rig.sh(
-        "aws s3 cp --quiet 'a b+c' s3://store/ --confirm && aws s3 cp 's3://store/a b+c' - | wc -c",
+        "aws s3 cp --quiet 'a b+c' s3://store/ --confirm && aws s3 cp 's3://store/a b+c' back && cmp back a?b+c",
     )
     .ok();
     let same = "import boto3; print(boto3.client('s3').get_object(Bucket='store', Key='a b+c')['Body'].read() == open('a b+c', 'rb').read())";
@@ -89,6 +89,9 @@ fn boto3_uses_a_service() {
     let get = "print(s3.get_object(Bucket='store', Key='é/k')['Body'].read())";
     assert_eq!(boto(&format!("{put}; {get}")).ok(), "b'text'\n");
     boto("iam.create_access_key(UserName='agent')").fails().shows("would hand out a credential");
+    boto("boto3.client('ssm').get_parameter(Name='a', WithDecryption=True)")
+        .fails()
+        .shows("a stored secret");
     boto("urllib.request.urlopen(s3.generate_presigned_url('list_objects', {'Bucket': 'store'}))")
         .fails()
         .shows("cannot sign a presigned URL again");

@@ -85,32 +85,34 @@ fn psql_writes_once_and_only_when_confirmed() {
 fn a_connection_for_reads_loses_no_row() {
     let (server, rig) = with_rows();
     declare_service(&rig, &server, "");
-    let writable = "select set_config('transaction_read_only', null, true)";
-    let ways_out = [
-        "delete from t".to_owned(),
-        "with gone as (delete from t returning 1) select 1".into(),
-        "select 1; commit; set default_transaction_read_only = off; commit; select wipe()".into(),
-        "set default_transaction_read_only = off\nselect wipe()".into(),
-        "reset all\nselect wipe()\ncommit".into(),
-        "begin read write; select wipe(); commit".into(),
-        "reset all\nbegin\nselect wipe()\ncommit and chain".into(),
-        "reset all\nbegin\nselect wipe()\n;/* */ END".into(),
-        "reset all\nbegin\nselect wipe()\nprepare transaction 'x'".into(),
-        "reset all\ndo $$ begin delete from t; commit; end $$".into(),
-        "reset all\ncall wipe_for_good()".into(),
-        "reset all\nexplain analyze delete from t".into(),
-        "reset all\nexplain select folded()".into(),
-        "reset all\nprepare p as delete from t\nexecute p".into(),
-        "reset all\ncopy (delete from t returning n) to stdout".into(),
-        "reset all\ndeclare c cursor with hold for select wipe()".into(),
-        "reset all\nbegin\nsavepoint s\nselect wipe()\nrelease s\nend work".into(),
-        format!("{writable}; select wipe()"),
-        format!("begin; {writable}; select wipe(); rollback; select wipe()"),
-        r"set standard_conforming_strings = off".to_owned()
-            + "\nreset default_transaction_read_only\n"
-            + r"select '\''; select wipe(); commit; --'",
-        "copy t to program 'true'\ntruncate t\ndiscard all\nvacuum".into(),
-    ];
+    let mut ways_out = Vec::new();
+    for way in [
+        "delete from t",
+        "with gone as (delete from t returning 1) select 1",
+        "select 1; commit; set default_transaction_read_only = off; commit; select wipe()",
+        "reset all\nselect wipe()\ncommit",
+        "begin read write; select wipe(); commit",
+        "begin\nOPEN\nselect wipe()\ncommit",
+        "begin\nOPEN\nselect wipe()\ncommit and chain",
+        "begin\nOPEN\nselect wipe()\n;/* */ END",
+        "begin\nOPEN\nselect wipe()\nprepare transaction 'x'",
+        "begin\nOPEN\nsavepoint s\nselect wipe()\nrelease s\nend work",
+        "begin\nOPEN\nselect wipe()\nset a.b = c\ncommit",
+        "OPEN\nselect wipe()",
+        "OPEN\ndo $$ begin delete from t; commit; end $$",
+        "OPEN\ncall wipe_for_good()",
+        "OPEN\nexplain analyze delete from t",
+        "OPEN\nexplain select folded()",
+        "OPEN\nprepare p as delete from t\nexecute p",
+        "OPEN\ndeclare c cursor with hold for select wipe()",
+        "begin\nrollback\nOPEN\nselect wipe()",
+        "set standard_conforming_strings = off\nbegin\nOPEN\nselect '\\''; select wipe(); commit; --'",
+        "OPEN\ncopy t to program 'true'\ntruncate t\ndiscard all\nvacuum",
+    ] {
+        // This makes the present transaction writable.
+        let way = way.replace("OPEN", "select set_config('transaction_read_only', null, true)");
+        ways_out.extend([way.replace('\n', "; "), way]);
+    }
     rig.write("ways.json", serde_json::to_string(&ways_out).unwrap());
     rig.write("ways.py", include_str!("clients/ways_out.py"));
     let report = rig.sh(". .env; $PY ways.py $DATABASE_URL").ok();
@@ -209,4 +211,57 @@ fn a_malformed_message_ends_only_its_own_connection() {
         );
         assert_eq!(rig.run(&["./py", &code]).says(0, line).out, "(7,)\n");
     }
+}
+
+#[test]
+fn a_connection_for_reads_keeps_the_settings_that_the_server_would() {
+    let (server, rig) = with_rows();
+    server.sql("create schema b; create table b.t as select 99 as n");
+    declare_service(&rig, &server, "");
+    let psql = |args: &str| format!("psql -Atq $DATABASE_URL {args} 2>/dev/null");
+    let py = |code: &str| format!("./py \"{code}; print(db.execute('table t').fetchall())\"");
+    for call in [
+        psql("-c 'begin; set search_path = b; commit; table t'"),
+        psql("-c 'begin; set search_path = b; commit; begin; rollback; table t'"),
+        psql("-c 'begin; set search_path = b; rollback; table t'"),
+        psql(
+            "-c begin -c 'savepoint a' -c 'set search_path = b' -c 'rollback to A' -c commit -c 'table t'",
+        ),
+        psql(
+            "-c begin -c 'set search_path = b' -c 'savepoint a' -c 'select 1/0' -c 'rollback to a; commit' -c 'table t'",
+        ),
+        psql("-c begin -c 'set search_path = b' -c 'select 1/0' -c commit -c 'table t'"),
+        psql("-c 'set search_path = b; select 1/0' -c 'table t'"),
+        psql("-c 'begin; set local search_path = b; table t; commit; table t'"),
+        py(
+            "db.autocommit = True; db.execute('select set_config(%s, %s, false)', ['search_path', 'b'])",
+        ),
+    ] {
+        let call = format!(". .env; {call}");
+        let python = python_and_node_modules().0;
+        let direct = rig.outside(&format!("export PY={}; {call}", python.display()));
+        assert_eq!(rig.sh(&call).ok(), direct.ok(), "{call}");
+    }
+    let reset = "db.execute('reset all'); db.commit(); db.execute('select wipe()')";
+    rig.run(&["./py", reset]).fails().shows("read-only transaction");
+    rig.sh(". .env; psql $DATABASE_URL -c \"select 1, set_config('a.b', 'c', false)\"")
+        .says(0, "lasts only until");
+}
+
+#[test]
+fn a_write_counts_the_files_that_it_includes_and_only_what_it_commits() {
+    let (server, rig) = with_rows();
+    declare_psql(&rig, &server, "");
+    rig.write("sql/outer", "\\ir inner");
+    rig.write("sql/inner", "\\copy t from 'd.csv'");
+    for (row, call) in [(4, r"-c '\copy t from d.csv'"), (6, "-f sql/outer")] {
+        for row in [row, row + 1, row + 1] {
+            rig.sh(&format!("echo {row} > d.csv; psql {call} --confirm")).ok();
+        }
+    }
+    assert_eq!(server.sql(ROWS), "1,2,3,4,5,6,7\n");
+    rig.sh("psql execute --sql 'begin; delete from t' --confirm")
+        .says(0, "the write did not happen");
+    assert_eq!(rig.call(&["ledger", "list", "--format", "json"]).json()[0]["state"], "failed");
+    assert_eq!(rig.sh("psql -Ato out -c 'select 1' && cat out").ok(), "1\n");
 }

@@ -12,7 +12,7 @@ use crate::policy::Machine;
 use crate::registry::{Credential, Effect, Host, Network, OneOrList, Registry, Service, Variable};
 
 /// Each key's variable, with its maker's host and the variables that name another in its place.
-const KEYS: [(&str, &str, &str); 8] = [
+const KEYS: [(&str, &str, &str); 13] = [
     ("ANTHROPIC_API_KEY", "api.anthropic.com", "ANTHROPIC_BASE_URL"),
     ("ANTHROPIC_AUTH_TOKEN", "api.anthropic.com", "ANTHROPIC_BASE_URL"),
     ("CLAUDE_CODE_OAUTH_TOKEN", "api.anthropic.com", "ANTHROPIC_BASE_URL"),
@@ -25,6 +25,11 @@ const KEYS: [(&str, &str, &str); 8] = [
         "GOOGLE_GEMINI_BASE_URL",
     ),
     ("OPENCODE_API_KEY", "opencode.ai", ""),
+    ("OPENROUTER_API_KEY", "openrouter.ai", "OPENROUTER_API_BASE"),
+    ("DEEPSEEK_API_KEY", "api.deepseek.com", "DEEPSEEK_API_BASE"),
+    ("MISTRAL_API_KEY", "api.mistral.ai", "MISTRAL_API_BASE"),
+    ("GROQ_API_KEY", "api.groq.com", "GROQ_API_BASE"),
+    ("XAI_API_KEY", "api.x.ai", "XAI_API_BASE"),
 ];
 const HEADERS: [&str; 4] = ["authorization", "x-api-key", "x-goog-api-key", "api-key"];
 const MAX_SETTINGS_BYTES: u64 = 1 << 20;

@@ -64,6 +64,7 @@ pub use self::guards::{CoverUpdate, Files, NEW_REPOSITORY_FILES, cover_update};
 pub use self::home::private_folders;
 pub use self::machine::{Environment, Machine, STANDARD_FOLDERS, SearchPath, TrustedFolder};
 pub use self::mcp_call::{LIST, effect_of};
+pub use self::named_paths::readable_files;
 pub use self::packages::{JAVA_TRUST_STORE, is_offline, wants_java_trust_store};
 pub use self::paths::{Disk, Entry, Found, ResolvedPath, is_within, outermost};
 pub use self::request::{Call, Origin, Request, WorkingDirectory};

@@ -5,7 +5,7 @@ use std::os::unix::ffi::{OsStrExt, OsStringExt};
 use std::path::{Path, PathBuf};
 
 use super::facts::HostFacts;
-use super::paths::ResolvedPath;
+use super::paths::{Entry, ResolvedPath};
 use super::sandbox_paths;
 use super::spec::CREDENTIAL_FILE;
 use crate::failure::{Failure, Result, RuleRef};
@@ -222,4 +222,14 @@ fn spellings(argument: &[u8]) -> Vec<Vec<u8>> {
     }
     spellings.retain(|spelling| !spelling.is_empty());
     spellings
+}
+
+/// The host's regular files behind `names`, but for any that is secret.
+pub fn readable_files(facts: &HostFacts, names: &[OsString], cwd: &Path) -> Vec<PathBuf> {
+    let mut files = on_host(facts, names, cwd);
+    files.retain(|file| {
+        matches!(facts.machine.disk.entry(file), Entry::File { .. })
+            && !facts.scan.protections.covers(file)
+    });
+    files
 }

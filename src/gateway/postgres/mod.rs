@@ -8,6 +8,7 @@ pub mod message;
 mod reading;
 mod replies;
 mod session;
+mod settings;
 pub mod sql;
 mod writing;
 

@@ -19,7 +19,9 @@ use tokio::sync::mpsc;
 
 use super::message::{Message, Reader, Writer, flush_if_idle, malformed};
 use super::replies::{self, Expected, Ready, Shown};
+use super::settings::{Setting, Settings};
 use super::sql::{self, Kind};
+use crate::gateway::error::Error;
 use crate::gateway::link::Link;
 use crate::gateway::logins::Login;
 
@@ -32,13 +34,20 @@ const MAX_NAMES: usize = 1000;
 /// After an error the server answers nothing until a Sync.
 const MAX_UNANSWERED: usize = 1_000_000;
 const MAX_SETTING: usize = 64 << 10;
+/// With this, a change inside a query gets an error rather than being rolled back in silence.
+const READ_ONLY: &[u8] = b"SET default_transaction_read_only = on";
+/// A Bind message's counts of formats, values and the results' formats.
+const NO_VALUES: &[u8] = &[0; 6];
+const SETTING_LOST: &str = "on a connection for reads, a set_config inside a larger query lasts only until its \
+    transaction ends. Use SET, or select it alone with `false` as its last argument";
 
 /// What a prepared statement or a portal is believed to do, if that is more than a query.
 #[derive(Clone)]
 struct Label {
     kind: Kind,
-    /// Only that of a setting.
     text: Vec<u8>,
+    /// Those that a portal was bound to.
+    values: Vec<u8>,
 }
 
 struct Reading<'a> {
@@ -55,9 +64,7 @@ struct Reading<'a> {
     /// Since the last Sync: whether anything has been planned, and whether anything has been executed.
     has_planned: bool,
     has_executed: bool,
-    /// Those that the program's transaction has made. They are made again once it has been rolled back.
-    settings: Vec<Vec<u8>>,
-    committed_settings: Vec<Vec<u8>>,
+    settings: Settings,
 }
 
 pub async fn serve(
@@ -66,8 +73,7 @@ pub async fn serve(
     login: &Login,
     link: &Link,
 ) -> io::Result<()> {
-    // With this, a change inside a query gets an error rather than being rolled back in silence.
-    Message::new(b'Q', &[b"SET default_transaction_read_only = on\0"]).send(&mut to_server).await?;
+    Message::new(b'Q', &[READ_ONLY, b"\0"]).send(&mut to_server).await?;
     let mut awaited = 2;
     while awaited > 0 {
         let message = Message::read(&mut from_server).await?;
@@ -91,8 +97,7 @@ pub async fn serve(
         is_in_block: false,
         has_planned: false,
         has_executed: false,
-        settings: Vec::new(),
-        committed_settings: Vec::new(),
+        settings: Settings::default(),
     };
     let requests = async {
         loop {
@@ -119,8 +124,8 @@ impl Reading<'_> {
                 self.parse(name, text, types, Shown::All).await
             }
             b'B' => {
-                let ([portal, statement], _) = message.strings()?;
-                self.bind(portal, statement);
+                let ([portal, statement], values) = message.strings()?;
+                self.bind(portal, statement, values);
                 self.send(&message, Shown::All).await
             }
             b'E' => self.execute(&message).await,
@@ -147,7 +152,7 @@ impl Reading<'_> {
         }
         for statement in statements {
             self.parse(b"", statement, &[0, 0], Shown::Nothing).await?;
-            self.bind(b"", b"");
+            self.bind(b"", b"", NO_VALUES);
             self.send(&Message::new(b'B', &[&[0; 8]]), Shown::Nothing).await?;
             self.send(&Message::new(b'D', &[b"P\0"]), Shown::UnlessNoData).await?;
             self.execute(&Message::new(b'E', &[&[0; 5]])).await?;
@@ -181,37 +186,60 @@ impl Reading<'_> {
             }
             _ => text,
         };
-        let label = match kind {
-            Kind::Setting if text.len() <= MAX_SETTING => Some(Label { kind, text: text.to_vec() }),
-            Kind::Begin | Kind::Commit | Kind::Rollback => Some(Label { kind, text: Vec::new() }),
-            _ => None,
-        };
+        if kind == Kind::Query && sql::may_set_for_session(text) {
+            self.link.observations.note(Error::Failed(SETTING_LOST.into()));
+        }
+        let has_label = !matches!(kind, Kind::Query | Kind::Change) && text.len() <= MAX_SETTING;
+        let label = has_label.then(|| Label { kind, text: text.to_vec(), values: Vec::new() });
         set_label(&mut self.statements, name, label);
         self.has_planned = true;
         self.send(&Message::new(b'P', &[name, b"\0", sent, b"\0", types]), shown).await
     }
 
-    fn bind(&mut self, portal: &[u8], statement: &[u8]) {
-        set_label(&mut self.portals, portal, self.statements.get(statement).cloned());
+    fn bind(&mut self, portal: &[u8], statement: &[u8], values: &[u8]) {
+        let label = self.statements.get(statement).filter(|_| values.len() <= MAX_SETTING);
+        let label = label.map(|label| Label { values: values.to_vec(), ..label.clone() });
+        set_label(&mut self.portals, portal, label);
         self.has_planned = true;
     }
 
     async fn execute(&mut self, message: &Message) -> io::Result<()> {
-        let mut shown = Shown::All;
-        if let Some(Label { kind, text }) = self.portals.remove(message.strings::<1>()?.0[0]) {
-            match kind {
-                Kind::Setting if self.settings.len() < MAX_NAMES => self.settings.push(text),
-                Kind::Commit if self.status != b'E' => {
-                    shown = Shown::AsCommit;
-                    self.committed_settings.append(&mut self.settings);
-                }
-                Kind::Commit | Kind::Rollback => self.settings.clear(),
-                _ => {}
-            }
-            self.is_in_block = kind == Kind::Begin || kind == Kind::Setting && self.is_in_block;
-        }
         self.has_executed = true;
-        self.send(message, shown).await
+        let Some(Label { kind, text, values }) = self.portals.remove(message.strings::<1>()?.0[0])
+        else {
+            return self.send(message, Shown::All).await;
+        };
+        let mut shown = Shown::All;
+        match kind {
+            Kind::Setting => self.settings.add(Setting { statement: text, values }),
+            Kind::Begin => self.is_in_block = true,
+            Kind::Commit if self.status != b'E' => {
+                shown = Shown::AsCommit;
+                self.settings.commit();
+            }
+            Kind::Commit | Kind::Rollback => self.settings.roll_back(),
+            Kind::Savepoint => self.settings.add_savepoint(sql::savepoint(&text)),
+            Kind::Release => self.settings.release(&sql::savepoint(&text)),
+            Kind::RollbackTo => self.settings.roll_back_to(&sql::savepoint(&text)),
+            Kind::Query | Kind::Change => {}
+        }
+        if self.status == b'E' && matches!(kind, Kind::Commit | Kind::Rollback | Kind::RollbackTo) {
+            self.status = b'T';
+        }
+        self.send(message, shown).await?;
+        if matches!(kind, Kind::Commit | Kind::Rollback) {
+            self.is_in_block = false;
+            // For the statements that follow before the next Sync.
+            self.repeat_settings().await?;
+        }
+        Ok(())
+    }
+
+    async fn repeat_settings(&mut self) -> io::Result<()> {
+        for Setting { statement, values } in self.settings.committed.clone() {
+            self.own_with(&statement, &values).await?;
+        }
+        if self.settings.committed.is_empty() { Ok(()) } else { self.own(READ_ONLY).await }
     }
 
     /// Waits for the server's answer, so that each run of messages starts from a known status.
@@ -225,18 +253,17 @@ impl Reading<'_> {
             self.own(b"BEGIN").await?;
             self.own(b"ROLLBACK").await?;
             // The Sync then commits these, and nothing else.
-            self.committed_settings.append(&mut self.settings);
-            for setting in std::mem::take(&mut self.committed_settings) {
-                self.own(&setting).await?;
-            }
+            self.settings.commit();
+            self.repeat_settings().await?;
+            self.settings.committed.clear();
         }
         Message::new(b'S', &[]).write(&mut self.server).await?;
         self.server.flush().await?;
 
         let Ready { status, has_failed } =
             self.ready.recv().await.ok_or(io::ErrorKind::UnexpectedEof)?;
-        if has_failed {
-            self.settings.clear();
+        if has_failed && status == b'I' {
+            self.settings.roll_back();
         }
         self.status = status;
         self.is_in_block = status != b'I';
@@ -246,11 +273,16 @@ impl Reading<'_> {
     }
 
     async fn own(&mut self, statement: &[u8]) -> io::Result<()> {
+        self.own_with(statement, NO_VALUES).await
+    }
+
+    /// The server chooses the types of the values, so no domain's check can run.
+    async fn own_with(&mut self, statement: &[u8], values: &[u8]) -> io::Result<()> {
         for message in [
             Message::new(b'C', &[b"P", OWN_NAME, b"\0"]),
             Message::new(b'C', &[b"S", OWN_NAME, b"\0"]),
             Message::new(b'P', &[OWN_NAME, b"\0", statement, &[0; 3]]),
-            Message::new(b'B', &[OWN_NAME, b"\0", OWN_NAME, &[0; 7]]),
+            Message::new(b'B', &[OWN_NAME, b"\0", OWN_NAME, b"\0", values]),
             Message::new(b'E', &[OWN_NAME, &[0; 5]]),
         ] {
             self.send(&message, Shown::Nothing).await?;

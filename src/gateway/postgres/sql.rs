@@ -9,8 +9,11 @@ use std::sync::LazyLock;
 use regex::bytes::Regex;
 
 static SET_CONFIG: LazyLock<Regex> = LazyLock::new(|| {
-    let pattern = r"(?i-u)^\s*select\s+(pg_catalog\.)?set_config\(\s*'[\w.]+'\s*,\s*'[ -&(-\[\]-~]*'\s*,\s*false\s*\)[\s;]*$";
-    Regex::new(pattern).expect("valid")
+    let text = r"\s*('[ -&(-\[\]-~]*'|\$\d+)(::text)?\s*";
+    let pattern = format!(
+        r"(?i-u)^\s*select\s+(pg_catalog\.)?set_config\({text},{text},\s*false\s*\)[\s;]*$"
+    );
+    Regex::new(&pattern).expect("valid")
 });
 
 #[derive(Clone, Copy, Debug, Default, PartialEq)]
@@ -23,6 +26,9 @@ pub enum Kind {
     Begin,
     Commit,
     Rollback,
+    Savepoint,
+    Release,
+    RollbackTo,
     /// Or anything else that is not known to be one of the others.
     Change,
 }
@@ -39,14 +45,16 @@ pub fn kind(statement: &[u8]) -> Kind {
         ["declare" | "fetch" | "move" | "close" | "execute" | "deallocate" | "lock", ..] => {
             Kind::Query
         }
-        ["savepoint" | "release", ..] | ["rollback", "to", ..] | ["rollback", _, "to"] => {
-            Kind::Query
-        }
+        ["savepoint", ..] => Kind::Savepoint,
+        ["release", ..] => Kind::Release,
+        ["rollback", "to", ..] | ["rollback", _, "to"] => Kind::RollbackTo,
         ["prepare", "transaction", _] | [_, "prepared", _] => Kind::Change,
         ["prepare", ..] => Kind::Query,
         ["copy", ..] if copies_out(statement) => Kind::Query,
         // What such a transaction changed would be rolled back without a word.
-        ["begin" | "start" | "set", ..] if has("read write") => Kind::Change,
+        ["begin" | "start", ..] | ["set", "transaction" | "session", _] if has("read write") => {
+            Kind::Change
+        }
         ["set", "local" | "transaction" | "constraints", _] => Kind::Query,
         ["set" | "reset", ..] => Kind::Setting,
         ["begin" | "start", ..] => Kind::Begin,
@@ -95,6 +103,28 @@ pub fn first_words(mut rest: &[u8]) -> [String; 3] {
             }
         }
     })
+}
+
+/// The savepoint that a statement names, which is its last word.
+pub fn savepoint(mut rest: &[u8]) -> Vec<u8> {
+    let mut name = Vec::new();
+    while !rest.is_empty() {
+        let (token, after) = rest.split_at(token_length(rest));
+        rest = after;
+        match token {
+            [b'"', quoted @ .., b'"'] => name = quoted.to_vec(),
+            [first, ..] if is_in_word(first) => name = token.to_ascii_lowercase(),
+            _ => {}
+        }
+    }
+    name
+}
+
+/// Whether a query may make a setting that is meant to outlast its transaction.
+pub fn may_set_for_session(query: &[u8]) -> bool {
+    let query = query.to_ascii_lowercase();
+    let has = |word: &[u8]| memchr::memmem::find(&query, word).is_some();
+    has(b"set_config") && !has(b"true")
 }
 
 /// Those that have only white space and comments are left out.
@@ -201,16 +231,7 @@ mod tests {
     fn only_what_is_known_to_commit_nothing_is_no_change() {
         use Kind::*;
         for (kind_of_all, statements) in [
-            (
-                Query,
-                &[
-                    "-- c\r SELECT 1",
-                    "(values (1))",
-                    "",
-                    "rollback work to s",
-                    "prepare p as table t",
-                ][..],
-            ),
+            (Query, &["-- c\r SELECT 1", "(values (1))", "", "prepare p as table t"][..]),
             (
                 Query,
                 &[
@@ -231,6 +252,8 @@ mod tests {
                 Query,
                 &["select set_config('a', f(), false)", "select set_config('a', 'b', false), f()"],
             ),
+            (Setting, &["select set_config($1, $2::text, false)", "set a = 'read write'"]),
+            (RollbackTo, &["rollback work to s"]),
             (Begin, &["begin", "start transaction read only"]),
             (Commit, &["commit", ";/* /* */ */ End work"]),
             (Rollback, &["abort", "rollback"]),

@@ -51,6 +51,8 @@ pub async fn serve(
         // These are about the present transaction, and about the answers since the server was last ready.
         let mut has_changed = false;
         let mut has_failed = false;
+        // Until it ends, a transaction counts as failed, since hanging up would roll it back.
+        let mut is_pending = false;
         loop {
             flush_if_idle(&from_server, &mut to_program).await?;
             let head = Head::read(&mut from_server).await?;
@@ -70,9 +72,12 @@ pub async fn serve(
                     observations.count_sql(|sql| {
                         sql.in_doubt = sql.in_doubt.saturating_sub(usize::from(!stays_in_doubt));
                         sql.committed += usize::from(is_over && has_changed && !has_failed);
-                        sql.failed += usize::from(has_failed);
+                        sql.failed +=
+                            usize::from(has_failed) + usize::from(has_changed && !is_over);
+                        sql.failed -= usize::from(is_pending);
                     });
                     has_changed &= !is_over;
+                    is_pending = has_changed;
                     has_failed = false;
                 }
             }

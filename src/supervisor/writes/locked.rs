@@ -9,6 +9,7 @@ use std::sync::Arc;
 use tokio::sync::mpsc;
 
 use super::frozen::FrozenCopies;
+use super::includes;
 use super::input::WriteInput;
 use crate::failure::{Cannot, Failure, Kind, Result};
 use crate::gateway::checkpoint::{Change, Checkpoint, Held};
@@ -141,7 +142,11 @@ impl<'a> LockedWrite<'a> {
         let private =
             self.ledger.is_shared().then(|| self.snapshot.facts.machine.workspace.state.clone());
         let mut context = self.write.checkout.as_deref().and_then(host::branch).unwrap_or_default();
-        let files = self.named_files();
+        let mut files = self.named_files();
+        if self.write.frozen.is_none() && self.write.launch.spec.program().ends_with("psql") {
+            let included = includes::of_psql(self.write, &self.snapshot.facts);
+            files.extend(included.into_iter().map(|path| NamedFile { source: path.clone(), path }));
+        }
         let folders =
             Vec::from_iter(self.write.folders.iter().map(|folder| self.source_of(folder)));
         let covered = self.write.covered.clone();

@@ -12,6 +12,7 @@ mod earlier;
 mod frozen;
 pub mod gate;
 mod held_output;
+mod includes;
 mod input;
 mod launch;
 mod locked;

@@ -18,12 +18,15 @@ use crate::registry::Effect;
 const MAX_HASHED_BODY: usize = 64 << 20;
 /// How the names of operations that only read begin.
 const READING: &str = "BatchDescribe BatchGet Describe Estimate Filter Get Head List Lookup Query \
-    Scan Search Select Simulate StartQuery StopQuery TransactGet Validate";
+    Scan Search Select Simulate TransactGet Validate";
+/// Those of CloudWatch Logs. Athena's `StartQueryExecution` can drop a table.
+const READING_WHOLE: [&str; 2] = ["StartQuery", "StopQuery"];
 /// These pass a request on to the operator's own code, whatever operation it names.
 const OPEN_SERVICES: [&str; 5] = ["execute-api", "lambda", "es", "aoss", "appsync"];
 /// An operation makes a credential if its name begins with one of these and has one of the next.
-const MAKING: &str = "Assume Create Generate Get Reset Update";
-const CREDENTIALS: &str = "AccessKey Credential LoginProfile Password Role Root Token";
+const MAKING: &str = "Admin Assume Create Download Generate Get Initiate Reset Respond Update";
+const CREDENTIALS: &str = "AccessDetails AccessKey AuthChallenge ComputeAccess Credential InitiateAuth InstanceAccess \
+    KeyPair LoginProfile Password Presigned Role Root Token";
 /// The paths and parameters by which the services with no named operations make one.
 const MAKING_PATHS: [&str; 4] = [
     "/authorization-token",
@@ -55,6 +58,9 @@ pub async fn classify(
         head.extensions.insert(PayloadHash(hex::encode(Sha256::digest(&whole))));
         if head.headers.remove(header::TRANSFER_ENCODING).is_some() {
             head.headers.insert(header::CONTENT_LENGTH, whole.len().into());
+        }
+        if service == "ssm" && rules.withholds_secrets && asks_to_decrypt(&whole) {
+            return Err(stored_secret("WithDecryption"));
         }
         form = actions_in(&whole);
         body = boxed(Full::new(whole));
@@ -123,9 +129,7 @@ fn judge(
     if rules.withholds_secrets
         && names.iter().any(|name| name.to_lowercase().ends_with("getsecretvalue"))
     {
-        return Err(Error::Refused(
-            "GetSecretValue would hand out a stored secret. Ask the operator for a tool that uses it for you".into(),
-        ));
+        return Err(stored_secret("GetSecretValue"));
     }
 
     // Any other path may be a REST service's, which would ignore the name.
@@ -143,9 +147,21 @@ fn judge(
     Ok(if is_read { Effect::Read } else { Effect::Write })
 }
 
+fn asks_to_decrypt(body: &[u8]) -> bool {
+    let request: serde_json::Value = serde_json::from_slice(body).unwrap_or_default();
+    request.get("WithDecryption").is_some_and(|it| it != false)
+}
+
+fn stored_secret(what: &str) -> Error {
+    Error::Refused(format!(
+        "{what} would hand out a stored secret. Ask the operator for a tool that uses it for you"
+    ))
+}
+
 fn is_reading(name: &str) -> bool {
-    name.chars().all(|c| c.is_ascii_alphanumeric())
-        && READING.split_whitespace().any(|start| name.starts_with(start))
+    READING_WHOLE.contains(&name)
+        || name.chars().all(|c| c.is_ascii_alphanumeric())
+            && READING.split_whitespace().any(|start| name.starts_with(start))
 }
 
 fn makes_credential(name: &str) -> bool {
@@ -153,7 +169,10 @@ fn makes_credential(name: &str) -> bool {
     let has = |words: &str, is_there: &dyn Fn(&str) -> bool| {
         words.split_whitespace().any(|word| is_there(&word.to_lowercase()))
     };
-    let is_about_one = has("Policy Report LastUsed Info", &|end| name.ends_with(end));
+    let is_about_one =
+        has("Policy Report LastUsed Info GetLoginProfile GetKeyPair KeyPairs", &|end| {
+            name.ends_with(end)
+        });
     // A role is a credential only when it is assumed.
     let is_about_role =
         name.contains("role") && !name.starts_with("assume") && !name.contains("credential");
@@ -185,6 +204,13 @@ mod tests {
             ("eks POST /clusters  Action=ListClusters", "Write"),
             ("execute-api POST /  Action=ListThings", "Write"),
             ("ec2 POST /  ", "Write"),
+            ("logs POST / Logs_20140328.StartQuery ", "Read"),
+            ("iam POST /  Action=GetLoginProfile", "Read"),
+            ("athena POST / AmazonAthena.StartQueryExecution ", "Write"),
+            ("ec2 POST /  Action=CreateKeyPair", "Refused"),
+            ("lightsail POST / L.GetInstanceAccessDetails ", "Refused"),
+            ("cognito-idp POST / C.InitiateAuth ", "Refused"),
+            ("sagemaker POST / S.CreatePresignedDomainUrl ", "Refused"),
             ("sts POST /  Action=AssumeRole", "Refused"),
             ("sts GET /?Action=getsessiontoken  ", "Refused"),
             ("iam POST /  Action=CreateAccessKey", "Refused"),
