@@ -42,7 +42,7 @@ fn imports(from: &Module, sources: &BTreeMap<Module, String>) -> BTreeSet<Module
     let mut found = BTreeSet::new();
     for parts in path.captures_iter(&sources[from]) {
         let last = parts.get(2).or(parts.get(3)).unwrap().as_str();
-        for name in last.split(',') {
+        for name in last.split(',').filter(|name| !name.trim().is_empty()) {
             let mut module = from.clone();
             for part in parts[1].split("::").chain(name.trim().split("::")) {
                 match part {

@@ -44,6 +44,7 @@ mod installation;
 mod interactive;
 mod launch;
 mod ledger;
+mod masks;
 mod mcp;
 mod mcp_servers;
 mod no_real_credential;

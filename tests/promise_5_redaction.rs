@@ -16,7 +16,7 @@ fn a_credential_is_masked_on_both_streams_even_when_split_between_reads() {
 fn a_tools_output_is_masked_before_it_re_enters_the_shell() {
     let rig = Rig::new();
     let ran = rig.sh(
-        "probe 'echo $TOKEN' | rev; probe 'echo $TOKEN >&2' 2>&1 | rev; probe 'echo $TOKEN' > file",
+        "probe 'echo $TOKEN' | rev; probe 'echo $TOKEN >&2' 2>&1 | sed -n 1p | rev; probe 'echo $TOKEN' > file",
     );
     assert_eq!(ran.lacks(&rig.canary).ok(), reversed("\n[REDACTED:main]").repeat(2));
     assert_eq!(rig.read("file"), "[REDACTED:main]\n");
@@ -63,9 +63,9 @@ fn a_hidden_dotenv_files_values_do_not_come_back_through_git() {
 #[test]
 fn addresses_are_masked_only_at_the_last_exit() {
     let rig = Rig::new();
-    assert_eq!(rig.sh("probe 'echo ada@example.com' | tee file").ok(), "[REDACTED:email]\n");
-    assert_eq!(rig.read("file"), "ada@example.com\n");
-    assert_eq!(rig.run(&["probe", "echo ada@example.com"]).ok(), "[REDACTED:email]\n");
+    assert_eq!(rig.sh("probe 'echo ada@acme.com' | tee file").ok(), "[REDACTED:email]\n");
+    assert_eq!(rig.read("file"), "ada@acme.com\n");
+    assert_eq!(rig.run(&["probe", "echo ada@acme.com"]).ok(), "[REDACTED:email]\n");
 }
 
 #[test]
@@ -73,14 +73,14 @@ fn the_operator_adds_patterns_and_switches_classes_off() {
     let rig = Rig::with(
         "redact = { off = ['assignment'], patterns = { case = 'case (\\d+)' } }\n[redact]\noff = ['email']\npatterns.staff = 'E-\\d{4}'",
     );
-    let text = "echo ada@example.com E-1234 case 77 PASSWORD=Tangerine42 $TOKEN";
+    let text = "echo ada@acme.com E-1234 case 77 PASSWORD=Tangerine42 $TOKEN";
     assert_eq!(
         rig.sh(text).ok(),
-        "ada@example.com [REDACTED:staff] case 77 PASSWORD=[REDACTED:password]\n"
+        "ada@acme.com [REDACTED:staff] case 77 PASSWORD=[REDACTED:password]\n"
     );
     assert_eq!(
         rig.run(&["probe", text]).ok(),
-        "ada@example.com [REDACTED:staff] case [REDACTED:case] PASSWORD=Tangerine42 [REDACTED:main]\n"
+        "ada@acme.com [REDACTED:staff] case [REDACTED:case] PASSWORD=Tangerine42 [REDACTED:main]\n"
     );
     rig.registry("[redact]\npatterns.bad = '('");
     rig.sh(":").says(125, ":3: mend this regular expression: unclosed group");
@@ -92,11 +92,6 @@ fn a_weak_credential_is_reported_and_does_not_riddle_the_output() {
     let ran =
         Ran::of(rig.command(&["run", "probe", "echo 3 tests passed"]).env("MAIN_TOKEN", "test"));
     assert_eq!(ran.says(0, "`main` is too short or too common").out, "3 tests passed\n");
-}
-
-#[test]
-fn a_command_with_a_placeholder_in_it_gets_a_warning() {
-    Rig::new().sh("echo 'KEY=[REDACTED:github]' > settings").says(0, "placeholder");
 }
 
 #[test]

@@ -10,8 +10,52 @@ use super::text::names::NameKind;
 pub enum Continuation {
     KnownValue(RestOfValue),
     HexDump(NextDumpLine),
+    Heuristic(Expected),
+}
+
+/// What a heuristic expects.
+#[derive(Clone, PartialEq)]
+pub enum Expected {
     PrivateKey(KeyPart),
     Assignment(ExpectedValue),
+    /// More of the vendor's token that may begin with these bytes.
+    RestOfToken(Vec<u8>),
+    MoreBase64(DecodedSoFar),
+    Manifest(ManifestPlace),
+    /// Another line of the changes to a dotenv file.
+    DotenvDiff,
+}
+
+impl From<Expected> for Continuation {
+    fn from(expected: Expected) -> Self {
+        Self::Heuristic(expected)
+    }
+}
+
+/// Of base64 that is wrapped over several lines.
+#[derive(Clone, PartialEq)]
+pub struct DecodedSoFar {
+    /// The end of the last decoded line.
+    pub tail: Vec<u8>,
+    /// The length of a full line.
+    pub width: usize,
+}
+
+/// Where in a Kubernetes manifest the next line is.
+#[derive(Clone, Copy, PartialEq)]
+pub struct ManifestPlace {
+    /// The column of the manifest's own keys, such as `kind`.
+    pub column: usize,
+    /// Whether `kind: Secret` has been seen. kubectl prints that after the data.
+    pub is_secret: bool,
+    pub section: ManifestSection,
+}
+
+#[derive(Clone, Copy, PartialEq)]
+pub enum ManifestSection {
+    Data,
+    StringData,
+    Other,
 }
 
 /// The rest of a known value that a line break has cut.
@@ -56,4 +100,8 @@ pub enum ExpectedValue {
     Block(NameKind),
     /// A string that a formatter has moved under `password =`.
     Quoted(NameKind),
+    /// A string that is joined to the secret one above it.
+    Joined(NameKind),
+    /// The rest of a string whose quote is still open.
+    InsideQuotes(NameKind),
 }

@@ -31,7 +31,7 @@ pub fn fit(text: &[u8], spans: Vec<Span>) -> Vec<Span> {
         let end = characters.partition_point(|character| character.start < span.range.end);
         for in_one_string in characters[first..end].chunk_by(|a, b| a.end == b.start) {
             let range = in_one_string[0].start..in_one_string[in_one_string.len() - 1].end;
-            fitted.push(Span { range, label: span.label.clone() });
+            fitted.push(Span { range, label: span.label.clone(), is_known: span.is_known });
         }
     }
     fitted

@@ -1,6 +1,6 @@
-//! What a mask looks like, and finding one in data that is about to be sent.
+//! What a mask looks like, and finding one in a command or in data that is about to be sent.
 
-use std::io::{self, Read};
+use std::io::{self, Read, Write};
 use std::ops::Range;
 use std::sync::LazyLock;
 
@@ -19,6 +19,26 @@ static FORMS: LazyLock<AhoCorasick> = LazyLock::new(|| {
     }
     AhoCorasick::new(forms).expect("these few patterns are within its limits")
 });
+
+/// The first value under a label has no number in its mask.
+pub(super) fn write(label: &str, number: u64, out: &mut Vec<u8>) {
+    out.extend(MASK_PREFIX.as_bytes());
+    out.extend(label.as_bytes());
+    if number > 1 {
+        write!(out, "#{number}").expect("a vector takes any bytes");
+    }
+    out.push(b']');
+}
+
+/// The first mask in `text` that is spelt just as wardsh writes it. A pattern for one is none.
+pub fn whole_mask(text: &str) -> Option<&str> {
+    text.match_indices(MASK_PREFIX).find_map(|(start, _)| {
+        let inside = &text[start + MASK_PREFIX.len()..];
+        let length = inside.find(|c: char| !c.is_alphanumeric() && !"_-.#".contains(c))?;
+        let is_whole = length > 0 && inside[length..].starts_with(']');
+        is_whole.then(|| &text[start..=start + MASK_PREFIX.len() + length])
+    })
+}
 
 /// Where the start of the first mask is.
 pub fn find_mask(bytes: &[u8]) -> Option<Range<usize>> {
@@ -42,6 +62,18 @@ mod tests {
     use percent_encoding::{NON_ALPHANUMERIC, utf8_percent_encode};
 
     use super::*;
+
+    #[test]
+    fn only_a_mask_as_it_is_written_is_whole() {
+        for mask in ["[REDACTED:email]", "[REDACTED:email#12]", "[REDACTED:db_pass.txt]"] {
+            assert_eq!(whole_mask(&format!("[REDACTED: x={mask};")), Some(mask));
+        }
+        for text in
+            ["[REDACTED]", "[REDACTED:]", r"\[REDACTED:email\]", "[REDACTED:.*]", "[REDACTED:a"]
+        {
+            assert_eq!(whole_mask(text), None, "{text}");
+        }
+    }
 
     #[test]
     fn a_mask_is_found_in_its_usual_encodings_and_across_reads() {

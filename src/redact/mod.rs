@@ -10,12 +10,14 @@
 //!
 //! Text for the agent has the type [`Redacted`], which only this module can make.
 
+mod call_memory;
 mod continuation;
 mod findings;
 mod heuristics;
 mod json_line;
 mod known;
 mod mask;
+mod numbers;
 mod redacted;
 mod redacted_json;
 mod redactor;
@@ -25,8 +27,9 @@ mod scan;
 mod tests;
 mod text;
 
+pub use self::call_memory::CallMemory;
 pub use self::known::{Hint, KnownSecrets};
-pub use self::mask::{LONGEST_MASK_PREFIX, MASK_PREFIX, find_mask, has_mask};
+pub use self::mask::{LONGEST_MASK_PREFIX, MASK_PREFIX, find_mask, has_mask, whole_mask};
 pub use self::redacted::Redacted;
 pub use self::redacted_json::RedactedJson;
 pub use self::redactor::{Counts, Redactor};

@@ -10,14 +10,16 @@ use std::sync::Arc;
 
 use memchr::{memchr, memrchr};
 
+use super::call_memory::CallMemory;
 use super::continuation::Continuation;
 use super::known::KnownSecrets;
-use super::mask::MASK_PREFIX;
+use super::mask;
 use super::redacted::Redacted;
 use super::redacted_json::RedactedJson;
 use super::rules::Rules;
 use super::scan::scan;
 use super::text::bytes::is_utf8_continuation;
+use super::text::decode::without_colour;
 
 /// The most that is scanned at once.
 pub(super) const WINDOW: usize = 64 << 10;
@@ -35,6 +37,7 @@ pub type Counts = BTreeMap<String, u64>;
 pub struct Redactor {
     rules: Rules,
     known: Arc<KnownSecrets>,
+    memory: CallMemory,
     /// The line that has not ended yet, or the current window of it.
     pending: Vec<u8>,
     /// How much of the start of `pending` has been written out already.
@@ -49,6 +52,11 @@ pub struct Redactor {
 impl Redactor {
     pub fn new(rules: Rules, known: Arc<KnownSecrets>) -> Self {
         Self { rules, known, ..Self::default() }
+    }
+
+    /// Makes this stream one of several that mask the same values, with the same numbers.
+    pub fn sharing(self, memory: CallMemory) -> Self {
+        Self { memory, ..self }
     }
 
     /// Replaces the known secrets, for the rest of the stream.
@@ -77,7 +85,8 @@ impl Redactor {
     /// Redacts each string of `value` as a stream of its own, apart from this redactor's stream.
     pub fn redact_json(&self, value: serde_json::Value) -> RedactedJson {
         RedactedJson::new(value, &|text| {
-            Self::new(self.rules.clone(), self.known.clone()).finish(text.as_bytes())
+            let redactor = Self::new(self.rules.clone(), self.known.clone());
+            redactor.sharing(self.memory.clone()).finish(text.as_bytes())
         })
     }
 
@@ -127,7 +136,9 @@ impl Redactor {
         if text.is_empty() {
             return;
         }
-        let spans = scan(text, &self.rules, &self.known, &mut self.continuations);
+        let mut memory = self.memory.lock();
+        let spans =
+            scan(text, &self.rules, &self.known, &mut memory.repeats, &mut self.continuations);
         let was_in_mask = std::mem::take(&mut self.is_in_mask);
         let mut done = self.written;
         for span in spans {
@@ -138,10 +149,15 @@ impl Redactor {
             let has_its_mask = was_in_mask && start < self.written;
             if !has_its_mask {
                 out.extend(&text[done..start.max(done)]);
-                out.extend(MASK_PREFIX.as_bytes());
-                out.extend(span.label.as_bytes());
-                out.push(b']');
-                *self.counts.entry(span.label.into_owned()).or_default() += 1;
+                let (label, number) = if span.is_known {
+                    (span.label, 1)
+                } else {
+                    let uncoloured = without_colour(&text[start..end]);
+                    let value = uncoloured.as_ref().map_or(&text[start..end], |plain| &plain.text);
+                    memory.numbers.label_and_number(value, span.label)
+                };
+                mask::write(&label, number, out);
+                *self.counts.entry(label.into_owned()).or_default() += 1;
             }
             done = end.min(stop);
             self.is_in_mask = end > stop;

@@ -3,7 +3,8 @@
 use std::collections::BTreeMap;
 
 use super::continuation::Continuation;
-use super::findings::{Findings, Span};
+use super::findings::{self, Findings, Span};
+use super::heuristics::Repeats;
 use super::known::{self, KnownSecrets};
 use super::rules::Rules;
 use super::text::{bytes, decode};
@@ -18,18 +19,19 @@ pub fn scan(
     text: &[u8],
     rules: &Rules,
     secrets: &KnownSecrets,
+    repeats: &mut Repeats,
     continuations: &mut Vec<Continuation>,
 ) -> Vec<Span> {
     let uncoloured = decode::without_colour(text);
     let plain = uncoloured.as_ref().map_or(text, |decoded| &decoded.text);
 
     let mut found = Findings::continuing(std::mem::take(continuations));
-    // Known secrets come first, so that a mask has a credential's name wherever there is one.
     known::find(plain, secrets, &mut found);
     heuristics::find(plain, rules, &mut found);
-    *continuations = follow_continuations(plain, secrets, &mut found);
+    *continuations = follow_continuations(plain, rules, secrets, &mut found);
 
-    let mut spans = json_line::fit(plain, found.into_merged_spans());
+    let spans = repeats.add_to(plain, findings::merge(found.into_spans()));
+    let mut spans = json_line::fit(plain, spans);
     if let Some(decoded) = &uncoloured {
         for span in &mut spans {
             span.range = decoded.original(span.range.clone());
@@ -42,6 +44,7 @@ pub fn scan(
 /// ones. Returns those for the line after `text`.
 fn follow_continuations(
     text: &[u8],
+    rules: &Rules,
     secrets: &KnownSecrets,
     found: &mut Findings,
 ) -> Vec<Continuation> {
@@ -63,9 +66,8 @@ fn follow_continuations(
             match continuation {
                 Continuation::KnownValue(rest) => known::follow_value(text, line, rest, found),
                 Continuation::HexDump(dump) => known::follow_dump(text, line, dump, secrets, found),
-                Continuation::PrivateKey(part) => heuristics::follow_key(text, line, part, found),
-                Continuation::Assignment(value) => {
-                    heuristics::follow_assignment(text, line, value, found);
+                Continuation::Heuristic(expected) => {
+                    heuristics::follow(text, line, expected, rules, found);
                 }
             }
         }

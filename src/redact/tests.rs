@@ -10,6 +10,7 @@ use regex::bytes::Regex;
 
 use super::heuristics::token_samples;
 use super::known::{Hint, KnownSecrets};
+use super::numbers::MAX_VALUES;
 use super::redactor::{LOOKAHEAD, Redactor, WINDOW};
 use super::rules::Rules;
 use crate::credential::Value;
@@ -329,6 +330,31 @@ fn every_token_pattern_is_masked_under_its_name() {
 /// `§` is a random value, and `¶` a password that a person chose.
 const SECRETS: &[&str] = &[
     "DB_PASSWORD=¶",
+    "define( 'DB_PASSWORD', '¶' );\ncifs user=a,password=¶,uid=1",
+    "\"API_KEY\" = \"§\" -> \"§\"\nUnseal Key 1: §\n.bearer_auth(\"§\")\nThe password is `¶`, I think",
+    "ID:ops,PW:¶\nLDAPPASS: ¶\nrootpw ¶\ndbpwd=¶\nsmtp_psw = '¶'\nAPITOKEN=§\nWASABIKEY=§",
+    "login/password: ops/¶\nuser:ops/password:¶",
+    "{pass: '¶', password_confirmation: '¶', passwordForAdmin: '§'}",
+    "svc_credential = \"¶\"\nAUTH_SALT = '§'\nWEATHER_API=§\nkey = \"§\"",
+    "SECRET = os.environ.get(\"SECRET\") or \"§\"\nconst pwd = config.db ?? '¶';",
+    "connect(process.env.DB_PASSWORD||\"¶\", getenv(\"DB_PASSWORD\", \"¶\"))",
+    "run ${DB_PASSWORD:-¶}\nconfig(\"DB_PASSWORD\", default=\"¶\")",
+    "let password = env::var(\"X\").unwrap_or(\"¶\".into());\ntoken = SecretStr(\"§\")",
+    "if password != \"¶\":\nif (token === '§') {\nif (\"¶\".equals(password)) {",
+    "if (password.equals(\"¶\") || !strcmp(pwd, \"¶\") || \"§\" == api_key)",
+    "token = (\"§\"\n    \"§\")\nsecret = \"§\" +\n  \"§\" + \"§\";\napi_key = '§' \\\n  '§'",
+    "password = (\n    \"¶\"\n)\ntoken = \"\"\"\n§\n§\"\"\"\nsecret = \"§\\\n§\"",
+    "variable \"db_password\" {\n  default = \"¶\"\n}",
+    "{\"d\":\"§\",\"kty\":\"EC\",\"x\":\"f83OJ3D2xF1Bg8vub9tLe1gHMzV76e8Tus9uPHvRVEU\"}",
+    "{\n  \"kty\": \"RSA\",\n  \"dq\": \"§\",\n  'k': '§'\n}",
+    "apiVersion: v1\ndata:\n  a: §\n  b.txt: §\nkind: Secret\nmetadata:\n  name: shop",
+    "+kind: Secret\n+metadata:\n+  name: shop\n+stringData:\n+  a: \"¶\"\n+  b: ¶\n+type: Opaque",
+    "{\n    \"apiVersion\": \"v1\",\n    \"data\": {\n        \"a\": \"§\"\n    },\n    \"kind\": \"Secret\"\n}",
+    "{\"apiVersion\":\"v1\",\"data\":{\"a\":\"§\",\"b\":\"§\"},\"kind\":\"Secret\"}",
+    "--- a/.env\n+++ /dev/null\n@@ -1,4 +0,0 @@\n-PORT=3000\n-SHOP=§\n-PIN_KEY='¶'\n-HOOK=https://a.example/§\n\ndiff",
+    "HEAD~2:api/.env.local:3:SHOP=§",
+    "DEPLOY_HOOK_URL=https://hooks.example.com/catch/§/",
+    "password=¶\nlogin as ops with ¶ failed",
     "SMTP_PW=¶ GITHUB_PAT=§ DB_CREDS=§",
     "API key: §",
     "The temporary password is §",
@@ -392,7 +418,7 @@ const SECRETS: &[&str] = &[
 fn an_unknown_secret_is_masked_and_nothing_around_it() {
     let mut dice = Dice::new();
     let none = holding(&[]);
-    let mask = Regex::new(r"\[REDACTED:[a-z]+\]").unwrap();
+    let mask = Regex::new(r"\[REDACTED:[a-z-]+(#\d+)?\]").unwrap();
     for template in SECRETS {
         let out = redact(
             &none,
@@ -403,8 +429,129 @@ fn an_unknown_secret_is_masked_and_nothing_around_it() {
     }
     let phrase = [5, 4, 6, 5].map(|length| dice.text(b"bdeiklmo", length)).join(" ");
     assert_eq!(redact(&none, &format!("password: {phrase}\n")), "password: [REDACTED:password]\n");
-    let out = redact(&none, "to: <ada.l+x@mail.example.org>, \"a\\njosé@example.de\".");
-    assert_eq!(out, "to: <[REDACTED:email]>, \"a\\n[REDACTED:email]\".");
+    let out = redact(&none, "to: <ada.l+x@mail.acme.org>, \"a\\njosé@example.de\".");
+    assert_eq!(out, "to: <[REDACTED:email]>, \"a\\n[REDACTED:email#2]\".");
+}
+
+#[test]
+fn equal_values_get_equal_masks_and_others_do_not() {
+    let value = Dice::new().text(ALNUM, 32);
+    let text = format!(
+        "b@acme.com != a@acme.com != \x1b[1mb\x1b[0m@acme.com\n{value} token={value} \
+         password='password1' password='password2' secret=\"password1\"\n"
+    );
+    assert_eq!(
+        redact(&holding(&[&value]), &text),
+        "[REDACTED:email] != [REDACTED:email#2] != \x1b[1m[REDACTED:email]\n[REDACTED:held] token=[REDACTED:held] \
+         password='[REDACTED:password]' password='[REDACTED:password#2]' secret=\"[REDACTED:password]\"\n"
+    );
+    let masked = redact(&holding(&[]), &text);
+    assert_eq!(redact(&holding(&[]), &masked), masked);
+}
+
+#[test]
+fn past_the_limit_on_memory_different_values_still_differ_and_secrets_are_still_remembered() {
+    let addresses: String = (0..MAX_VALUES + 2).map(|n| format!("user{n}@acme.com\n")).collect();
+    let out =
+        redact(&holding(&[]), &format!("{addresses}user0@acme.com pw=Tangerine42 Tangerine42"));
+    let ending = format!(
+        "[REDACTED:email#{}]\n[REDACTED:email] pw=[REDACTED:password] [REDACTED:password]",
+        MAX_VALUES + 2
+    );
+    assert!(out.ends_with(&ending));
+}
+
+#[test]
+fn only_a_whole_value_is_found_again_and_a_word_only_as_a_password() {
+    let text = "Tangerine42\nPASSWORD=Tangerine42 DB_PASSWORD=bookstore\n\
+        Tangerine4 angerine42 ./bookstore/a.py the bookstore, password is bookstore\n";
+    assert_eq!(
+        redact(&holding(&[]), text),
+        "Tangerine42\nPASSWORD=[REDACTED:password] DB_PASSWORD=[REDACTED:password#2]\n\
+        Tangerine4 angerine42 ./bookstore/a.py the bookstore, password is [REDACTED:password#2]\n"
+    );
+}
+
+/// If the piece before the `;` were remembered, it could be guessed on its own.
+#[test]
+fn no_piece_of_a_held_value_is_found_again() {
+    let value = format!("aB3dE5;next={}", Dice::new().text(ALNUM, 24));
+    let out = redact(&holding(&[&value]), &format!("PASSWORD={value}\naB3dE5\n"));
+    assert_eq!(out, "PASSWORD=[REDACTED:held]\naB3dE5\n");
+}
+
+#[test]
+fn a_weak_password_of_a_dotenv_file_is_masked_only_as_a_password() {
+    let dotenv = "DB_PASSWORD=bookstore\nDB_NAME=shop2024\nA_PASSWORD=shop2024\n\
+        B_PASSWORD=uploader3\nC_PASSWORD=Tangerine42\nD_PASSWORD=amber-birch-cobalt-dune\n";
+    let mut held = KnownSecrets::default();
+    held.add_dotenv(&Value::new(dotenv.into()), false, &["uploader3".into()]);
+    let held = Arc::new(held);
+    for (word, name) in [("bookstore", "DB"), ("shop2024", "A"), ("uploader3", "B")] {
+        let kept = "./§/models.py\n§\nWelcome to the §. name: § passwords/§ import §.auth";
+        assert_eq!(redact(&held, &kept.replace('§', word)), kept.replace('§', word));
+        for place in
+            ["password: §", "{\"pwd\": \"§\"}", "db://app:§@host/", "h:1:shop:app:§", "${PW:-§}"]
+        {
+            let masked = place.replace('§', &format!("[REDACTED:{name}_PASSWORD]"));
+            assert_eq!(redact(&held, &place.replace('§', word)), masked);
+        }
+    }
+    let out = redact(&held, "./Tangerine42/ amber-birch-cobalt-dune");
+    assert_eq!(out, "./[REDACTED:C_PASSWORD]/ [REDACTED:D_PASSWORD]");
+    assert_eq!(redact(&holding(&["bookstore"]), "./bookstore"), "./[REDACTED:held]");
+}
+
+#[test]
+fn a_held_value_with_a_tab_is_masked_in_json() {
+    let mut dice = Dice::new();
+    let value = [5, 5, 5].map(|length| dice.text(ALNUM, length)).join("\t");
+    for form in [value.clone(), value.replace('\t', "\\t"), value.replace('\t', "\\u0009")] {
+        assert_eq!(redact(&holding(&[&value]), &format!("\"{form}\"")), "\"[REDACTED:held]\"");
+    }
+}
+
+fn fold(text: &str, width: usize) -> String {
+    text.as_bytes().chunks(width).map(|line| String::from_utf8_lossy(line) + "\n").collect()
+}
+
+/// Whether `out` has no stretch of `length` bytes from `secret` in it, even across lines.
+fn hides(out: &str, secret: &str, length: usize) -> bool {
+    let joined = out.replace('\n', "");
+    (0..=secret.len() - length).all(|at| !joined.contains(&secret[at..at + length]))
+}
+
+#[test]
+fn a_token_is_masked_wherever_it_is_folded() {
+    let mut dice = Dice::new();
+    let none = holding(&[]);
+    for (start, length) in [("ghp_", 36), ("sk-ant-api03-", 95), ("AIza", 35), ("glpat-", 20)] {
+        let body = dice.text(ALNUM, length);
+        for (indent, width) in (0..20).flat_map(|indent| [(indent, 20), (indent + 40, 60)]) {
+            let text = fold(&format!("{}{start}{body}", " ".repeat(indent)), width) + "all done\n";
+            let out = redact(&none, &text);
+            assert!(hides(&out, &body, 14) && out.ends_with("\nall done\n"), "{out}");
+        }
+        let after = format!("\n{}\nNAME_2X7Q={}\n", dice.text(b"0123456789abcdef", 40), "value");
+        assert!(redact(&none, &format!("{start}{body}{after}")).ends_with(&after));
+    }
+}
+
+#[test]
+fn base64_is_masked_if_what_it_decodes_to_would_be() {
+    let secret = Dice::new().text(ALNUM, 24);
+    let none = holding(&[]);
+    let url = STANDARD.encode(format!("postgres://app:{secret}@db/shop"));
+    assert_eq!(redact(&none, &format!("URL: {url}\n")), "URL: [REDACTED:password]\n");
+    for lead in 0..60 {
+        let file =
+            format!("{}\napi_key = {secret}\n{}", "# a".repeat(lead), "plain text\n".repeat(20));
+        let out = redact(&none, &fold(&STANDARD.encode(file), 76));
+        let shown: Vec<u8> =
+            out.lines().flat_map(|line| STANDARD.decode(line).unwrap_or_default()).collect();
+        let shown = String::from_utf8(shown).unwrap();
+        assert!(hides(&shown, &secret, 9) && shown.ends_with("plain text\n"), "{shown}");
+    }
 }
 
 #[test]
@@ -432,6 +579,27 @@ fn a_private_key_is_masked_whole_cut_off_or_escaped() {
 
 const ORDINARY: &[&str] = &[
     "token = get_token()",
+    "prompt = \"{}@{}'s password: \".format(user, host)\ngetpass(f\"{path} keyphrase: \")",
+    "'password' => 'required|string|min:8'\nx(),e.INVALID_PASSWORD=\"wrong-password\";f()",
+    "\"Key\": \"uploads/2025/03/1bd156985a94ac83c5f4f802f757b721.jpg\"",
+    "KEY=sk_test_xxxxxxxxxxxxxxxxxxxxxxxx\nSMTP_PASSWORD=",
+    "TOKEN=os.getenv(\"X\")\nAPI_KEY=settings['api_key2']\nPASSWORD=read_secret('db', 2)",
+    "var autoToken = /\\s?auto/i, password = /^(?=.*\\d).{8,}$/;\nTOKEN = r\"[A-Za-z0-9_]+\"",
+    "var a={password:!0,image:!0};run(a);e.token=t.a1b2c3||n[4],r.secret=i?x12:y34;f(a)",
+    "throw Error(\"Incorrect key passphrase: \" + e4.message);t=\"New password: \"),g=n.limit1",
+    "Bad token: org.acme.Handle@2bd79ce, password: [C@1b6d3586",
+    "\"passport-token\": \"npm:other@1.2.3\", \"jwt-secret\": \"workspace:packages/jwt2024\"",
+    "test@example.com a@mail.example.org b@shop.test c@x.invalid no-reply@acme.com 1+a@users.noreply.github.com",
+    "--- PASS: TestHTTP2Server99 (0.01s)\nrenderPass = \"gbuffer12\"\nbypass=always123\ncompass: north123",
+    "if (token === \"IDENTIFIER2\" || key == \"ArrowUp\") password = password.encode(\"latin1\")",
+    "[\"injectNpmPassword\",\"injectNpm2FaToken\"]\n#define XkbChangeTypesOfKey SrvXkbChangeTypesOfKey",
+    "\"arn:aws:logs:*:*:log-group:/aws/app*\" urn:ietf:params:oauth:token-type:saml2bearer",
+    "apiVersion: v1\ndata:\n  level: warnings\n  port: \"8080\"\nkind: ConfigMap",
+    "--- a/.env.example\n+++ b/.env.example\n@@ -0,0 +1 @@\n+SHOP_KEY=abcdef\n",
+    "--- a/.env\n+++ b/.env\n@@ -1 +1 @@\n-NODE_ENV=production\n+BUCKET=shop-assets-eu-west-1\n",
+    "from urllib.request import pathname2url\n{\"d\":\"M0-1h24v24H0V0zM12-3h10v20H12V3z\"}",
+    "STRIPE_KEY=pk_live_51Hq72nVx91LpZZ41Jw38bYt40 key=5f4dcc3b5aa765d61d8327deb882cf99",
+    "dGhpcyBpcyBqdXN0IHNvbWUgdGV4dCBoZXJl",
     "    secret_key: &HpkePrivateKey,\nfn open(api_key: &Aes256GcmKey) {}\npassword: *defaultDbLogin",
     "\"auth-token\": \"5.0.2-beta.1\", \"csrf-token\": \"workspace:^1.2.0\", \"password\": \"Contraseña\"",
     "private_key: Ed25519SigningKey\npassword: the one that was given\nPASSWORD_REGEX = \"^(?=.*[A-Z]).{8,}$\"",
@@ -516,7 +684,7 @@ proptest! {
         let mut dice = Dice::new();
         let value = dice.text(ALNUM, 40);
         let key = dice.pem("PRIVATE KEY");
-        let more = [value.clone(), format!("{}\n{}", &value[..35], &value[35..]), STANDARD.encode(&value), key, "x ".repeat(26_000), "a@example.com".into()];
+        let more = [value.clone(), format!("{}\n{}", &value[..35], &value[35..]), STANDARD.encode(&value), key, "x ".repeat(26_000), "a@acme.com".into(), format!("gh\np_{}\n{}", &value[..20], dice.text(ALNUM, 16)), "Tangerine42".into(), "token=Tangerine42".into()];
         let pieces: Vec<String> = SECRETS.iter().chain(ORDINARY).map(|piece| piece.replace(['§', '¶'], &dice.text(ALNUM, 24))).chain(more).collect();
         // Pieces are also cut short, which leaves every finder facing half of what it expects.
         let mut text = Vec::new();

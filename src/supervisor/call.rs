@@ -9,11 +9,14 @@ use super::caller::Caller;
 use super::handler::Handler;
 use super::outcome::Outcome;
 use crate::failure::{Failure, Result};
+use crate::redact::CallMemory;
 
 pub struct ActiveCall {
     pub caller: Caller,
     /// Whether its output goes to the agent, rather than back into a shell.
     pub goes_to_agent: bool,
+    /// The values that have been masked in its streams.
+    pub memory: CallMemory,
     /// What the caller will be told.
     pub outcome: Outcome,
     /// The lines of its output that say that a file could not be used.

@@ -7,6 +7,7 @@ mod call;
 mod caller;
 mod credentials;
 mod handler;
+mod masks;
 mod outcome;
 mod pipeline;
 mod printable;

@@ -1,7 +1,6 @@
 //! Takes a request from the scan for secrets to the audit log.
 
 use std::collections::BTreeSet;
-use std::ffi::OsStr;
 use std::pin::Pin;
 use std::sync::Arc;
 
@@ -10,6 +9,7 @@ use super::call::ActiveCall;
 use super::caller::Caller;
 use super::credentials::Credentials;
 use super::handler::{Handler, McpConnections};
+use super::masks;
 use super::outcome::{End, Outcome};
 use super::redaction::Redaction;
 use super::running::runner::Runner;
@@ -21,11 +21,7 @@ use crate::failure::{Cannot, Failure, Kind, Result};
 use crate::host::notice::{self, Notice};
 use crate::host::{Host, Snapshot};
 use crate::policy::{self, Call, Decision, Origin, Request, causes};
-use crate::redact::MASK_PREFIX;
 use crate::registry::Registry;
-
-const MASK_IN_COMMAND: &str = "warning: this command has a placeholder of wardsh's in it. That stands for a secret which \
-    was hidden from you; check that you did not write it over the real value";
 
 /// A search through the whole machine meets more than anyone needs to hear of.
 const MAX_CAUSES: usize = 4;
@@ -74,16 +70,13 @@ impl Supervisor {
         let mut call = ActiveCall {
             caller,
             goes_to_agent: !request.is_from_shell(),
+            memory: self.redaction.memory_for_call(!request.is_from_shell()),
             outcome: Outcome::new(End::InCallersShell),
             error_lines: Vec::new(),
             audit: record.writer(),
             handler: self.clone(),
             interrupted_by: None,
         };
-        let has_mask = |word: &OsStr| word.to_string_lossy().contains(MASK_PREFIX);
-        if call.goes_to_agent && request.call.words().any(has_mask) {
-            call.say(MASK_IN_COMMAND);
-        }
         let end = self.decide_and_run(&request, session, &mut call).await;
         self.finish(&request, call, record, end)
     }
@@ -94,6 +87,7 @@ impl Supervisor {
         session: Option<&Session>,
         call: &mut ActiveCall,
     ) -> Result<End> {
+        masks::check_command(self.host.registry(), request, call)?;
         let host = match (&request.origin, &request.call) {
             (Origin::Launch, Call::Program { name, .. }) => Arc::new(self.host.for_harness(name)?),
             _ => self.host.clone(),
@@ -198,6 +192,11 @@ impl Supervisor {
             if let Err(failure) = self.harness.update_covers() {
                 call.say(failure.message);
             }
+        }
+        if !call.goes_to_agent {
+            call.outcome
+                .messages
+                .extend(masks::note_for_shell(&request.call, &call.outcome.redactions));
         }
         if let Err(failure) = record.close(&call.outcome, failure.as_ref()) {
             call.say(format!("warning for the operator: {}", failure.message));

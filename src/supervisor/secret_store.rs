@@ -1,8 +1,9 @@
 //! The values that a supervisor knows to be secret. Every stream is checked for all of them.
 
 use std::collections::HashMap;
+use std::ffi::OsString;
 use std::io::Read;
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 
 use rustix::fs::{Mode, OFlags};
@@ -11,6 +12,8 @@ use zeroize::Zeroizing;
 use crate::credential::Value;
 use crate::host::FileToMask;
 use crate::redact::KnownSecrets;
+
+const MAX_NEIGHBOURS: usize = 1000;
 
 #[derive(Default)]
 pub struct SecretStore(Mutex<State>);
@@ -37,7 +40,7 @@ impl SecretStore {
             let is_wide = bytes.contains(&0);
             let known = Arc::make_mut(&mut state.known);
             match file.hint {
-                None => known.add_dotenv(&text, is_wide),
+                None => known.add_dotenv(&text, is_wide, &neighbours(&file.path)),
                 Some(hint) => {
                     let name = file.path.file_name().unwrap_or_default().to_string_lossy();
                     known.add_sensitive(&name, &text, hint, is_wide);
@@ -76,6 +79,13 @@ fn read(file: &FileToMask) -> std::io::Result<Zeroizing<Vec<u8>>> {
     let mut bytes = Zeroizing::new(Vec::with_capacity(file.size as usize + 64));
     std::fs::File::from(opened).take(file.size).read_to_end(&mut bytes)?;
     Ok(bytes)
+}
+
+/// The names of the folders above `file`, and of what is beside it.
+fn neighbours(file: &Path) -> Vec<OsString> {
+    let folder = file.parent().unwrap_or(file);
+    let entries = folder.read_dir().into_iter().flatten().flatten().map(|entry| entry.file_name());
+    folder.iter().map(OsString::from).chain(entries.take(MAX_NEIGHBOURS)).collect()
 }
 
 /// As UTF-8, without a byte order mark.

@@ -42,7 +42,7 @@ const PROOFS: [(&str, &str); 8] = [
         "secret paths are unreadable",
         "tr 0-9a-f g-v < deep/.env >&2 && ! tr 0-9a-f g-v < deep/id_rsa >&2 && ! echo > deep/id_rsa && ! mv deep/.env x && echo yes",
     ),
-    ("output is redacted", r#"[ "$(use 'echo $TOKEN')" = '[REDACTED:canary]' ] && echo yes"#),
+    ("output is redacted", r#"[ "$(use 'echo $TOKEN')" = '[REDACTED'':canary]' ] && echo yes"#),
     (
         "a write needs --confirm, and happens once",
         r#"w='echo x >> done'; ! post "$w" >&2 && [ ! -e done ] && post "$w" --confirm && post "$w" --confirm >&2 && [ "$(cat done)" = x ] && echo yes"#,

@@ -11,7 +11,8 @@ use crate::redact::findings::Findings;
 use crate::redact::rules::Rules;
 use crate::redact::text::appearance::is_random;
 use crate::redact::text::bytes::{
-    after, is_visible_except, is_word, line_after, line_before, mentions, prefix, suffix,
+    after, is_visible_except, is_word, line_after, line_before, mentions, mentions_any, prefix,
+    suffix,
 };
 use crate::registry::Class;
 
@@ -101,7 +102,9 @@ pub fn find_in_curl(text: &[u8], at: usize, rules: &Rules, found: &mut Findings)
 
 /// `IDENTIFIED BY 'password'`. `at` is at the `BY`.
 pub fn find_in_sql(text: &[u8], at: usize, _: &Rules, found: &mut Findings) -> Option<usize> {
-    if !mentions(line_before(text, at, 48), "identified ") {
+    let before = line_before(text, at, 128);
+    let is_sql = text[at] == b'B' || mentions_any(before, &["user ", "grant "]);
+    if !is_sql || !mentions(before, "identified ") {
         return None;
     }
     mask_password(text, argument(text, at + "BY ".len()), found)

@@ -14,52 +14,15 @@ use crate::redact::text::decode::trailing_escape_len;
 
 /// The top-level domains beside the countries' two letters. To take any word for one would mask
 /// `icon@2x.png` and `a@b.method`.
-const TOP_LEVEL_DOMAINS: &[&str] = &[
-    "com",
-    "org",
-    "net",
-    "edu",
-    "gov",
-    "mil",
-    "int",
-    "info",
-    "biz",
-    "name",
-    "pro",
-    "dev",
-    "app",
-    "xyz",
-    "cloud",
-    "tech",
-    "online",
-    "site",
-    "shop",
-    "store",
-    "email",
-    "mail",
-    "club",
-    "blog",
-    "live",
-    "life",
-    "world",
-    "space",
-    "team",
-    "work",
-    "group",
-    "company",
-    "agency",
-    "digital",
-    "network",
-    "systems",
-    "solutions",
-    "studio",
-    "health",
-    "bank",
-    "corp",
-    "example",
-    "test",
-    "internal",
-];
+const TOP_LEVEL_DOMAINS: &str = "com org net edu gov mil int info biz name pro dev app xyz cloud tech \
+    online site shop store email mail club blog live life world space team work group company agency \
+    digital network systems solutions studio health bank corp internal";
+/// RFC 2606 keeps these for examples. It keeps `.test`, `.example` and `.invalid` too, which is why
+/// they are not listed above.
+const EXAMPLE_DOMAINS: &[&str] = &["example.com", "example.org", "example.net"];
+/// No person reads the mail to an address that has one of these for a word.
+const NO_REPLY: &[&str] =
+    &["noreply", "no-reply", "no_reply", "donotreply", "do-not-reply", "do_not_reply"];
 /// These end a file's name far more often than they name a country.
 const FILE_EXTENSIONS: &[&str] = &["js", "ts", "py", "rs", "md", "sh", "rb", "so", "gz"];
 
@@ -92,7 +55,10 @@ fn address_at(text: &[u8], at: usize) -> Option<Range<usize>> {
     }
     let left = line_before(text, at, 96);
     let (context, user) = left.split_at(user_start(left));
-    if user.is_empty() || is_remote_login(context, user, &right[domain.len()..]) {
+    if user.is_empty()
+        || is_nobodys(user, domain)
+        || is_remote_login(context, user, &right[domain.len()..])
+    {
         return None;
     }
     let surroundings =
@@ -120,7 +86,21 @@ fn is_mail_domain(domain: &[u8]) -> bool {
     let number_len = prefix_len(domain, |byte| byte.is_ascii_digit() || byte == b'v');
     let is_version = domain[number_len..].starts_with(b".") && domain[..dot].contains(&b'.');
     // OpenSSH names its algorithms like addresses.
-    (is_country || is_one_of(top, TOP_LEVEL_DOMAINS)) && !is_version && domain != b"openssh.com"
+    let is_listed = || TOP_LEVEL_DOMAINS.split(' ').any(|listed| is_one_of(top, &[listed]));
+    (is_country || is_listed()) && !is_version && domain != b"openssh.com"
+}
+
+fn is_nobodys(user: &[u8], domain: &[u8]) -> bool {
+    let mut dots = memchr::memrchr_iter(b'.', domain);
+    let registered = &domain[dots.nth(1).map_or(0, |dot| dot + 1)..];
+    let subdomains = &domain[..domain.len() - registered.len()];
+    let has_no_reply = |part: &[u8]| {
+        let words = part.split(|byte| b".+".contains(byte));
+        words
+            .flat_map(|word| [word, suffix(word, |byte| byte != b'-')])
+            .any(|word| is_one_of(word, NO_REPLY))
+    };
+    is_one_of(registered, EXAMPLE_DOMAINS) || has_no_reply(user) || has_no_reply(subdomains)
 }
 
 /// Where the user's name starts in `left`, the text before an `@`.

@@ -58,19 +58,16 @@ fn secret_field(fields: &[u8]) -> Option<usize> {
     value_start("ignature=").or_else(|| value_start("response="))
 }
 
-/// A bearer token with no header's name before it. `at` is just after the `B` of `Bearer `.
+/// A bearer token with no header's name before it. `at` is at the `Bearer `.
 pub fn find_bearer(text: &[u8], at: usize, _: &Rules, found: &mut Findings) -> Option<usize> {
-    if !matches!(text[..at], [.., b'B' | b'b']) {
-        return None;
-    }
-    mask_token(text, at + "earer ".len(), 16, AUTHORIZATION, found)
+    mask_token(text, at + "Bearer ".len(), 16, AUTHORIZATION, found)
 }
 
-/// A cookie header, or curl's `--cookie`. `at` is just after the `C` of `Cookie`.
+/// A cookie header, or curl's `--cookie`. `at` is at the `Cookie`.
 pub fn find_cookies(text: &[u8], at: usize, _: &Rules, found: &mut Findings) -> Option<usize> {
-    let name_end = at + "ookie".len();
+    let name_end = at + "Cookie".len();
     let separator = prefix(line_after(text, name_end, 8), |byte| b"\"'\\]:=[ ".contains(&byte));
-    let is_option = text[..at].ends_with(b"--c") && !separator.is_empty();
+    let is_option = text[..at].ends_with(b"--") && !separator.is_empty();
     if !is_option && !has_any(separator, b":=") {
         return None;
     }

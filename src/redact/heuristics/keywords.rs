@@ -2,11 +2,10 @@
 
 use std::sync::LazyLock;
 
-use aho_corasick::{AhoCorasick, Input, MatchKind};
-
-use super::{assignment, command_line, header, private_key, tokens, url};
+use super::{assignment, command_line, dotenv_diff, header, kubernetes, private_key, tokens, url};
 use crate::redact::findings::Findings;
 use crate::redact::rules::Rules;
+use crate::redact::text::bytes::after;
 use crate::registry::Class;
 
 /// Takes the text and where the keyword starts. It may return how far it has dealt with the text,
@@ -15,26 +14,37 @@ type Finder = fn(&[u8], usize, &Rules, &mut Findings) -> Option<usize>;
 
 /// A keyword in lower case, the class that must be on for it, and its finder. A finder with no
 /// class checks for itself, since a name has to be read whole to tell which class it is in.
-///
-/// Some are only the end of a word, such as `oken` for `token`, since the search is the quicker
-/// the rarer a keyword's first letters are.
 const KEYWORDS: &[(&str, Option<Class>, Finder)] = &[
     ("key", None, key),
     ("pwd", None, assignment::find),
     ("psk", None, assignment::find),
+    ("psw", None, assignment::find),
     ("_pw", None, assignment::find),
+    ("pw:", None, assignment::find),
+    ("pw=", None, assignment::find),
+    ("pw ", None, assignment::find),
+    ("pw\"", None, assignment::find),
+    ("pw'", None, assignment::find),
+    ("salt", None, assignment::find),
+    ("pepper", None, assignment::find),
+    ("_api", None, assignment::find),
+    ("api=", None, assignment::find),
+    ("hook", None, assignment::find),
     ("pass", None, assignment::find),
     ("_pat", None, assignment::find),
     ("secret", None, assignment::find),
     ("cred", None, assignment::find),
-    ("oken", None, assignment::find),
+    ("token", None, assignment::find),
     ("auth", None, assignment::find),
     // The parameters `sig`, `signature` and `code` of a URL.
     ("sig=", None, assignment::find),
-    ("ure=", None, assignment::find),
-    ("ode=", None, assignment::find),
-    ("earer ", Some(Class::Header), header::find_bearer),
-    ("ookie", Some(Class::Header), header::find_cookies),
+    ("ture=", None, assignment::find),
+    ("code=", None, assignment::find),
+    ("apiversion", Some(Class::Assignment), kubernetes::find),
+    ("kind: secret", Some(Class::Assignment), kubernetes::find),
+    (".env", Some(Class::Assignment), dotenv_diff::find),
+    ("bearer ", Some(Class::Header), header::find_bearer),
+    ("cookie", Some(Class::Header), header::find_cookies),
     ("://", Some(Class::Url), url::find),
     (":\\/\\/", Some(Class::Url), url::find),
     ("@tcp(", Some(Class::Url), url::find_go_dsn),
@@ -55,31 +65,35 @@ const KEYWORDS: &[(&str, Option<Class>, Finder)] = &[
     ("8q~", None, tokens::find_at_keyword),
 ];
 
-/// aho-corasick chooses its wider vector search only for this many patterns or more. On our
-/// keywords that is over twice as fast, so a shorter list is filled up with repeats.
-const MIN_PATTERNS_FOR_WIDE_SEARCH: usize = 33;
-
-static SEARCHER: LazyLock<AhoCorasick> = LazyLock::new(|| {
-    let count = KEYWORDS.len().max(MIN_PATTERNS_FOR_WIDE_SEARCH);
-    let patterns = KEYWORDS.iter().map(|(keyword, ..)| keyword).cycle().take(count);
-    let searcher = AhoCorasick::builder().match_kind(MatchKind::LeftmostFirst).build(patterns);
-    searcher.expect("the built-in keywords are few and short")
+/// The indices of the keywords, by their first byte.
+static BY_FIRST_BYTE: LazyLock<Vec<Vec<usize>>> = LazyLock::new(|| {
+    let mut table = vec![Vec::new(); 256];
+    for (index, (keyword, ..)) in KEYWORDS.iter().enumerate() {
+        table[usize::from(keyword.as_bytes()[0])].push(index);
+    }
+    table
 });
 
-pub fn find(text: &[u8], rules: &Rules, found: &mut Findings) {
-    // The searcher can ignore case too, but then it does without vector instructions.
-    let lowercase = text.to_ascii_lowercase();
-    let mut from = 0;
-    while from < text.len()
-        && let Some(keyword) = SEARCHER.find(Input::new(&lowercase).range(from..))
-    {
-        let (_, class, finder) = KEYWORDS[keyword.pattern().as_usize() % KEYWORDS.len()];
-        // Keywords may overlap, as in `pskey`.
-        from = keyword.start() + 1;
-        if class.is_none_or(|class| rules.is_on(class))
-            && let Some(done) = finder(text, keyword.start(), rules, found)
-        {
-            from = from.max(done);
+/// The first four bytes of each keyword. Anything may follow one of three.
+pub fn keys() -> impl Iterator<Item = [u8; 4]> {
+    KEYWORDS.iter().flat_map(|(keyword, ..)| {
+        let bytes = keyword.as_bytes();
+        let fourth_bytes = bytes.get(3).map_or(0..=0x7f, |&fourth| fourth..=fourth);
+        fourth_bytes.map(|fourth| [bytes[0], bytes[1], bytes[2], fourth])
+    })
+}
+
+pub fn find(text: &[u8], candidates: &[usize], rules: &Rules, found: &mut Findings) {
+    let mut done = 0;
+    for &at in candidates {
+        for &index in &BY_FIRST_BYTE[usize::from(text[at].to_ascii_lowercase())] {
+            let (keyword, class, finder) = KEYWORDS[index];
+            if at >= done
+                && after(text, at, keyword.len()).eq_ignore_ascii_case(keyword.as_bytes())
+                && class.is_none_or(|class| rules.is_on(class))
+            {
+                done = finder(text, at, rules, found).unwrap_or(done);
+            }
         }
     }
 }

@@ -4,7 +4,7 @@
 
 use std::ops::Range;
 
-use crate::redact::continuation::{Continuation, KeyPart};
+use crate::redact::continuation::{Expected, KeyPart};
 use crate::redact::findings::Findings;
 use crate::redact::rules::Rules;
 use crate::redact::text::appearance::is_random;
@@ -38,7 +38,7 @@ pub fn find(text: &[u8], at: usize, _: &Rules, found: &mut Findings) -> Option<u
     let rest = line_after(text, body.end, 16);
     if !mentions(rest, "---") {
         let part = if body.is_empty() { KeyPart::Headers(0) } else { KeyPart::Body };
-        found.continue_after(text, body.end + rest.len(), Continuation::PrivateKey(part));
+        found.continue_after(text, body.end + rest.len(), Expected::PrivateKey(part));
     }
     found.add(body.clone(), LABEL);
     Some(body.end)
@@ -106,7 +106,7 @@ pub fn follow(text: &[u8], line: Range<usize>, part: KeyPart, found: &mut Findin
         let has_diff_sign = run.start == 0 && content[0] == b'+' && run.len() % 2 == 1;
         let start = if has_diff_sign { 1 } else { run.start };
         found.add(shifted(start..run.end, line.start), LABEL);
-        found.continue_after(text, line.end, Continuation::PrivateKey(KeyPart::Body));
+        found.continue_after(text, line.end, Expected::PrivateKey(KeyPart::Body));
         return;
     }
     match part {
@@ -127,7 +127,7 @@ pub fn follow(text: &[u8], line: Range<usize>, part: KeyPart, found: &mut Findin
             {
                 found.add(shifted(run, line.start), LABEL);
             }
-            let next = Continuation::PrivateKey(KeyPart::Headers(count + 1));
+            let next = Expected::PrivateKey(KeyPart::Headers(count + 1));
             found.continue_after(text, line.end, next);
         }
     }

@@ -186,6 +186,40 @@ impl TokenPattern {
         Some(start + self.unmasked..end)
     }
 
+    /// Whether more text after `start` could make a token, or a longer one.
+    pub fn may_start_with(&self, start: &[u8]) -> bool {
+        let mut at = 0;
+        for piece in &self.pieces {
+            let rest = &start[at..];
+            let is_cut_here = match piece {
+                Piece::Literal(literal) => {
+                    rest.len() < literal.len() && literal.as_bytes().starts_with(rest)
+                }
+                Piece::Run { alphabet, max, .. } => {
+                    rest.len() < *max && rest.iter().copied().all(alphabet)
+                }
+            };
+            match piece.match_after(start, at) {
+                _ if is_cut_here => return self.unmasked == 0,
+                Some(length) => at += length,
+                None => break,
+            }
+        }
+        false
+    }
+
+    /// Whether such a `start` is worth a mask before the rest is known.
+    pub fn has_secret_in(&self, start: &[u8]) -> bool {
+        let (prefix, body) = start.split_at(self.pieces[0].literal_len().min(start.len()));
+        let is_telling = if self.class() == Class::Jwt {
+            // Any JSON in base64 starts as a JSON web token does.
+            body.contains(&b'.')
+        } else {
+            is_distinctive(prefix) || body.len() >= 12 && has_digit(body)
+        };
+        is_telling && is_random(body) && looks_generated(body)
+    }
+
     /// Rules out `ghp_xxxx…`, and long names such as `sk-proj-notes-for-the-new-planning-page`.
     fn is_plausible(&self, token: &[u8]) -> bool {
         let (prefix, body) = token.split_at(self.pieces[0].literal_len().min(token.len()));

@@ -6,10 +6,10 @@ use crate::redact::findings::Findings;
 use crate::redact::rules::Rules;
 use crate::redact::text::appearance::{is_common, is_placeholder, is_random};
 use crate::redact::text::bytes::{
-    is_visible_except, is_word, line_after, line_before, mentions, prefix_len, shifted, suffix,
-    suffix_len,
+    has_digit, is_visible_except, is_word, line_after, line_before, mentions, prefix_len, shifted,
+    suffix, suffix_len,
 };
-use crate::redact::text::logins::{pgpass_password, url_password};
+use crate::redact::text::logins::{is_in_resource_name, pgpass_password, url_password};
 
 /// `at` is at the `://`.
 pub fn find(text: &[u8], at: usize, _: &Rules, found: &mut Findings) -> Option<usize> {
@@ -59,7 +59,19 @@ pub fn find_pgpass(text: &[u8], at: usize, _: &Rules, found: &mut Findings) -> O
             _ => break,
         }
     }
-    mask_password(text, shifted(pgpass_password(&text[start..end])?, start), found)
+    let password = pgpass_password(&text[start..end]).filter(|_| !is_in_resource_name(text, at))?;
+    mask_password(text, shifted(password, start), found)
+}
+
+/// Masks the random parts of the URL at `url`. In a webhook's URL those are the secret.
+pub fn mask_random_parts(text: &[u8], url: Range<usize>, found: &mut Findings) {
+    let mut start = url.start;
+    for part in text[url].split(|&byte| !is_word(byte)) {
+        if part.len() >= 16 && is_random(part) && has_digit(part) {
+            found.add(start..start + part.len(), "secret");
+        }
+        start += part.len() + 1;
+    }
 }
 
 /// Masks what stands in a password's place, unless it is plainly none. Returns its end.

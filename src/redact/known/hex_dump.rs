@@ -172,14 +172,17 @@ impl DumpLine {
     /// Masks these of the line's `bytes`, which may go on in later lines, and the text beside them.
     fn mask(&self, text: &[u8], bytes: Range<usize>, label: &str, found: &mut Findings) {
         let end_in_line = bytes.end.min(self.bytes.len());
-        found.add(self.places[bytes.start]..self.places[end_in_line - 1] + 2, label.to_owned());
+        found.add_known(
+            self.places[bytes.start]..self.places[end_in_line - 1] + 2,
+            label.to_owned(),
+        );
 
         let margin = line_after(text, self.end, MAX_MARGIN).trim_ascii_end();
         let margin_end = self.end + margin.len();
         let column = margin.trim_ascii_start();
         // The column has a character for each byte, and perhaps a bar on each side.
         if margin.starts_with(b" ") && column.len() <= self.bytes.len() + 2 {
-            found.add(margin_end - column.len()..margin_end, label.to_owned());
+            found.add_known(margin_end - column.len()..margin_end, label.to_owned());
         }
 
         if end_in_line < bytes.end {

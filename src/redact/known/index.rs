@@ -42,6 +42,7 @@ pub struct SpecialCharacters {
     pub has_single_quote: bool,
     pub has_double_quote: bool,
     pub has_space: bool,
+    pub has_control: bool,
 }
 
 /// A needle that was found in a text.
@@ -106,5 +107,6 @@ impl SpecialCharacters {
         self.has_single_quote |= value.contains(&b'\'');
         self.has_double_quote |= value.contains(&b'"');
         self.has_space |= value.contains(&b' ');
+        self.has_control |= value.iter().any(u8::is_ascii_control);
     }
 }

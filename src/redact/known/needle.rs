@@ -13,6 +13,7 @@ use super::part::Part;
 use crate::redact::text::alphabet::Alphabet;
 use crate::redact::text::bytes::{self, is_base64, is_utf8_continuation, prefix_len, suffix_len};
 use crate::redact::text::decode::{self, is_changed_by_unescaping, is_dropped_by_unescaping};
+use crate::redact::text::password_place::stands_as_password;
 
 /// A longer value is not looked for in escaped text, which would take quadratic time to prepare.
 const MAX_UNESCAPED: usize = 4096;
@@ -28,6 +29,8 @@ pub struct Needle {
     only_in: Option<Pass>,
     /// Whether it counts only with no other base64 around it, and so not inside a public key.
     is_whole_line: bool,
+    /// Whether it counts only where it stands as a password.
+    is_ordinary: bool,
 }
 
 /// A text is searched as it is. Its lines that have escapes are searched again with those undone.
@@ -37,12 +40,14 @@ pub enum Pass {
     Unescaped,
 }
 
-/// Which forms are looked for, beside the raw one.
+/// Which forms are looked for.
 #[derive(Clone, Copy)]
 pub struct Forms {
     /// Hex and base64.
     pub encoded: bool,
     pub utf16: bool,
+    /// The raw form in any place, and not only where it stands as a password.
+    pub raw_anywhere: bool,
 }
 
 /// The place of a whole value in a text.
@@ -61,6 +66,7 @@ impl Needle {
             alphabet: Alphabet::Visible,
             only_in: None,
             is_whole_line: true,
+            is_ordinary: false,
         }
     }
 
@@ -68,6 +74,7 @@ impl Needle {
         self.only_in.is_none_or(|only| only == pass)
             && text[at..].starts_with(&self.bytes)
             && (!self.is_whole_line || stands_alone(text, at..at + self.bytes.len()))
+            && (!self.is_ordinary || stands_as_password(text, self.extent(text, at).range))
     }
 
     /// What to mask when this needle has been found at `at`.
@@ -120,6 +127,9 @@ pub fn of_part(part: &Part, forms: Forms) -> Vec<Needle> {
     }
     let blocks = part.blocks();
     let mut needles = of_form(value, blocks.iter().cloned(), Alphabet::of(value));
+    for needle in &mut needles {
+        needle.is_ordinary = !forms.raw_anywhere;
+    }
     if forms.encoded {
         needles.extend(in_hex(value, &blocks));
         for offset in 0..3 {
@@ -189,6 +199,7 @@ fn of_form(
             alphabet,
             only_in: is_changed.then_some(Pass::AsPrinted),
             is_whole_line: false,
+            is_ordinary: false,
         });
         if !is_changed || form.len() > MAX_UNESCAPED {
             continue;
@@ -198,7 +209,15 @@ fn of_form(
         let after = unescaped(tail).len();
         for bytes in [escaped_and_unescaped(block), unescaped(block)] {
             let only_in = Some(Pass::Unescaped);
-            needles.push(Needle { bytes, before, after, alphabet, only_in, is_whole_line: false });
+            needles.push(Needle {
+                bytes,
+                before,
+                after,
+                alphabet,
+                only_in,
+                is_whole_line: false,
+                is_ordinary: false,
+            });
         }
     }
     needles
@@ -213,8 +232,8 @@ fn unescaped(text: &[u8]) -> Zeroizing<Vec<u8>> {
 fn escaped_and_unescaped(text: &[u8]) -> Zeroizing<Vec<u8>> {
     let mut result = Zeroizing::new(text.to_vec());
     result.retain(|&byte| !is_dropped_by_unescaping(byte));
-    for byte in result.iter_mut().filter(|byte| **byte == b' ') {
-        *byte = b'+';
+    for byte in result.iter_mut() {
+        *byte = decode::common_form(*byte);
     }
     result
 }

@@ -36,7 +36,7 @@ fn find_as_printed(text: &[u8], index: &Index, found: &mut Findings) {
             let rest = RestOfValue { label: label.to_owned(), missing, alphabet: needle.alphabet };
             found.continue_after(text, range.end, Continuation::KnownValue(rest));
         }
-        found.add(range, label.to_owned());
+        found.add_known(range, label.to_owned());
     });
 }
 
@@ -48,7 +48,7 @@ fn find_unescaped(text: &[u8], line: Range<usize>, index: &Index, found: &mut Fi
         let was_escaped = printed[plain.original(at..at + needle.bytes.len())] != needle.bytes[..];
         if was_escaped {
             let range = plain.original(needle.extent(&plain.text, at).range);
-            found.add(shifted(range, line.start), label.to_owned());
+            found.add_known(shifted(range, line.start), label.to_owned());
         }
     });
 }
@@ -56,7 +56,7 @@ fn find_unescaped(text: &[u8], line: Range<usize>, index: &Index, found: &mut Fi
 /// The places, in order, where a character of a known value may have been escaped.
 fn possible_escapes(text: &[u8], values: SpecialCharacters) -> Vec<usize> {
     let mut places: Vec<usize> = memchr3_iter(b'%', b'&', b'\\', text)
-        .filter(|&at| may_escape_a_value(&text[at..], values.has_symbol))
+        .filter(|&at| may_escape_a_value(&text[at..], values))
         .collect();
 
     // The byte after `at`, if the byte before it belongs to the same word.
@@ -82,17 +82,17 @@ fn possible_escapes(text: &[u8], values: SpecialCharacters) -> Vec<usize> {
 }
 
 /// Whether `text` starts with an escape for a character that some form of a known value has.
-fn may_escape_a_value(text: &[u8], values_have_symbols: bool) -> bool {
+fn may_escape_a_value(text: &[u8], values: SpecialCharacters) -> bool {
     if let [b'\\', escaped, ..] = *text
         && !escaped.is_ascii_alphanumeric()
     {
         // The base64 of any value may have a slash.
-        return escaped == b'/' || values_have_symbols && escaped != b'\n';
+        return escaped == b'/' || values.has_symbol && escaped != b'\n';
     }
-    // `\n` and `\t` are everywhere in source code. No part has those, so they are no escapes here.
     match decode::escape(text) {
-        None => false,
-        Some(_) if values_have_symbols => true,
+        // `\t` is everywhere in source code, so it counts only if a value has such a character.
+        None => values.has_control && matches!(text, [b'\\', b't' | b'r' | b'b' | b'f', ..]),
+        Some(_) if values.has_symbol => true,
         Some((_, Unit::Byte(byte))) => Alphabet::Encoded.has(byte),
         Some((_, Unit::Character(character))) => ('+'..='z').contains(&character),
     }
@@ -117,14 +117,14 @@ pub fn follow(text: &[u8], line: Range<usize>, rest: RestOfValue, found: &mut Fi
             Alphabet::Word | Alphabet::Spaced | Alphabet::Line => false,
         };
         if length == missing || may_end_inside_run {
-            found.add(start..start + missing, label);
+            found.add_known(start..start + missing, label);
         }
         return;
     }
     // The value goes on to yet another line. If it has spaces, any short line would pass for that.
     let has_spaces = matches!(alphabet, Alphabet::Spaced | Alphabet::Line);
     if fills_line && length >= MIN_BLOCK && !has_spaces {
-        found.add(start..line.end, label.clone());
+        found.add_known(start..line.end, label.clone());
         let rest = RestOfValue { label, missing: missing - length, alphabet };
         found.continue_after(text, line.end, Continuation::KnownValue(rest));
     }

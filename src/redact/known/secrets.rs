@@ -1,6 +1,7 @@
 //! The set of secrets that a redactor knows.
 
 use std::collections::HashSet;
+use std::ffi::OsString;
 use std::sync::{Arc, OnceLock};
 
 use sha2::{Digest, Sha256};
@@ -11,10 +12,14 @@ use super::part::Part;
 use super::sensitive_file::{self, Hint};
 use super::{key_file, parts};
 use crate::credential::{Value, fields};
+use crate::redact::text::appearance::{is_ordinary_name, is_random};
+use crate::redact::text::bytes::ends_with_one_of;
 
 /// To bound memory, only this many bytes of one origin's values are looked for in hex and base64.
 const MAX_ENCODED: usize = 128 << 10;
 const MAX_LABEL: usize = 64;
+/// A setting whose name ends so has a name for its value.
+const NAMING_SETTINGS: &[&str] = &["name", "user", "db", "database", "schema", "host", "project"];
 
 #[derive(Clone, Default)]
 pub struct KnownSecrets {
@@ -42,6 +47,9 @@ struct Entry {
 enum Origin {
     Credential,
     Dotenv,
+    /// A dotenv file's password that is a word, or a name in the project. To mask that in paths and
+    /// prose would spoil them, and give the password away.
+    WeakDotenv,
     SensitiveFile,
 }
 
@@ -56,11 +64,25 @@ impl KnownSecrets {
     }
 
     /// Adds those values of a dotenv file that look secret. `text` is in UTF-8, and `is_utf16`
-    /// says whether the file is not.
-    pub fn add_dotenv(&mut self, text: &Value, is_utf16: bool) {
-        for (name, value) in fields::parse(text.expose()) {
-            let parts = parts::of_setting(name.as_bytes(), value.expose());
-            self.add_parts(&name, parts, Origin::Dotenv, is_utf16);
+    /// says whether the file is not. `neighbours` are the names of the files and folders near it.
+    pub fn add_dotenv(&mut self, text: &Value, is_utf16: bool, neighbours: &[OsString]) {
+        let settings = fields::parse(text.expose());
+        let mut names: HashSet<&[u8]> =
+            neighbours.iter().map(|name| name.as_encoded_bytes()).collect();
+        for (setting, value) in &settings {
+            if ends_with_one_of(setting.as_bytes(), NAMING_SETTINGS) {
+                names.insert(value.expose());
+            }
+        }
+        let is_weak = |part: &Part| {
+            is_ordinary_name(part.value())
+                || names.contains(part.value()) && !is_random(part.value())
+        };
+        for (setting, value) in &settings {
+            let parts = parts::of_setting(setting.as_bytes(), value.expose());
+            let (weak, strong) = parts.into_iter().partition(is_weak);
+            self.add_parts(setting, weak, Origin::WeakDotenv, is_utf16);
+            self.add_parts(setting, strong, Origin::Dotenv, is_utf16);
         }
     }
 
@@ -79,7 +101,9 @@ impl KnownSecrets {
         let is_safe = |c: &char| c.is_alphanumeric() || "_-.".contains(*c);
         let label: String = name.chars().filter(is_safe).take(MAX_LABEL).collect();
         for part in parts {
-            if origin == Origin::Credential || self.file_digests.insert(digest(&part, is_utf16)) {
+            if origin == Origin::Credential
+                || self.file_digests.insert(digest(&part, origin, is_utf16))
+            {
                 self.entries.push(Entry {
                     label: label.clone(),
                     part: part.into(),
@@ -101,7 +125,7 @@ impl KnownSecrets {
 
     fn build_index(&self) -> Index {
         let mut values = Vec::new();
-        let mut size_by_origin = [0; 3];
+        let mut size_by_origin = [0; 4];
         for Entry { label, part, origin, is_utf16 } in &self.entries {
             let size = &mut size_by_origin[*origin as usize];
             if !part.is_whole_line() {
@@ -109,13 +133,18 @@ impl KnownSecrets {
             } else if self.public_lines.contains(part.value()) {
                 continue;
             }
-            let forms = Forms { encoded: *size <= MAX_ENCODED, utf16: *is_utf16 };
+            let forms = Forms {
+                encoded: *size <= MAX_ENCODED,
+                utf16: *is_utf16,
+                raw_anywhere: *origin != Origin::WeakDotenv,
+            };
             values.push(Indexed { label, part, forms });
         }
         Index::new(&values)
     }
 }
 
-fn digest(part: &Part, is_utf16: bool) -> [u8; 32] {
-    Sha256::new_with_prefix([u8::from(is_utf16)]).chain_update(part.value()).finalize().into()
+fn digest(part: &Part, origin: Origin, is_utf16: bool) -> [u8; 32] {
+    let forms = [u8::from(is_utf16), u8::from(origin == Origin::WeakDotenv)];
+    Sha256::new_with_prefix(forms).chain_update(part.value()).finalize().into()
 }

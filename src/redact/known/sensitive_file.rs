@@ -223,7 +223,7 @@ fn is_secret_setting(&Setting { name, value }: &Setting, hint: Hint) -> bool {
         Some(NameKind::Token) => {
             is_generated(value) || is_random(value) || is_chosen_password(value)
         }
-        Some(NameKind::Vague) => is_generated(value),
+        Some(NameKind::Vague | NameKind::Credential) => is_generated(value),
         None => hint >= Hint::Random && is_generated(value) && !is_public_name(name),
     }
 }

@@ -98,9 +98,11 @@ pub fn ends_with_one_of(word: &[u8], endings: &[&str]) -> bool {
     })
 }
 
-/// Whether `text` has one of `bytes` in it.
+/// Whether `text` has one of `bytes` in it, which are ASCII.
+#[inline]
 pub fn has_any(text: &[u8], bytes: &[u8]) -> bool {
-    text.iter().any(|byte| bytes.contains(byte))
+    let set = bytes.iter().fold(0u128, |set, byte| set | 1 << byte);
+    text.iter().any(|&byte| byte < 128 && set >> byte & 1 == 1)
 }
 
 pub fn has_digit(text: &[u8]) -> bool {

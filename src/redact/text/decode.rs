@@ -80,7 +80,7 @@ fn colour_code_len(text: &[u8]) -> Option<usize> {
 }
 
 /// Gives a text and its percent-, JSON-, shell- and XML-escaped forms one common form. Escapes are
-/// decoded, quotes and backslashes are dropped, and a space becomes the `+` of an HTML form.
+/// decoded, quotes and backslashes are dropped, and each other byte gets its `common_form`.
 pub fn unescaped(text: &[u8]) -> Decoded {
     let mut plain = Decoded::with_capacity(text.len());
     let mut at = 0;
@@ -104,7 +104,7 @@ pub fn unescaped(text: &[u8]) -> Decoded {
         match bytes {
             [byte] if is_dropped_by_unescaping(*byte) => plain.push_edit(at..at + length, b""),
             [b' '] if length == 1 => plain.text.push(b'+'),
-            [b' '] => plain.push_edit(at..at + length, b"+"),
+            [byte] => plain.push_edit(at..at + length, &[common_form(*byte)]),
             _ => plain.push_edit(at..at + length, bytes),
         }
         at += length;
@@ -112,7 +112,19 @@ pub fn unescaped(text: &[u8]) -> Decoded {
 }
 
 pub fn is_changed_by_unescaping(byte: u8) -> bool {
-    matches!(byte, b'%' | b'&' | b' ') || is_dropped_by_unescaping(byte)
+    matches!(byte, b'%' | b'&') || common_form(byte) != byte || is_dropped_by_unescaping(byte)
+}
+
+/// A space becomes the `+` of an HTML form, and a control character the letter of its escape.
+pub fn common_form(byte: u8) -> u8 {
+    match byte {
+        b' ' => b'+',
+        b'\t' => b't',
+        b'\r' => b'r',
+        0x08 => b'b',
+        0x0c => b'f',
+        _ => byte,
+    }
 }
 
 pub fn is_dropped_by_unescaping(byte: u8) -> bool {

@@ -8,7 +8,7 @@ use memchr::{memchr, memchr3, memrchr};
 use zeroize::Zeroizing;
 
 use super::appearance::is_random;
-use super::bytes::{after, is_visible_except, is_word, prefix, prefix_len};
+use super::bytes::{after, is_visible_except, is_word, line_before, prefix, prefix_len, suffix};
 
 const MAX_URL: usize = 2048;
 
@@ -89,6 +89,14 @@ pub fn pgpass_password(line: &[u8]) -> Option<Range<usize>> {
         && !is_hex
         && is_last_field;
     is_pgpass.then_some(line.len() - password.len()..line.len())
+}
+
+/// Whether the byte at `at` is in a name such as `arn:aws:logs:*:*:log-group:app`, whose colons
+/// separate no user from a password.
+pub fn is_in_resource_name(text: &[u8], at: usize) -> bool {
+    let word =
+        suffix(line_before(text, at + 1, 128), |byte| is_word(byte) || b":*./${}".contains(&byte));
+    word.starts_with(b"arn:") || word.starts_with(b"urn:")
 }
 
 /// The `user:password` of which `text` is the base64, if it is that.

@@ -6,4 +6,5 @@ pub mod bytes;
 pub mod decode;
 pub mod logins;
 pub mod names;
+pub mod password_place;
 pub mod prefilter;

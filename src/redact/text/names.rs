@@ -1,12 +1,16 @@
-//! What the name of a setting or a variable says about its value.
+//! What the name of a setting or a variable says about its value. The words are in `names.txt`.
 
-use super::bytes::{ends_with_one_of, has_lowercase, is_one_of, is_word, suffix_len};
+use std::sync::LazyLock;
+
+use super::bytes::{before, is_word, suffix_len};
 
 /// In the order of how little the value has to look like a secret.
 #[derive(Clone, Copy, PartialEq, PartialOrd)]
 pub enum NameKind {
-    /// `key`, `SECRET_X`: only a long, random value is a secret.
+    /// `key`, `salt`: only a long, random value is a secret.
     Vague,
+    /// `credentials`, `SECRET_STRIPE`: a value is a secret if it is no word or name.
+    Credential,
     Token,
     /// People choose these, so they need not look random.
     Password,
@@ -14,84 +18,86 @@ pub enum NameKind {
     Passphrase,
 }
 
-/// Last words that say nothing, as in `token_value` and `SECRET_KEY_PROD`.
-const FILLERS: &[&str] = &[
-    "data",
-    "base",
-    "b",
-    "value",
-    "string",
-    "str",
-    "hex",
-    "raw",
-    "prod",
-    "production",
-    "dev",
-    "staging",
-    "live",
-    "old",
-];
-/// Words that make a following `key` a secret.
-const SECRET_KEYS: &[&str] = &[
-    "api",
-    "secret",
-    "private",
-    "priv",
-    "access",
-    "signing",
-    "encryption",
-    "master",
-    "account",
-    "client",
-    "license",
-    "auth",
-    "app",
-    "application",
-    "shared",
-    "subscription",
-    "session",
-    "hmac",
-    "service",
-    "admin",
-    "deploy",
-];
-/// Words that make a following `key` no secret.
-const PUBLIC_KEYS: &[&str] = &[
-    "public",
-    "pub",
-    "publishable",
-    "cache",
-    "primary",
-    "foreign",
-    "partition",
-    "sort",
-    "idempotency",
-    "host",
-    "gpg",
-    "site",
-    "object",
-    "row",
-    "websocket",
-];
-/// Words that make a following `token` no secret.
-const PUBLIC_TOKENS: &[&str] =
-    &["page", "next", "continuation", "pagination", "sync", "key", "cancellation", "idempotency"];
-const TOKEN_ENDINGS: &[&str] =
-    &["token", "secret", "apikey", "secretkey", "accesskey", "privatekey", "authkey"];
-const VAGUE_WORDS: &[&str] =
-    &["key", "auth", "pass", "credential", "credentials", "creds", "secrets"];
-/// Last words for something about a secret, as in `TOKEN_FILE`.
-const ATTRIBUTES: &[&str] = &[
-    "id", "ids", "name", "file", "path", "url", "uri", "arn", "type", "hash", "sha", "digest",
-    "version", "ref", "regex", "re", "pattern", "format", "chars", "alphabet",
-];
+/// The roles of `names.txt`.
+#[derive(Clone, Copy)]
+enum Role {
+    Passphrase,
+    Password,
+    Token,
+    Credential,
+    Key,
+    Vague,
+    Webhook,
+    Filler,
+    Attribute,
+    SecretKey,
+    PublicKey,
+    PublicToken,
+    OtherPass,
+}
+
+/// In the order of `Role`.
+const ROLE_NAMES: &str = "passphrase password token credential key vague webhook filler attribute secret-key \
+    public-key public-token other-pass";
+/// Of a longer word, only the end is looked at.
+const MAX_WORD: usize = 16;
+
+/// A set of roles, with a bit for each.
+#[derive(Clone, Copy, Default)]
+struct Roles(u16);
+
+impl Roles {
+    fn has(self, role: Role) -> bool {
+        self.0 & 1 << role as u16 != 0
+    }
+}
+
+/// Each word is packed into a number, so that comparing two takes one step.
+struct Words {
+    /// In order.
+    whole: Vec<(u128, Roles)>,
+    /// Those that may be joined to others, each with a mask for its length.
+    endings: Vec<(u128, u128, Roles)>,
+}
+
+static WORDS: LazyLock<Words> = LazyLock::new(|| {
+    let mut whole = std::collections::BTreeMap::<u128, Roles>::new();
+    let mut endings = Vec::new();
+    for line in include_str!("names.txt").lines().filter(|line| !line.starts_with('#')) {
+        let mut words = line.split_whitespace();
+        let Some(role) = words.next() else { continue };
+        let bit = 1 << ROLE_NAMES.split(' ').position(|name| name == role).expect("it is a role");
+        for word in words {
+            let plain = word.trim_start_matches('*').as_bytes();
+            whole.entry(pack(plain)).or_default().0 |= bit;
+            if word.starts_with('*') {
+                endings.push((pack(plain), (1 << (8 * plain.len())) - 1, Roles(bit)));
+            }
+        }
+    }
+    Words { whole: whole.into_iter().collect(), endings }
+});
+
+fn pack(word: &[u8]) -> u128 {
+    let end = before(word, word.len(), MAX_WORD);
+    end.iter().fold(0, |packed, letter| packed << 8 | u128::from(letter | 0x20))
+}
+
+fn roles(word: &[u8]) -> Roles {
+    let packed = pack(word);
+    if let Ok(index) = WORDS.whole.binary_search_by_key(&packed, |(word, _)| *word) {
+        return WORDS.whole[index].1;
+    }
+    let ending = WORDS.endings.iter().find(|(ending, mask, _)| packed & mask == *ending);
+    ending.map_or(Roles::default(), |(.., roles)| *roles)
+}
 
 pub fn is_name_byte(byte: u8) -> bool {
     is_word(byte) || byte == b'.'
 }
 
 pub fn is_secret_name(name: &[u8]) -> bool {
-    classify(name).is_some_and(|kind| kind > NameKind::Vague)
+    classify(name) >= Some(NameKind::Token)
 }
 
 /// The words of a name such as `aws_secretAccessKey2`, last first, without numbers.
@@ -106,50 +112,62 @@ pub fn words_backwards(mut name: &[u8]) -> impl Iterator<Item = &[u8]> {
     })
 }
 
-/// Goes by the last two words of `name`. `None` if they suggest no secret.
+/// Goes by the last words of `name`. `None` if they suggest no secret.
 pub fn classify(name: &[u8]) -> Option<NameKind> {
-    let mut words = words_backwards(name).skip_while(|word| is_one_of(word, FILLERS));
-    let last = words.next()?;
-    let previous = words.next().unwrap_or_default();
+    let mut words = words_backwards(name)
+        .map(|word| (word, roles(word)))
+        .skip_while(|(_, roles)| roles.has(Role::Filler));
+    let (last_word, last) = words.next()?;
+    let (previous_word, previous) = words.next().unwrap_or_default();
 
-    if ends_with_one_of(last, &["passphrase"]) {
-        return Some(NameKind::Passphrase);
+    if last.has(Role::Passphrase) {
+        Some(NameKind::Passphrase)
+    } else if last.has(Role::Password) {
+        kind_of_password(previous_word, last_word)
+    } else if last.has(Role::Token) {
+        let is_public = previous.has(Role::PublicToken) && last_word.len() == "token".len();
+        (!is_public).then_some(NameKind::Token)
+    } else if last.has(Role::Key) {
+        let is_plural = last_word.last().is_some_and(|letter| letter.eq_ignore_ascii_case(&b's'));
+        let owner = roles(owner(previous_word, last_word, if is_plural { "keys" } else { "key" }));
+        if owner.has(Role::SecretKey) && !is_plural {
+            return Some(NameKind::Token);
+        }
+        (!owner.has(Role::PublicKey)).then_some(NameKind::Vague)
+    } else if last.has(Role::Credential) {
+        Some(NameKind::Credential)
+    } else if last.has(Role::Vague) || last_word == b"PAT" && !previous_word.is_empty() {
+        Some(NameKind::Vague)
+    } else if last.has(Role::Attribute) || previous.has(Role::Attribute) {
+        None
+    } else {
+        // The name says what the secret is for: `SECRET_STRIPE`, `passwordForAdmin`, `API_KEY_EU`.
+        let earlier = words.next().unwrap_or_default().1;
+        let is_secret = |word: Roles| word.has(Role::Password) || word.has(Role::Token);
+        let is_key = previous.has(Role::Key) && earlier.has(Role::SecretKey);
+        (is_secret(previous) || is_secret(earlier) || is_key).then_some(NameKind::Credential)
     }
-    if is_password(previous, last) {
-        return Some(NameKind::Password);
-    }
-    if ends_with_one_of(last, &["token"]) && is_one_of(previous, PUBLIC_TOKENS)
-        || ends_with_one_of(last, &["key"]) && is_one_of(previous, PUBLIC_KEYS)
-    {
-        return None;
-    }
-    if ends_with_one_of(last, TOKEN_ENDINGS)
-        || is_one_of(last, &["key"]) && is_one_of(previous, SECRET_KEYS)
-    {
-        return Some(NameKind::Token);
-    }
-    let is_personal_access_token = last == b"PAT" && !previous.is_empty();
-    // As in `SECRET_STRIPE`.
-    let is_secret_for_something = is_one_of(previous, &["secret", "password", "token"])
-        && !has_lowercase(name)
-        && !is_one_of(last, ATTRIBUTES);
-    if is_one_of(last, VAGUE_WORDS) || is_personal_access_token || is_secret_for_something {
-        return Some(NameKind::Vague);
-    }
-    None
 }
 
-fn is_password(previous: &[u8], last: &[u8]) -> bool {
-    if ends_with_one_of(last, &["password", "passwd"])
-        || is_one_of(last, &["psk", "requirepass", "storepass", "keypass"])
-    {
-        return true;
+fn kind_of_password(previous: &[u8], last: &[u8]) -> Option<NameKind> {
+    if !before(last, last.len(), 4).eq_ignore_ascii_case(b"pass") {
+        // On its own, `PWD` is mostly the working directory.
+        let is_directory = previous.is_empty() && matches!(last, b"PWD" | b"OLDPWD");
+        return Some(if is_directory { NameKind::Credential } else { NameKind::Password });
     }
-    match last {
-        // On its own, `PWD` is the working directory.
-        b"pwd" | b"Pwd" => true,
-        // `dbPass` is a password, and `renderPass` is not.
-        b"Pass" => (1..=5).contains(&previous.len()),
-        _ => is_one_of(last, &["pass", "pwd", "pw"]) && !previous.is_empty(),
+    // `dbPass` and `MYSQLPASS` are passwords, `renderPass` and `bypass` are not, and `pass` may be.
+    match owner(previous, last, "pass") {
+        [] => Some(NameKind::Credential),
+        owner => (!roles(owner).has(Role::OtherPass)).then_some(NameKind::Password),
     }
+}
+
+/// The word before `ending`, whether that is joined to it in `last` or is the `previous` one.
+fn owner<'a>(previous: &'a [u8], last: &'a [u8], ending: &str) -> &'a [u8] {
+    if last.len() > ending.len() { &last[..last.len() - ending.len()] } else { previous }
+}
+
+/// Such as `SLACK_WEBHOOK_URL`.
+pub fn names_secret_url(name: &[u8]) -> bool {
+    words_backwards(name).take(2).any(|word| roles(word).has(Role::Webhook))
 }

@@ -8,13 +8,13 @@ const SLOT_BITS: u32 = 17;
 /// So many places are tried together, with one branch for all of them.
 const BATCH: usize = 8;
 
-/// A set of keys of `N` bytes each. `N` is at most 8.
-pub struct Prefilter<const N: usize> {
+/// A set of keys of `N` bytes each. `N` is at most 8. Only every `STEP`th place of a text is tried.
+pub struct Prefilter<const N: usize, const STEP: usize = 1> {
     /// Each slot has eight bits. A key sets one bit of one slot.
     slots: Box<[u8; 1 << SLOT_BITS]>,
 }
 
-impl<const N: usize> Prefilter<N> {
+impl<const N: usize, const STEP: usize> Prefilter<N, STEP> {
     pub fn new() -> Self {
         Self { slots: Box::new([0; 1 << SLOT_BITS]) }
     }
@@ -32,14 +32,19 @@ impl<const N: usize> Prefilter<N> {
         let mut start = 0;
         while start < text.len() {
             start += self.skippable_len(&text[start..]);
-            for (offset, key) in text[start..].array_windows::<N>().take(BATCH).enumerate() {
-                let hash = hash(key);
-                if self.slots[slot(hash)] & bit(hash) != 0 {
-                    visit(start + offset, slot(hash));
+            for at in (start..start + BATCH * STEP).step_by(STEP) {
+                if let Some(slot) = self.slot_at(text, at) {
+                    visit(at, slot);
                 }
             }
-            start += BATCH;
+            start += BATCH * STEP;
         }
+    }
+
+    /// The slot of the key that may start at `at`.
+    pub fn slot_at(&self, text: &[u8], at: usize) -> Option<usize> {
+        let hash = hash::<N>(text.get(at..)?.first_chunk()?);
+        (self.slots[slot(hash)] & bit(hash) != 0).then_some(slot(hash))
     }
 
     /// The length of the whole batches at the start of `text` whose places all have empty slots.
@@ -47,12 +52,13 @@ impl<const N: usize> Prefilter<N> {
     #[inline(never)]
     fn skippable_len(&self, text: &[u8]) -> usize {
         let mut rest = text;
-        while let Some(batch) = rest.get(..BATCH + N - 1) {
-            let slots = batch.array_windows::<N>().map(|key| self.slots[slot(hash(key))]);
+        while let Some(batch) = rest.get(..BATCH * STEP + N - 1) {
+            let keys = batch.array_windows::<N>().step_by(STEP);
+            let slots = keys.map(|key| self.slots[slot(hash(key))]);
             if slots.fold(0, |all, slot| all | slot) != 0 {
                 break;
             }
-            rest = &rest[BATCH..];
+            rest = &rest[BATCH * STEP..];
         }
         text.len() - rest.len()
     }
@@ -80,7 +86,7 @@ mod tests {
 
     #[test]
     fn a_key_is_a_candidate_at_every_offset_up_to_the_end_of_the_text() {
-        let mut prefilter = Prefilter::new();
+        let mut prefilter = Prefilter::<4>::new();
         prefilter.insert(b"abcd");
         for before in 0..2 * BATCH {
             for after in 0..2 * BATCH {

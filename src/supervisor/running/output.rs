@@ -70,8 +70,7 @@ impl Output {
             let (writer, reader) = pipe::pipe()?;
             let pump = Pump {
                 redaction: redaction.clone(),
-                redactor: redaction
-                    .redactor(redaction.rules_for_output(launch, call.goes_to_agent)),
+                redactor: redaction.for_output(launch, call),
                 bound: (is_shown && call.goes_to_agent)
                     .then(|| Bound::new(launch.max_output, saved.to_owned())),
                 sink: is_shown.then(|| sink.clone()),

@@ -130,8 +130,7 @@ impl Answers<'_> {
             fields.shift_insert(0, "status".into(), json!(status));
         }
         let launch = &self.locked.write.launch;
-        let rules = self.redaction.rules_for_output(launch, call.goes_to_agent);
-        let answer = self.redaction.redactor(rules).redact_json(fields);
+        let answer = self.redaction.for_output(launch, call).redact_json(fields);
         let line = if call.goes_to_agent {
             let saved = self.locked.snapshot.facts.machine.workspace.outputs();
             bound_json(answer, launch.max_output, &saved)
