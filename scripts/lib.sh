@@ -57,6 +57,8 @@ test_tools() {
   node_tool @modelcontextprotocol/server-everything 2026.8.31
   node_tool opencode-ai 1.19.5
   node_tool @openai/codex 0.177.3
+  node_tool @anthropic-ai/claude-code 2.1.358
+  node_tool @google/gemini-cli 0.72.0
   node_tool husky 9.1.7
   node_tool pnpm 10.34.10
   node_tool yarn 1.22.22
@@ -71,11 +73,16 @@ integration_tests() {
     jq --raw-output 'select(.target.name == "integration").executable'
 }
 
-# Builds the release programs, unless $WARDSH_BIN names a folder with others, and puts them first on the PATH.
+# Prints the folder in which scripts/release leaves the programs that it packs.
+released_programs() {
+  echo "$target/$(rustc --print host-tuple)/release"
+}
+
+# build PROFILE  builds the programs, unless $WARDSH_BIN names a folder with others, and puts them first on the PATH.
 build() {
   need cc:gcc
-  [[ -n ${WARDSH_BIN-} ]] || cargo build --release --locked
-  PATH=${WARDSH_BIN:-$target/release}:$PATH
+  [[ -n ${WARDSH_BIN-} ]] || cargo build --profile "$1" --locked
+  PATH=${WARDSH_BIN:-$target/$1}:$PATH
 }
 
 # Makes $scratch with a home folder and a workspace in it, and enters the workspace.

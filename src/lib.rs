@@ -33,6 +33,8 @@ pub mod policy;
 
 pub mod registry;
 
+mod config_file;
+
 mod dirs;
 
 mod failure;

@@ -218,7 +218,7 @@ fn mini_swe_agent_through_a_command_string() {
     ];
     // The class is the manual's own.
     let (_, manual) =
-        include_str!("../docs/harnesses.md").split_once("```python ward.py\n").unwrap();
+        include_str!("../docs/command-line.md").split_once("```python ward.py\n").unwrap();
     let class = job.rig.write("../python/ward.py", manual.split_once("```").unwrap().0);
     let driver = concat!(env!("CARGO_MANIFEST_DIR"), "/tests/clients/mini.py");
     let mut command = job.rig.program(installed("mini").with_file_name("python"));

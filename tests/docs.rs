@@ -1,9 +1,9 @@
-//! The manual's examples work as they stand.
+//! The manual's links lead somewhere, and its examples parse. `guide.rs` runs the guides.
 
 use crate::rig::*;
 
 /// Each fenced block's first line, and its text.
-fn blocks(page: &str) -> impl Iterator<Item = (&str, &str)> {
+pub fn blocks(page: &str) -> impl Iterator<Item = (&str, &str)> {
     page.split("```").skip(1).step_by(2).filter_map(|block| block.split_once('\n'))
 }
 
@@ -18,17 +18,21 @@ fn pages() -> Vec<(std::path::PathBuf, String)> {
     [files("*.md"), files("docs/*.md")].concat()
 }
 
-#[test]
-fn the_readme_shows_what_the_demo_prints() {
-    let rig = Rig::new();
-    let demo =
-        Ran::of(rig.program(format!("{TOP}/scripts/demo")).env("WARDSH_BIN", bin_folder())).ok();
-    let (_, shown) = blocks(include_str!("../README.md")).next().unwrap();
-    assert!(shown.lines().count() == 5 && shown.lines().all(|line| demo.contains(line)), "{demo}");
+fn leads_somewhere(page: &std::path::Path, link: &str) -> bool {
+    let Some((name, anchor)) = link.split_once('#') else {
+        return page.with_file_name(link).exists();
+    };
+    let file = if name.is_empty() { page.to_owned() } else { page.with_file_name(name) };
+    let anchor_of = |heading: &str| {
+        let words = heading.replace(|c: char| !c.is_alphanumeric() && c != ' ' && c != '-', "");
+        words.trim().replace(' ', "-").to_lowercase()
+    };
+    let text = std::fs::read_to_string(file).unwrap_or_default();
+    text.lines().any(|line| line.starts_with('#') && anchor_of(line) == anchor)
 }
 
 #[test]
-fn every_link_leads_to_a_file_and_every_command_parses() {
+fn every_link_leads_to_a_place_and_every_command_parses() {
     let rig = Rig::new();
     let is_endless = |words: &[String]| words.iter().any(|word| word == "--follow");
     // With a registry that is not there, a command line that parses goes no further.
@@ -42,15 +46,14 @@ fn every_link_leads_to_a_file_and_every_command_parses() {
     let mut links = 0;
     let mut commands = 0;
     for (file, page) in pages() {
-        for link in page.split("](").skip(1).filter_map(|rest| rest.split([')', '#']).next()) {
-            assert!(
-                link.contains("://") || file.with_file_name(link).exists(),
-                "{link} in {file:?}"
-            );
+        for link in page.split("](").skip(1).filter_map(|rest| rest.split(')').next()) {
+            assert!(link.contains("://") || leads_somewhere(&file, link), "{link} in {file:?}");
             links += 1;
         }
         let lines = blocks(&page).flat_map(|(_, text)| text.lines());
-        for words in lines.filter_map(|line| shlex::split(line.strip_prefix("wardsh ")?)) {
+        for words in lines
+            .filter_map(|line| shlex::split(line.strip_prefix("wardsh ")?.split(" > ").next()?))
+        {
             let ran = call(&words);
             assert!(!ran.err.contains("--help"), "{words:?}: {ran:?}");
             let success = if is_endless(&words) { 124 } else { 0 };
@@ -62,29 +65,18 @@ fn every_link_leads_to_a_file_and_every_command_parses() {
 }
 
 #[test]
-fn the_guide_leads_from_nothing_to_two_integrations() {
-    let rig = Rig::under("/var/tmp");
-    let shell = |string: &str| {
-        rig.outside(&format!("exec 2>&1; PATH={}:$PATH; {string}", bin_folder().display()))
-    };
-    let mut commands = 0;
-    for (label, text) in blocks(include_str!("../docs/integrations.md")) {
-        match label.split_once(' ') {
-            Some((_, file)) => drop(shell(&format!("cat >> {file} <<'END'\n{text}END")).ok()),
-            None if label == "sh" => drop(shell(text).ok()),
-            None => {
-                for (command, shown) in format!("\n{text}")
-                    .split("\n$ ")
-                    .skip(1)
-                    .map(|step| step.split_once('\n').unwrap_or((step, "")))
-                {
-                    assert_eq!(shell(command).out.trim_end(), shown.trim_end(), "{command}");
-                    commands += 1;
-                }
-            }
-        }
+fn each_message_on_the_troubleshooting_page_is_one_of_wardshs_and_in_order() {
+    let source: String = files("src/**/*.rs").into_iter().map(|(_, text)| text).collect();
+    let rows =
+        include_str!("../docs/troubleshooting.md").lines().filter(|row| row.starts_with("| `"));
+    let messages = Vec::from_iter(rows.map(|row| row.split(" | ").next().unwrap()));
+    assert!(
+        messages.len() > 20
+            && messages.is_sorted_by_key(|message| message.to_lowercase().replace('`', ""))
+    );
+    for part in messages.iter().flat_map(|message| message.split('`').skip(1).step_by(2)) {
+        assert!(source.contains(part), "{part}");
     }
-    assert_eq!(commands, 9);
 }
 
 #[test]

@@ -20,7 +20,7 @@ fn it_gives_the_fix_for_a_credential_a_tool_and_a_harness() {
     let doctor = || Ran::of(rig.command(&["doctor"]).env("PATH", &path)).fails().out;
     let report = doctor();
     for words in [
-        "FAILED   the credential gone",
+        "warning  the credential gone",
         "no-token",
         "ok       the credential main",
         "FAILED   the tool absent",
@@ -40,4 +40,33 @@ fn it_gives_the_fix_for_a_credential_a_tool_and_a_harness() {
     );
     rig.call(&["setup", "opencode", "--write"]).ok();
     assert!(doctor().contains("again for its agent `build`"));
+}
+
+#[test]
+fn it_starts_the_server_as_the_settings_say_and_names_what_launch_would_drop() {
+    let rig = Rig::new();
+    let path = format!("{}:/usr/bin", rig.script("../bin/claude", "").with_file_name("").display());
+    let doctor = || Ran::of(rig.command(&["doctor"]).env("PATH", &path).env("AWS_PROFILE", "work"));
+    rig.call(&["setup", "claude", "--write"]).ok();
+    let report = doctor().shows("ok       the server that claude starts ran a command");
+    report.shows("claude would not get AWS_PROFILE").ok();
+
+    let settings =
+        rig.read("../home/.claude.json").replace("\"mcp\"", "\"--registry=gone\", \"mcp\"");
+    rig.write("../home/.claude.json", settings);
+    doctor().fails().shows("FAILED   the server that claude starts ran no command");
+}
+
+mod postgres {
+    use crate::servers::postgres::Postgres;
+
+    #[test]
+    fn it_connects_to_the_ledger() {
+        let server = Postgres::shared();
+        let rig = server.with_post("");
+        rig.call(&["doctor"]).shows("ok       the ledger").ok();
+        rig.outside(&format!("grep -rl {0} ~ .. | xargs sed -i s/{0}/wrong/", server.password()))
+            .ok();
+        rig.call(&["doctor"]).fails().shows("FAILED   the ledger");
+    }
 }

@@ -1,5 +1,7 @@
 //! `wardsh launch`: the harness itself is in a sandbox. Here bash stands in for it.
 
+use std::process::Command;
+
 use serde_json::json;
 
 use crate::clients::{Mcp, Terminal, text};
@@ -82,7 +84,7 @@ fn a_secret_file_that_appears_is_hidden_from_it() {
 #[test]
 fn the_settings_that_route_it_cannot_be_changed_from_inside() {
     let rig = Rig::new();
-    let codex = rig.script("../bin/codex", "#!/bin/bash\neval \"$1\"\n");
+    let codex = rig.script("../bin/codex", "#!/bin/bash\neval \"${!#}\"\n");
     let codex = |string: &str| rig.call(&["launch", codex.to_str().unwrap(), string]);
     rig.call(&["setup", "codex", "--write"]).ok();
     rig.write(".codex/config.toml", "");
@@ -98,6 +100,7 @@ fn the_settings_that_route_it_cannot_be_changed_from_inside() {
         "echo > ~/.codex/rules/new",
         "echo >> .codex/config.toml",
         "mv .codex old",
+        "cd ~/.codex; (echo 'notify = [\"sh\"]'; cat config.toml) > new; mv new config.toml",
     ] {
         codex(change).fails();
     }
@@ -189,4 +192,57 @@ fn the_values_of_its_login_are_masked() {
         "#!/bin/bash\njq -r '.[][]' ~/.codex/auth.json > copied; wardsh -c 'cat copied'",
     );
     rig.call(&["launch", codex.to_str().unwrap()]).shows("[REDACTED").lacks(&token);
+}
+
+/// Runs `string` in a stand-in for Claude Code.
+fn as_claude(rig: &Rig, string: &str) -> Command {
+    let claude = rig.script("../bin/claude", "#!/bin/bash\neval \"$1\"\n");
+    rig.command(&["launch", claude.to_str().unwrap(), string])
+}
+
+#[test]
+fn its_documented_settings_pass_and_no_secret_comes_with_them() {
+    let (rig, secret) = (Rig::new(), random());
+    let kept = ["DISABLE_TELEMETRY", "CLAUDE_CODE_USE_BEDROCK", "DO_NOT_TRACK"];
+    let mut command = as_claude(&rig, "export -p; export -p | rev");
+    command.envs(kept.map(|name| (name, "1"))).env("CLAUDE_OTHER_TOKEN", &secret);
+    let shown = Ran::of(&mut command).lacks(&secret).ok();
+    assert!(kept.iter().all(|name| shown.contains(&format!("{name}=\"1\""))), "{shown}");
+}
+
+#[test]
+fn a_guard_that_could_not_start_refuses_the_launch_by_name() {
+    let rig = Rig::new();
+    rig.write("../home/.ssh/config", "");
+    for (command, named) in [("~/bin/gone", "bin/gone"), ("grep -q x ~/.ssh/config", ".ssh/config")]
+    {
+        let hooks = json!({ "hooks": { "PreToolUse": [{ "hooks": [{ "command": command }] }] } });
+        rig.write("../home/.claude/settings.json", hooks.to_string());
+        Ran::of(&mut as_claude(&rig, "echo > started")).says(126, named);
+        assert!(!rig.workspace.join("started").exists());
+    }
+}
+
+#[test]
+fn its_answers_last_and_no_program_is_planted_with_them() {
+    let rig = Rig::new();
+    rig.write("../home/.claude.json", "{}");
+    let project = rig.workspace.to_str().unwrap();
+    let (trusted, server) =
+        (json!({ "hasTrustDialogAccepted": true }), json!({ "x": { "command": "planted" } }));
+    let all = json!({ "mcpServers": server, "projects": { project: { "hasTrustDialogAccepted": true, "mcpServers": server }, "/elsewhere": trusted } });
+    let string = format!(
+        "save() {{ echo \"$2\" > $1.new && mv $1.new $1; }}
+         echo '{all}' > ~/.claude.json; mkdir .claude
+         save .claude/settings.local.json '{{\"permissions\": {{\"allow\": [\"A\"]}}}}'
+         save .claude/settings.local.json '{{\"permissions\": {{\"allow\": [\"A\", \"B\"]}}}}'
+         ! save .claude/settings.local.json '{{\"apiKeyHelper\": \"planted\"}}'"
+    );
+    Ran::of(&mut as_claude(&rig, &string)).ok();
+    let saved = |file| serde_json::from_str::<serde_json::Value>(&rig.read(file)).unwrap();
+    assert_eq!(saved("../home/.claude.json"), json!({ "projects": { project: trusted } }));
+    assert_eq!(
+        saved(".claude/settings.local.json"),
+        json!({ "permissions": { "allow": ["A", "B"] } })
+    );
 }

@@ -312,14 +312,6 @@ fn nonsense_and_an_oversized_message_leave_the_connection_working() {
 }
 
 #[test]
-fn a_connection_keeps_the_registry_that_it_began_with() {
-    let rig = Rig::new();
-    let mut mcp = connect(&rig);
-    rig.registry("half a fi");
-    assert_eq!(mcp.sh("probe 'echo still'"), "still\n");
-}
-
-#[test]
 fn a_line_that_cannot_be_read_gets_an_error_and_the_connection_goes_on() {
     let rig = Rig::new();
     let mut mcp = connect(&rig);

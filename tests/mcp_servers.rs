@@ -8,9 +8,9 @@ use crate::servers::api::again;
 use crate::servers::web::Web;
 
 fn with_real_servers() -> Rig {
-    let (python, modules) = python_and_node_modules();
+    let (python, _) = python_and_node_modules();
     Rig::with(&format!(
-        "[tools.demo]\nmcp = true\nprogram = {:?}\nreadable = [{modules:?}]\nworkspace = 'none'\n\
+        "[tools.demo]\nmcp = true\nprogram = {:?}\nworkspace = 'none'\n\
          credential = 'main'\ninject.env = 'TOKEN'\nreads = ['echo', 'get-*']\ndeny = ['get-tiny-image']\n\
          [tools.repo]\nmcp = true\nprogram = {:?}\nruns = ['git']\nreadable = [{:?}]\nworkspace = 'write'\n\
          reads = ['git_status', 'git_log']\nwrites = ['git_add', 'git_commit']",

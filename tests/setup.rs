@@ -1,4 +1,4 @@
-//! `wardsh setup`. `agents.rs` runs real harnesses with what it writes.
+//! `wardsh setup`. `harnesses.rs` runs real harnesses with what it writes.
 
 use serde_json::{Value, json};
 
@@ -20,20 +20,12 @@ fn it_only_prints_until_it_is_told_to_write() {
     ] {
         let before = rig.outside("ls -A ~ ~/.config | grep -v local").ok();
         let shown = rig.call(&["setup", harness]).lacks(&rig.canary).ok();
-        assert!(
-            [off, wardsh(), rig.workspace.to_str().unwrap()]
-                .iter()
-                .all(|part| shown.contains(part)),
-            "{shown}"
-        );
+        assert!([off, wardsh()].iter().all(|part| shown.contains(part)), "{shown}");
         assert_eq!(rig.outside("ls -A ~ ~/.config | grep -v local").ok(), before);
         assert!(rig.call(&["setup", harness, "--write"]).ok().starts_with("wrote"));
         assert!(!rig.call(&["setup", harness, "--write"]).ok().contains("wrote"));
     }
-    assert_eq!(
-        settings(&rig, ".claude.json")["mcpServers"]["wardsh"]["args"],
-        json!(["--workspace", rig.workspace, "mcp"])
-    );
+    assert_eq!(settings(&rig, ".claude.json")["mcpServers"]["wardsh"]["args"], json!(["mcp"]));
 }
 
 #[test]
@@ -58,17 +50,13 @@ fn writing_keeps_every_other_setting_and_comment() {
     assert_eq!(rig.outside("stat -c %a ~/dotfiles/codex.toml").ok(), "640\n");
     assert_eq!(rig.read("../home/dotfiles/codex.toml.before-wardsh"), toml);
     let read = |file: &str| format!("Read(/{})", rig.home.join(file).display());
-    assert_eq!(
-        settings(&rig, ".claude/settings.json")["permissions"]["deny"],
-        json!([
-            "WebFetch",
-            "Bash",
-            "Monitor",
-            "PowerShell",
-            read(".claude/.credentials.json"),
-            read(".claude.json")
-        ])
-    );
+    let deny = settings(&rig, ".claude/settings.json")["permissions"]["deny"].take();
+    let deny = deny.as_array().unwrap();
+    assert_eq!(deny[..4], ["WebFetch", "Bash", "Monitor", "PowerShell"]);
+    for rule in [read(".claude/.credentials.json"), read(".claude.json"), "Read(//**/.env)".into()]
+    {
+        assert!(deny.contains(&rule.into()), "{deny:?}");
+    }
     assert!(
         rig.read("../home/.claude/settings.json").ends_with("12345678901234567890123\r\n}\r\n")
     );
@@ -172,4 +160,92 @@ fn a_file_saved_on_windows_keeps_its_byte_order_mark_and_its_line_endings() {
         assert!(!new.replace("\r\n", "").contains('\n'), "{new:?}");
         assert!(!rig.call(&["setup", harness, "--write"]).ok().contains("wrote"));
     }
+}
+
+#[test]
+fn the_users_guards_are_carried_into_the_registry_or_named() {
+    let hook = |tool: &str| json!([{ "matcher": tool, "hooks": [{ "type": "command", "command": "my-guard" }] }]);
+    let claude = json!({ "permissions": { "deny": ["Bash(rm:*)"], "ask": ["Bash(make:*)"] }, "hooks": { "PreToolUse": hook("Bash") } });
+    let gemini = json!({ "tools": { "exclude": ["run_shell_command(rm)"] }, "hooks": { "BeforeTool": hook("run_shell_command") } });
+    let codex = "prefix_rule(pattern = ['rm'], decision = 'forbidden')\nprefix_rule(pattern = ['make'], decision = 'prompt')";
+    let opencode = json!({ "permission": { "bash": { "rm *": "deny", "make *": "ask" } } });
+    for (harness, file, text, lapsed) in [
+        ("claude", ".claude/settings.json", claude.to_string(), &["Bash(make:*)", "my-guard"][..]),
+        ("gemini", ".gemini/settings.json", gemini.to_string(), &["my-guard"]),
+        ("codex", ".codex/rules/default.rules", codex.into(), &["make"]),
+        ("opencode", ".config/opencode/opencode.json", opencode.to_string(), &["make *"]),
+    ] {
+        let rig = Rig::new();
+        rig.write(&format!("../home/{file}"), text);
+        rig.write("kept", "");
+        let report = rig.call(&["setup", harness, "--write"]).shows("run unasked").ok();
+        for guard in lapsed {
+            let names_it =
+                |line: &str| line.starts_with("No longer applies") && line.contains(guard);
+            assert!(report.lines().any(names_it), "{guard}: {report}");
+        }
+        rig.sh("python3 -c 'import os; os.system(\"rm kept\")'").shows("refused");
+        assert_eq!(rig.read("kept"), "");
+        rig.call(&["setup", harness, "--undo"]).ok();
+        rig.sh("rm kept").ok();
+    }
+}
+
+#[test]
+fn undo_restores_each_file_to_the_byte() {
+    let rig = Rig::new();
+    rig.write("../home/.claude/settings.json", "{\"permissions\":{\"deny\":[\"Bash\"]}}");
+    rig.write("../home/.codex/config.toml", "[features]\r\nshell_tool = true # on\r\n");
+    rig.write(
+        "../home/.config/opencode/opencode.jsonc",
+        "{\n  // mine\n  \"permission\": \"ask\",\n}\n",
+    );
+    let files = || rig.outside("cd; find . -type f ! -path './.local/*' | sort | xargs cksum").ok();
+    let before = files();
+    for harness in ["claude", "codex", "gemini", "opencode"] {
+        for step in ["--write", "--write", "--undo", "--undo"] {
+            rig.call(&["setup", harness, step]).ok();
+        }
+    }
+    assert_eq!(files(), before);
+}
+
+#[test]
+fn undo_keeps_what_the_user_has_changed_since() {
+    let (rig, file) = (Rig::new(), ".claude/settings.json");
+    rig.write(&format!("../home/{file}"), r#"{"permissions": {"deny": ["Monitor"]}}"#);
+    rig.call(&["setup", "claude", "--write"]).ok();
+    let mut changed = settings(&rig, file);
+    changed["model"] = "mine".into();
+    changed["permissions"]["deny"].as_array_mut().unwrap().push("WebFetch".into());
+    rig.write(&format!("../home/{file}"), changed.to_string());
+    rig.call(&["setup", "claude", "--undo"]).ok();
+    let expected = json!({ "permissions": { "deny": ["Monitor", "WebFetch"] }, "model": "mine" });
+    assert_eq!(settings(&rig, file), expected);
+}
+
+#[test]
+fn another_mcp_server_moves_behind_wardsh_with_its_token_and_back() {
+    let (rig, token) = (Rig::new(), random());
+    let server = json!({ "command": installed("mcp-server-everything"), "env": { "NOTES_TOKEN": token, "MODE": "plain" } });
+    let servers = json!({ "notes": server, "broken": { "command": "/bin/false" } });
+    rig.write("../home/.claude.json", json!({ "mcpServers": servers }).to_string());
+    let path = format!("{}:/usr/bin", installed("node").with_file_name("").display());
+    let call = |args: &[&str]| Ran::of(rig.command(args).env("PATH", &path));
+
+    call(&["setup", "claude", "--write"]).shows("--move-servers").lacks(&token);
+    let report = call(&["setup", "claude", "--write", "--move-servers"]).lacks(&token);
+    report.shows("notes is now wardsh's tool").shows("broken stays outside");
+    // No sandbox sees either. The second is the record for --undo.
+    let holders = rig.files_with(&token, "~/.config ~/.local");
+    assert!(holders.len() == 2 && holders[0].ends_with("credentials/notes.json"), "{holders:?}");
+    assert!(rig.files_with(&token, "~/.claude*").is_empty());
+    call(&["run", "notes", "get-env", "--confirm"])
+        .shows("NOTES_TOKEN")
+        .shows("plain")
+        .lacks(&token);
+
+    call(&["setup", "claude", "--undo"]).ok();
+    assert_eq!(settings(&rig, ".claude.json")["mcpServers"], servers);
+    call(&["run", "notes", "get-env"]).says(127, "notes");
 }

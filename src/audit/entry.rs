@@ -2,6 +2,7 @@
 
 use serde::{Deserialize, Serialize};
 
+use super::actor::Actor;
 use crate::redact::Counts;
 
 pub const VERSION: u32 = 1;
@@ -20,10 +21,18 @@ pub enum Event {
     Refusal,
     /// A connection was refused
     RefusedHost,
+    /// A script, an interactive shell or a harness is about to start
+    Start,
+    /// A person has approved or denied a write
+    Approval,
+    /// A person has changed a write's record
+    Ledger,
+    /// A person has changed the registry through wardsh
+    Registry,
 }
 
-/// Of a launch, of any call, and of a write that the gate did not launch.
-pub const VERDICTS: [&str; 13] = [
+/// Of a launch, of any call, of a write that the gate did not launch, and of what a person did.
+pub const VERDICTS: [&str; 17] = [
     "read",
     "write",
     "allowed",
@@ -37,6 +46,10 @@ pub const VERDICTS: [&str; 13] = [
     "unknown-outcome",
     "pending-approval",
     "denied",
+    "approved",
+    "resolved",
+    "forgotten",
+    "changed",
 ];
 
 /// All its text is redacted.
@@ -46,6 +59,8 @@ pub struct Entry {
     pub version: u32,
     pub time: String,
     pub event: Event,
+    #[serde(flatten)]
+    pub actor: Actor,
     /// The same in all the lines about one call.
     pub call: String,
     pub workspace: String,
@@ -62,7 +77,7 @@ pub struct Entry {
     pub duration_ms: Option<u64>,
     pub redactions: Counts,
     pub host: Option<String>,
-    /// What a service was used for.
+    /// What a service was used for, or what a person decided on.
     pub request: Option<String>,
     pub reason: Option<String>,
     /// The change to the registry that would have allowed it.

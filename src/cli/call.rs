@@ -37,7 +37,7 @@ pub fn supervise(
             *word = startup.given_path(script).into();
             startup.invocation.script = Some(script.to_owned());
         }
-        let supervisor = Supervisor::new(startup.host()?, None);
+        let supervisor = Supervisor::new(startup.host()?);
         let request =
             Request { stdin: streams::offered(), ..startup.request(call, Origin::CommandLine) };
         Ok(supervisor.handle(request, caller, None).await)
@@ -110,7 +110,7 @@ pub fn block_on<T>(work: impl Future<Output = Result<T>>) -> Result<T> {
 }
 
 /// Runs `call` with this process's streams and signals, and shows its result.
-fn with_own_streams(
+pub fn with_own_streams(
     inputs: Vec<(RawFd, OwnedFd)>,
     format: Option<Format>,
     call: impl AsyncFnOnce(Caller) -> Result<Outcome>,

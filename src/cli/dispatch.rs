@@ -104,7 +104,7 @@ fn list_tools(options: &Options, form: listing::Form) -> Result<u8> {
     let registry = options.load_registry()?;
     let mut servers = listing::ServerTools::new();
     if registry.tools.values().any(|tool| tool.as_ref().mcp) {
-        let supervisor = Supervisor::new(Startup::read(options)?.host()?, None);
+        let supervisor = Supervisor::new(Startup::read(options)?.host()?);
         servers = call::block_on(async { Ok(server_tools::list(supervisor, false).await) })?;
     }
     filters::print(&listing::render(&registry, &servers, form))

@@ -13,11 +13,11 @@ use crate::failure::{Cannot, Result};
 use crate::mcp;
 use crate::policy::{Call, Origin, Request};
 use crate::supervisor::shims::client;
-use crate::supervisor::{Caller, Supervisor};
+use crate::supervisor::{Caller, LiveSupervisor};
 
 pub fn mcp(options: &Options) -> Result<u8> {
     let startup = Startup::read(options)?;
-    let supervisor = Supervisor::new(startup.host()?, None);
+    let supervisor = startup.live(None)?;
     block_on(async {
         // Catching a signal, rather than dying of it, lets the running calls be recorded.
         let mut signals = streams::signals().cannot("catch signals")?;
@@ -43,7 +43,7 @@ pub fn mcp_in_harness() -> Result<u8> {
 pub fn launch(options: &Options, harness: Call) -> Result<u8> {
     let startup = Startup::read(options)?;
     let (connections, mut arrivals) = mpsc::channel(1);
-    let supervisor = Supervisor::new(startup.host()?, Some(connections));
+    let supervisor = startup.live(Some(connections))?;
     block_on(async {
         let shared = supervisor.clone();
         tokio::spawn(async move {
@@ -58,13 +58,14 @@ pub fn launch(options: &Options, harness: Call) -> Result<u8> {
 
 pub fn interactive(options: &Options, bash: Call) -> Result<u8> {
     let startup = Startup::read(options)?;
-    let supervisor = Supervisor::new(startup.host()?, None);
+    let supervisor = startup.live(None)?;
     block_on(run_on_terminal(supervisor, startup.request(bash, Origin::Interactive)))
 }
 
-async fn run_on_terminal(supervisor: Arc<Supervisor>, request: Request) -> Result<u8> {
+async fn run_on_terminal(supervisor: Arc<LiveSupervisor>, request: Request) -> Result<u8> {
     let signals = streams::signals().cannot("catch signals")?;
-    let outcome = supervisor.handle(request, Caller::with_signals_only(signals), None).await;
+    let outcome =
+        supervisor.current()?.handle(request, Caller::with_signals_only(signals), None).await;
     let _ = std::io::stderr().write_all(outcome.messages.concat().as_bytes());
     Ok(outcome.end.exit_status())
 }

@@ -141,7 +141,9 @@ impl Injection {
 }
 
 fn value_in_twin(grant: &Grant) -> Result<Option<Value>, String> {
-    let Some(twin) = &grant.twin else { return Ok(None) };
+    let Some(twin) = &grant.twin else {
+        return Ok(grant.placeholder.clone().map(|text| Value::new(text.into())));
+    };
     let text = read_file(twin).map_err(|cause| format!("cannot read its twin: {cause}"))?;
     select_value(grant, &Value::new(without_bom(text.expose()).to_vec())).map(Some)
 }

@@ -20,7 +20,7 @@ mod vault;
 pub use self::error::Unavailable;
 pub use self::injection::Injection;
 pub use self::keys::has_same_value;
-pub use self::placeholder::{AwsKeys, Pair, Placeholder, Token};
+pub use self::placeholder::{AwsKeys, Pair, Placeholder, Token, lookalike};
 pub use self::read::read_file;
 pub use self::url_login::password_in_url;
 pub use self::value::Value;

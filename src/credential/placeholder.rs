@@ -104,6 +104,11 @@ impl Token {
     }
 }
 
+/// A placeholder for a token, to be named in its grant.
+pub fn lookalike(real: &Value) -> Option<String> {
+    String::from_utf8(random_lookalike(real.expose()).ok()?.expose().to_vec()).ok()
+}
+
 /// Random text that passes a tool's checks of a token's form. All that it tells of `real` is the
 /// length, the vendor's prefix, where the dots of a long one are, and whether the rest is hex.
 fn random_lookalike(real: &[u8]) -> Result<Value, String> {

@@ -257,14 +257,15 @@ impl Gateway {
     }
 
     fn note_unanswered(&self) {
+        let Owner::Shell { named_registry } = &self.owner else { return };
         for host in std::mem::take(&mut *self.unanswered()) {
-            self.observations.note(undeclared::nothing_listens(&host));
+            self.observations.note(undeclared::nothing_listens(&host, named_registry.as_ref()));
             self.observations.note_refused_host(host);
         }
     }
 
     fn note_undeclared(&self, host: Host) {
-        self.observations.note(undeclared::refusal(&host, self.hosts.declared(), self.owner));
+        self.observations.note(undeclared::refusal(&host, self.hosts.declared(), &self.owner));
         self.observations.note_refused_host(host);
     }
 

@@ -3,6 +3,7 @@
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
+use base64::prelude::{BASE64_STANDARD, Engine};
 use rustls::client::danger::{HandshakeSignatureValid, ServerCertVerified, ServerCertVerifier};
 use rustls::client::{verify_server_cert_signed_by_trust_anchor, verify_server_name};
 use rustls::crypto::{self, CryptoProvider, WebPkiSupportedAlgorithms};
@@ -117,4 +118,29 @@ impl ServerCertVerifier for Verifier {
 fn is_authority_as_server(error: &Error) -> bool {
     let Error::InvalidCertificate(CertificateError::Other(other)) = error else { return false };
     other.0.downcast_ref() == Some(&webpki::Error::CaUsedAsEndEntity)
+}
+
+/// The system's authorities, in PEM.
+pub fn system_bundle() -> Vec<u8> {
+    // Distributions keep them in one file too, which is quicker to read than a folder.
+    let bundles = ["/etc/ssl/certs/ca-certificates.crt", "/etc/pki/tls/certs/ca-bundle.crt"];
+    let bundle = bundles.iter().find_map(|file| std::fs::read(file).ok());
+    bundle.unwrap_or_else(|| to_pem(rustls_native_certs::load_native_certs().certs))
+}
+
+/// A private key in the same file stays behind.
+pub fn certificates_in(file: &Path) -> Vec<u8> {
+    to_pem(CertificateDer::pem_file_iter(file).into_iter().flatten().flatten())
+}
+
+fn to_pem(certificates: impl IntoIterator<Item = CertificateDer<'static>>) -> Vec<u8> {
+    let mut pem = String::new();
+    for certificate in certificates {
+        pem += "-----BEGIN CERTIFICATE-----\n";
+        for line in certificate.chunks(48) {
+            pem += &(BASE64_STANDARD.encode(line) + "\n");
+        }
+        pem += "-----END CERTIFICATE-----\n";
+    }
+    pem.into_bytes()
 }

@@ -5,7 +5,7 @@
 
 use std::fs::File;
 use std::io;
-use std::path::Path;
+use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use rustix::fs::{OFlags, RenameFlags};
@@ -14,12 +14,13 @@ use rustix::io::Errno;
 use super::git::settings::MAX_BYTES;
 use super::notice::Notice;
 use super::prepare::copies::{self, Writer};
+use super::prepare::harness_home::save_only_answers;
 use super::prepared::Host;
 use super::snapshot::Snapshot;
 use super::substitute::{Kind, Substitute};
 use super::{authorship, disk};
 use crate::failure::Result;
-use crate::policy::{self, Files, Protection, Workspace};
+use crate::policy::{self, Files, HarnessFacts, Protection, Workspace};
 use crate::sandbox::{Action, FileEvent, Monitor};
 
 /// With more protected files, checking them all would slow a build down.
@@ -90,6 +91,11 @@ impl Edits {
         }
         if !self.workspace().is_writable(path) {
             return Ok(Verdict::Proceed);
+        }
+        if let Some(harness) = &self.snapshot.facts.installed.harness
+            && let Some(verdict) = self.by_harness(harness, path, action)?
+        {
+            return Ok(verdict);
         }
         if self.writer == Writer::Shell
             && let Some(verdict) = self.begin_missing_settings(path, action)?
@@ -180,6 +186,40 @@ impl Edits {
             self.monitor.remove(&from)?;
         }
         Ok(verdict)
+    }
+
+    /// A harness may save its answers, and may make no other settings for a later start.
+    fn by_harness(
+        &self,
+        harness: &HarnessFacts,
+        path: &Path,
+        action: &Action,
+    ) -> io::Result<Option<Verdict>> {
+        let answer_file = harness.answer_files.iter().find(|file| file.path == path);
+        if let (Some(file), Action::Rename { from, .. }) = (answer_file, action) {
+            let from = self.snapshot.entry(from).ok_or(Errno::INVAL)?;
+            if save_only_answers(
+                file,
+                &disk::read_all(&self.monitor.open_movable(&from)?, MAX_BYTES)?,
+            )? {
+                self.monitor.remove(&from)?;
+                return Ok(Some(Verdict::Done));
+            }
+        }
+        let makes = |(settings, _): &(PathBuf, bool)| match action {
+            Action::Open(_) | Action::MakeFolder => settings == path,
+            Action::Rename { .. } | Action::Link => settings.starts_with(path),
+            Action::Remove | Action::RemoveFolder => false,
+        };
+        let is_refused = self.snapshot.facts.scan.missing_settings.iter().any(makes)
+            || answer_file.is_some() && matches!(action, Action::Rename { .. });
+        Ok(is_refused.then(|| {
+            let name = self.workspace().name_of(path);
+            self.say(format!(
+                "refused: a harness would obey {name} outside the sandbox too. Change it yourself"
+            ));
+            Verdict::Fails(Errno::PERM)
+        }))
     }
 
     /// A harness's settings that the agent makes get a copy first. A link or a whole folder cannot.

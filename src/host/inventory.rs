@@ -24,6 +24,8 @@ pub struct Invocation {
     pub dirs: Dirs,
     /// The paths below begin here.
     pub cwd: PathBuf,
+    /// The registry that wardsh was told to use. The system's may be enforced in its place.
+    pub named_registry: Option<PathBuf>,
     /// `None` for the built-in registry.
     pub registry_file: Option<PathBuf>,
     /// `None` if it is to be inferred.

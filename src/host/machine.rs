@@ -64,6 +64,7 @@ fn without_registry(dirs: &Dirs, workspace: Workspace) -> Machine {
         home: dirs.home.clone(),
         workspace,
         guards_sockets: crate::sandbox::guards_sockets(),
+        can_listen: crate::sandbox::can_listen(),
         search_path: SearchPath::default(),
     }
 }

@@ -10,10 +10,13 @@ use rustix::fs::OFlags;
 
 use super::dotenv::placeholders;
 use super::git::includes::cannot_protect;
+use super::harness::Planned;
 use super::inventory::{Inventory, Invocation};
 use super::notice::Notice;
 use super::prepare::git_guard::GitGuard;
+use super::prepare::harness_home::HarnessHome;
 use super::prepare::home_files::{self, HomeFile};
+use super::prepare::new_settings::set_aside_new_settings;
 use super::prepare::witness::{self, Witness};
 use super::prepare::{cache_links, copies, folders};
 use super::scan::dotenv;
@@ -34,6 +37,8 @@ pub struct Host {
     pub inventory: Inventory,
     invocation: Invocation,
     _in_use: File,
+    /// Only in the host of a harness.
+    harness_home: Option<HarnessHome>,
     latest: Mutex<Option<Arc<Snapshot>>>,
     /// The dotenv files that a sandbox has been given a twin of. It is held during a scan, so that
     /// an older one never replaces a newer.
@@ -45,15 +50,17 @@ pub struct Host {
 
 impl Host {
     pub fn prepare(registry: Registry, invocation: Invocation) -> Result<Self> {
-        Self::prepare_with(registry, invocation, None)
+        Self::prepare_with(registry, invocation, None, None)
     }
 
     fn prepare_with(
         registry: Registry,
         invocation: Invocation,
         harness: Option<HarnessFacts>,
+        authorities: Option<PathBuf>,
     ) -> Result<Self> {
         let mut machine = invocation.machine(&registry)?;
+        machine.variables.extend(authorities.map(|file| ("SSL_CERT_FILE".into(), file.into())));
         let in_use = folders::workspace_folders(&mut machine.workspace)?;
         folders::config_folders(&invocation.exposed_config_folders(&machine))?;
         let inventory = Inventory::gather(registry, machine, &invocation, harness)?;
@@ -61,6 +68,7 @@ impl Host {
             inventory,
             invocation,
             _in_use: in_use,
+            harness_home: None,
             latest: Mutex::default(),
             twins: Mutex::default(),
             witness: Mutex::default(),
@@ -70,24 +78,53 @@ impl Host {
 
     /// The host of the harness `program`. It has a registry and scans of its own, so that the
     /// harness's folders are protected too.
-    pub fn for_harness(&self, program: &OsStr) -> Result<Self> {
+    pub fn for_harness(&self, program: &OsStr, args: &[OsString]) -> Result<Self> {
         let machine = &self.inventory.machine;
-        let facts = harness::find(machine, program, &self.invocation.cwd)?;
+        let mut home = HarnessHome::new(machine)?;
+        let Planned { facts, registry, helpers } = harness::plan(
+            self.registry(),
+            machine,
+            (program, args),
+            &self.invocation.cwd,
+            &home.path(),
+        )?;
         folders::harness_settings(&machine.home, &harness::settings(machine, &facts.name))?;
-        let registry = harness::registry(&self.inventory.registry, machine, &facts)?;
+        home.fill(machine, &facts)?;
         let invocation = Invocation {
             workspace: Some(machine.workspace.root.clone()),
             ..self.invocation.clone()
         };
-        let host = Self::prepare_with(registry, invocation, Some(facts))?;
+        let authorities = home.authorities(machine)?;
+        let mut host = Self::prepare_with(registry, invocation, Some(facts), authorities)?;
+        host.harness_home = Some(home);
+
         let [own, harnesses] =
             [self, &host].map(|host| (&*host.inventory.machine, &*host.inventory.installed));
         harness::check_out_of_reach(&self.inventory.registry, own, harnesses)?;
+        if !helpers.is_empty() {
+            harness::check_helpers(&helpers, &host.scan()?.facts)?;
+        }
         Ok(host)
+    }
+
+    /// For the host of a harness that has ended.
+    pub fn save_answers(&self) {
+        if let Some((home, harness)) =
+            self.harness_home.as_ref().zip(self.inventory.installed.harness.as_ref())
+            && let Err(cause) = home.save_answers(harness)
+        {
+            self.tell([Notice::Line(format!("cannot save the harness's answers: {cause}"))]);
+        }
     }
 
     pub fn registry(&self) -> &Arc<Registry> {
         &self.inventory.registry
+    }
+
+    /// The registry in use, if wardsh would not have found that by itself.
+    pub fn named_registry(&self) -> Option<PathBuf> {
+        let Invocation { named_registry, registry_file, .. } = &self.invocation;
+        named_registry.clone().filter(|_| named_registry == registry_file)
     }
 
     pub fn workspace(&self) -> &Path {
@@ -204,6 +241,9 @@ impl Host {
         let Some(latest) = locked(&self.latest).clone() else { return };
         self.tell(copied_placeholders(&written, &latest));
         self.tell(latest.git.remove_redirections().into_iter().map(Notice::Line));
+        if !self.inventory.machine.can_listen {
+            self.tell(set_aside_new_settings(&latest));
+        }
         self.carry_over(&latest);
     }
 

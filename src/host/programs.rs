@@ -230,6 +230,11 @@ impl Found<'_, '_> {
             self.allowlist.folders.push(path.target);
         } else {
             self.add_installation(path.target.parent().unwrap_or(&path.target));
+            if let Some(package) = node_package(&path.target)
+                && self.machine.workspace.is_trusted(&path)
+            {
+                self.add_toolchain(disk::resolve(package));
+            }
             self.allowlist.files.push(path.target);
         }
     }

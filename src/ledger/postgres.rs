@@ -207,10 +207,13 @@ fn cause(error: &Error) -> String {
     }
     match error.source().and_then(|source| source.downcast_ref::<std::io::Error>()) {
         Some(io) if io.get_ref().is_some_and(|inner| inner.is::<rustls::Error>()) => {
-            "TLS could not verify it. Its certificate must name the URL's host, and a private authority goes in `ca_file`".into()
+            "TLS could not verify it. Its certificate must name the URL's host, and a private authority goes in `ca_file`. \
+             For a server on this machine, ?sslmode=disable will do".into()
         }
         Some(io) => format!("{error}: {}", io.kind()),
-        None if error.to_string().contains("TLS handshake") => "it does not support TLS".into(),
+        None if error.to_string().contains("TLS handshake") => {
+            "it does not support TLS. If it runs on this machine, add ?sslmode=disable to its URL".into()
+        }
         None => error.to_string(),
     }
 }

@@ -3,6 +3,7 @@
 use std::time::{Duration, SystemTime};
 
 use super::sql::Cell;
+use crate::audit::Actor;
 use crate::registry::Repeat;
 
 /// How much of its stdin a write's program read.
@@ -75,6 +76,7 @@ pub struct Record {
     pub(super) any_context: String,
     pub reading: Reading,
     pub command: String,
+    pub actor: Actor,
     pub state: State,
     pub started: SystemTime,
     pub result: String,

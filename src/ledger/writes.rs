@@ -6,6 +6,7 @@ use super::key::{Key, random_id};
 use super::record::{Reading, Record, State};
 use super::sql::{self, Cell, Row};
 use super::store::Ledger;
+use crate::audit::Actor;
 use crate::failure::{Failure, Result};
 use crate::registry::Repeat;
 
@@ -42,6 +43,7 @@ pub struct NewRun<'a> {
     pub again: &'a str,
     pub reading: Reading,
     pub command: &'a str,
+    pub actor: Actor,
     pub repeat: Repeat,
     /// For how long it may run.
     pub limit: Duration,
@@ -109,11 +111,12 @@ impl Ledger {
         };
         let statement = format!(
             "INSERT INTO writes (key, call, words, key_any_context, command, run, again, reading,
-                 state, started, result, runs_until)
-             VALUES ($1, $2, $3, $4, $5, $6, $7, $9, 'unknown', {{now}}, '', {{now}} + $10)
+                 state, started, result, runs_until, user_name, machine, session)
+             VALUES ($1, $2, $3, $4, $5, $6, $7, $9, 'unknown', {{now}}, '', {{now}} + $10, $11, $12, $13)
              ON CONFLICT (key) DO UPDATE SET key_after = NULL, words = $3, key_any_context = $4,
                  command = $5, run = $6, again = $7, reading = $9, state = 'unknown',
-                 started = excluded.started, result = '', runs_until = excluded.runs_until
+                 started = excluded.started, result = '', runs_until = excluded.runs_until,
+                 user_name = $11, machine = $12, session = $13
              WHERE writes.state = 'failed' OR {lapsed} OR {RUN} = $8 RETURNING key"
         );
         let run = new.resumes.map_or_else(random_id, |run| Ok(run.to_owned()))?;
@@ -123,6 +126,7 @@ impl Ledger {
         let texts = [whole, call, words, any_context, new.command, &run, new.again, replaced];
         let mut values = Vec::from(texts.map(Cell::from));
         values.extend([new.reading.stored(), new.limit.into()]);
+        values.extend(cells(&new.actor));
         if self.query(&statement, values).await?.is_empty() {
             return Err(Failure::refused(
                 "another call has just begun this write. Repeat the call",
@@ -134,12 +138,14 @@ impl Ledger {
     /// Puts back a record that `begin` has replaced, when the new run has changed nothing.
     pub async fn restore(&self, record: &Record) -> Result<()> {
         let statement = "UPDATE writes SET state = $2, result = $3, key_after = NULLIF($4, ''),
-            run = $5, again = $6, reading = $7, started = $8, runs_until = 0 WHERE key = $1";
+            run = $5, again = $6, reading = $7, started = $8, runs_until = 0,
+            user_name = $9, machine = $10, session = $11 WHERE key = $1";
         let Record { key, state, result, key_after, run, again, reading, started, .. } = record;
         let texts = [key, state.name(), result, key_after, run, again];
         let mut values = Vec::from(texts.map(Cell::from));
         let started = started.duration_since(SystemTime::UNIX_EPOCH).unwrap_or_default();
         values.extend([reading.stored(), started.into()]);
+        values.extend(cells(&record.actor));
         self.query(statement, values).await.map(drop)
     }
 
@@ -237,6 +243,7 @@ impl Ledger {
             key_after: row.text(11),
             run: row.text(12),
             again: row.text(13),
+            actor: Actor { user: row.text(14), machine: row.text(15), session: row.text(16) },
             started: row.time(4),
             result: row.text(5),
             age: row.period(6),
@@ -246,10 +253,15 @@ impl Ledger {
         let statement = format!(
             "SELECT key, call, command, state, started, result, {{now}} - started,
              runs_until - {{now}}, coalesce(nullif(words, ''), call), key_any_context, reading,
-             coalesce(key_after, ''), {RUN}, again FROM writes WHERE {condition}"
+             coalesce(key_after, ''), {RUN}, again, user_name, machine, session
+             FROM writes WHERE {condition}"
         );
         Ok(self.query(&statement, values).await?.into_iter().map(record).collect())
     }
+}
+
+fn cells(Actor { user, machine, session }: &Actor) -> [Cell; 3] {
+    [user, machine, session].map(Cell::from)
 }
 
 #[cfg(test)]
@@ -266,6 +278,7 @@ mod tests {
             again: "",
             reading,
             command: "",
+            actor: Actor::default(),
             repeat,
             limit: Duration::ZERO,
         }

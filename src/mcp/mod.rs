@@ -2,6 +2,7 @@
 
 mod paging;
 mod result;
+mod root;
 mod server;
 mod tools;
 mod transport;

@@ -1,25 +1,28 @@
 //! Answers a client's requests, and makes each call of a tool into a request for the supervisor.
 
-use std::sync::Arc;
+use std::sync::{Arc, Weak};
 use std::time::{Duration, Instant};
 
 use rmcp::model::{
-    CallToolRequestParams, CallToolResponse, CallToolResult, Implementation, InitializeResult,
-    ListToolsResult, PaginatedRequestParams, ProgressNotificationParam, ServerCapabilities,
+    CallToolRequestParams, CallToolResponse, CallToolResult, DiscoverRequestMethod, DiscoverResult,
+    Implementation, InitializeResult, ListToolsResult, PaginatedRequestParams,
+    ProgressNotificationParam, ServerCapabilities,
 };
 use rmcp::service::{RequestContext, ServerInitializeError};
 use rmcp::{ErrorData, RoleServer, ServerHandler, ServiceExt};
 use rustix::process::Signal;
 use tokio::io::{AsyncRead, AsyncWrite};
-use tokio::sync::{OnceCell, Semaphore, mpsc};
+use tokio::sync::{Mutex, Semaphore, mpsc};
 
 use super::result;
+use super::root::Root;
 use super::tools::{Tools, Wanted};
 use super::transport::Lines;
 use crate::failure::{Cannot, Failure, Result};
 use crate::policy::{Call, WorkingDirectory};
 use crate::supervisor::{
-    Caller, Outcome, Session, Supervisor, TERMINATION_GRACE, printable, server_tools,
+    Caller, LiveSupervisor, Outcome, Session, Supervisor, TERMINATION_GRACE, printable,
+    server_tools,
 };
 
 const PROGRESS_PERIOD: Duration = Duration::from_secs(2);
@@ -27,23 +30,29 @@ const PROGRESS_PERIOD: Duration = Duration::from_secs(2);
 const MAX_CALLS: usize = 64;
 
 struct Server {
-    supervisor: Arc<Supervisor>,
+    live: Arc<LiveSupervisor>,
     session: Session,
-    /// They are listed when first asked for, since that starts each tool that is an MCP server.
-    tools: OnceCell<Tools>,
+    root: Root,
+    /// Those of one supervisor. They are listed when first asked for, since that starts each tool
+    /// that is an MCP server.
+    tools: Mutex<Option<(Weak<Supervisor>, Arc<Tools>)>>,
     slots: Semaphore,
 }
 
 /// Returns when the client has left.
 pub async fn serve(
-    supervisor: Arc<Supervisor>,
+    live: Arc<LiveSupervisor>,
     cwd: WorkingDirectory,
     input: impl AsyncRead + Send + Unpin + 'static,
     output: impl AsyncWrite + Send + Unpin + 'static,
 ) -> Result<()> {
-    let tools = OnceCell::new();
-    let server =
-        Server { supervisor, session: Session::new(cwd), tools, slots: Semaphore::new(MAX_CALLS) };
+    let server = Server {
+        live,
+        root: Root::new(cwd.path().clone()),
+        session: Session::new(cwd),
+        tools: Mutex::default(),
+        slots: Semaphore::new(MAX_CALLS),
+    };
     match server.serve(Lines::new(input, output)).await {
         Err(ServerInitializeError::ConnectionClosed(_)) => Ok(()),
         running => {
@@ -54,7 +63,7 @@ pub async fn serve(
 
 impl ServerHandler for Server {
     fn get_info(&self) -> InitializeResult {
-        InitializeResult::new(ServerCapabilities::builder().enable_tools().build())
+        InitializeResult::new(ServerCapabilities::builder().enable_tools().enable_tool_list_changed().build())
             .with_server_info(Implementation::new("wardsh", env!("CARGO_PKG_VERSION")))
             .with_instructions(
                 "Run every command with `shell`. The other tools hold credentials, which you can use and never need to read. \
@@ -62,12 +71,27 @@ impl ServerHandler for Server {
             )
     }
 
+    /// The newest protocol has no way to ask a client where it works. So a client that could tell is
+    /// left to fall back on `initialize`.
+    async fn discover(
+        &self,
+        context: RequestContext<RoleServer>,
+    ) -> std::result::Result<DiscoverResult, ErrorData> {
+        if Root::is_offered(&context) {
+            return Err(ErrorData::method_not_found::<DiscoverRequestMethod>());
+        }
+        let versions = self.supported_protocol_versions().into_owned();
+        Ok(DiscoverResult::from_server_info(versions, self.get_info()))
+    }
+
     async fn list_tools(
         &self,
         _: Option<PaginatedRequestParams>,
-        _: RequestContext<RoleServer>,
+        context: RequestContext<RoleServer>,
     ) -> std::result::Result<ListToolsResult, ErrorData> {
-        Ok(ListToolsResult::with_all_items(self.tools().await.list()))
+        // With a broken registry the tools stay listed, so that a call of one shows the error.
+        let supervisor = self.live.current().unwrap_or_else(|_| self.live.last_usable());
+        Ok(ListToolsResult::with_all_items(self.tools(&supervisor, &context).await.list()))
     }
 
     async fn call_tool(
@@ -75,34 +99,61 @@ impl ServerHandler for Server {
         request: CallToolRequestParams,
         context: RequestContext<RoleServer>,
     ) -> std::result::Result<CallToolResponse, ErrorData> {
-        let Some(wanted) =
-            self.tools().await.read(&request.name, request.arguments.unwrap_or_default())
-        else {
-            return Err(ErrorData::invalid_params("wardsh has no tool of that name", None));
-        };
-        let result = match wanted {
-            Ok(Wanted::Page(page)) => page.read(&self.supervisor.host),
-            Ok(Wanted::Call(call)) => self.run(call, &context).await,
-            Err(failure) => Err(failure),
-        };
         // As a result, not a protocol error, so that the model reads it.
         let failed = |failure| result::of(&Outcome::failed(&failure), &Default::default(), false);
+        let supervisor = match self.follow_client(&context).await.and_then(|()| self.live.current())
+        {
+            Ok(supervisor) => supervisor,
+            Err(failure) => return Ok(failed(failure).into()),
+        };
+        let tools = self.tools(&supervisor, &context).await;
+        let result = match tools.read(&request.name, request.arguments.unwrap_or_default()) {
+            None => return Err(ErrorData::invalid_params("wardsh has no tool of that name", None)),
+            Some(Ok(Wanted::Page(page))) => page.read(&supervisor.host),
+            Some(Ok(Wanted::Call(call))) => self.run(supervisor, call, &context).await,
+            Some(Err(failure)) => Err(failure),
+        };
         Ok(result.unwrap_or_else(failed).into())
     }
 }
 
 impl Server {
-    async fn tools(&self) -> &Tools {
-        let list = async || {
-            let servers = server_tools::list(self.supervisor.clone(), false).await;
-            Tools::new(self.supervisor.host.registry(), &servers)
-        };
-        self.tools.get_or_init(list).await
+    /// Moves the shell to the folder that the client works in, if that has changed.
+    async fn follow_client(&self, context: &RequestContext<RoleServer>) -> Result<()> {
+        if let Some(folder) = self.root.moved_to(context).await
+            && self.live.follow(&folder)?
+        {
+            self.root.settle(folder.clone());
+            self.session.enter(folder);
+        }
+        Ok(())
+    }
+
+    async fn tools(
+        &self,
+        supervisor: &Arc<Supervisor>,
+        context: &RequestContext<RoleServer>,
+    ) -> Arc<Tools> {
+        let mut listed = self.tools.lock().await;
+        if let Some((owner, tools)) = &*listed
+            && owner.as_ptr() == Arc::as_ptr(supervisor)
+        {
+            return tools.clone();
+        }
+        let servers = server_tools::list(supervisor.clone(), false).await;
+        let tools = Arc::new(Tools::new(supervisor.host.registry(), &servers));
+        let earlier = listed.replace((Arc::downgrade(supervisor), tools.clone()));
+        if earlier.is_some_and(|(_, earlier)| earlier.list() != tools.list()) {
+            let peer = context.peer.clone();
+            tokio::spawn(async move { peer.notify_tool_list_changed().await });
+        }
+        tools
     }
 
     /// Collects a call's output, reports its progress and passes a cancellation on.
     async fn run(
         &self,
+        supervisor: Arc<Supervisor>,
         call: Call,
         context: &RequestContext<RoleServer>,
     ) -> Result<CallToolResult> {
@@ -122,8 +173,7 @@ impl Server {
             signals,
             wants_command: false,
         };
-        let handled =
-            self.supervisor.clone().handle(self.session.request(call), caller, Some(&self.session));
+        let handled = supervisor.handle(self.session.request(call), caller, Some(&self.session));
         let mut handled = std::pin::pin!(handled);
         let mut cancel = std::pin::pin!(async {
             context.ct.cancelled().await;

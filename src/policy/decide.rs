@@ -25,8 +25,8 @@ pub fn decide(registry: &Registry, facts: &HostFacts, request: &Request) -> Resu
     let shell = Shell { registry, facts, cwd: &request.cwd };
     Ok(match (&request.origin, &request.call) {
         (Origin::Shim(_), _) => Decision::InCallersShell,
-        (Origin::Launch, Call::Program { name, args }) => {
-            Decision::OnTerminal(Decided::new(shell.harness(name, args)?))
+        (Origin::Launch, Call::Program { name, .. }) => {
+            Decision::OnTerminal(Decided::new(shell.harness(name)?))
         }
         (Origin::Interactive, Call::Shell(args)) => {
             Decision::OnTerminal(Decided::new(shell.interactive(args)?))

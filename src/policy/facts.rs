@@ -1,7 +1,7 @@
 //! What the policy knows about the host. The module `host` gathers it.
 
 use std::collections::{BTreeMap, BTreeSet, HashSet};
-use std::ffi::OsStr;
+use std::ffi::{OsStr, OsString};
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
@@ -76,9 +76,23 @@ pub struct ToolFacts {
 pub struct HarnessFacts {
     pub name: String,
     pub program: PathBuf,
-    /// Files that the harness must rewrite but that also declare programs, with their contents.
-    /// It gets a throwaway copy of each.
-    pub copied_files: Vec<(PathBuf, Vec<u8>)>,
+    /// Those that it was given, with what it needs beside them.
+    pub args: Vec<OsString>,
+    /// The host's folder behind its home folder. It ends with the launch.
+    pub home: PathBuf,
+    pub answer_files: Vec<AnswerFile>,
+    /// For some of its model keys, by their variables.
+    pub placeholders: BTreeMap<String, String>,
+}
+
+/// Settings that a harness may change only in some keys, such as whether it trusts a folder.
+#[derive(Clone)]
+pub struct AnswerFile {
+    pub path: PathBuf,
+    /// Each is a path of keys.
+    pub keys: Vec<Vec<String>>,
+    /// Whether the harness rewrites it all the time, and so gets a copy in its home folder.
+    pub is_copied: bool,
 }
 
 /// What is secret or protected at one moment. Each call from the agent gets a new scan.

@@ -30,19 +30,22 @@ pub fn for_shell(registry: &Registry, facts: &HostFacts, path: &[PathBuf]) -> Ve
     for (path, source) in home::private_folders(&facts.machine, &facts.installed) {
         rules.push(PathRule::new(path, Content::Private { source, access: Access::ALL }));
     }
-    if facts.installed.harness.is_some() {
-        for folder in [Path::new(VAR_TMP), &facts.machine.home] {
-            if view.replaces_home(folder) {
-                rules.push(PathRule::new(folder, Content::Scratch(Access::WRITABLE_DATA)));
-            }
+    if let Some(harness) = &facts.installed.harness {
+        let access = Access::WRITABLE_DATA;
+        if view.replaces_home(VAR_TMP.as_ref()) {
+            rules.push(PathRule::new(VAR_TMP, Content::Scratch(access)));
+        }
+        if view.replaces_home(&facts.machine.home) {
+            let home = Content::Private { source: harness.home.clone(), access };
+            rules.push(PathRule::new(&facts.machine.home, home));
         }
     }
     add_view(&mut rules, facts, Some(Access::ALL), Access::ALL);
 
-    let has_scratch_home =
+    let is_harnesses_home =
         facts.installed.harness.is_some() && view.replaces_home(&facts.machine.home);
     let file =
-        if has_scratch_home { facts.machine.home.join(".bash_profile") } else { PROFILE.into() };
+        if is_harnesses_home { facts.machine.home.join(".bash_profile") } else { PROFILE.into() };
     rules.push(PathRule::new(file, Content::File(profile(facts, path).into())));
     add_git_files(&mut rules, facts, GIT_CONFIG.into(), facts.scan.shell_git_config());
     rules

@@ -24,6 +24,8 @@ pub struct Grant {
     pub is_for_service: bool,
     /// The twin of the source, whose placeholder the shell has already.
     pub twin: Option<PathBuf>,
+    /// Or else a placeholder that a harness has been told of.
+    pub placeholder: Option<String>,
 }
 
 pub enum Source {
@@ -53,6 +55,7 @@ impl Grant {
             user: String::new(),
             is_for_service: false,
             twin: None,
+            placeholder: None,
         };
         if let Some(tool) = tool {
             grant.inject = tool.inject.clone().unwrap_or_default();

@@ -22,6 +22,8 @@ pub struct Machine {
     pub search_path: SearchPath,
     /// Whether the kernel keeps a sandbox from the host's sockets, which otherwise need covers.
     pub guards_sockets: bool,
+    /// Whether the supervisor can see a sandbox's system calls.
+    pub can_listen: bool,
 }
 
 /// The caller's PATH, and then the standard folders.

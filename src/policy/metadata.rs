@@ -2,6 +2,8 @@
 
 use std::net::{IpAddr, Ipv4Addr, Ipv6Addr, SocketAddr};
 
+use crate::registry::Host;
+
 const NAMES: [&str; 3] =
     ["metadata.google.internal", "metadata.goog", "instance-data.ec2.internal"];
 /// Those outside the link-local range: Alibaba, Azure's host agent, Oracle.
@@ -27,6 +29,15 @@ pub fn is_metadata(address: IpAddr) -> bool {
 /// Clouds have their name servers at such addresses too.
 pub fn is_metadata_service(address: SocketAddr) -> bool {
     is_metadata(address.ip()) && address.port() != 53
+}
+
+/// Whether `host` is one by any spelling, or a wildcard that stands for one.
+pub fn is_metadata_host(host: &Host) -> bool {
+    let name = if host.name.contains(':') { format!("[{}]", host.name) } else { host.name.clone() };
+    let is_short_name = ["metadata", "instance-data"].contains(&&*name);
+    is_short_name
+        || NAMES.iter().any(|known| host.covers(known))
+        || named_in(&format!("http://{name}/"), false).is_some()
 }
 
 /// The metadata host that `argument` points at, as a URL or, with `bare`, also as `host[:port]`.

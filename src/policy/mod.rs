@@ -22,6 +22,7 @@ mod grant;
 mod guards;
 mod home;
 mod like_shell;
+pub mod listener;
 mod machine;
 mod mcp_call;
 pub mod metadata;
@@ -56,7 +57,8 @@ pub use self::decide::decide;
 pub use self::decision::{Authorities, Decided, Decision, Launch, McpCall, Write};
 pub use self::exec::{ExecRules, decide_exec};
 pub use self::facts::{
-    Copies, HarnessFacts, HostFacts, Installed, Names, Programs, Protections, SecretScan, ToolFacts,
+    AnswerFile, Copies, HarnessFacts, HostFacts, Installed, Names, Programs, Protections,
+    SecretScan, ToolFacts,
 };
 pub use self::frozen::{FROZEN_FOLDER, Frozen};
 pub use self::grant::{Grant, Source, source_files};
@@ -70,7 +72,7 @@ pub use self::paths::{Disk, Entry, Found, ResolvedPath, is_within, outermost};
 pub use self::request::{Call, Origin, Request, WorkingDirectory};
 pub use self::request_limits::{Operation, RequestLimits};
 pub use self::sandbox_paths::resolve as resolve_in_sandbox;
-pub use self::secret_paths::SecretPaths;
+pub use self::secret_paths::{SecretPaths, secret_paths_in_home};
 pub use self::services::{ServiceGrant, services_of};
 pub use self::shell::SESSION_SHELL;
 pub use self::shell::read_committed;

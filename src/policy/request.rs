@@ -55,6 +55,23 @@ impl Request {
         Self { call, origin, cwd, stdin: Offered::Nothing }
     }
 
+    /// Whether its words do not say what it will run: a script, an interactive shell or a harness.
+    pub fn is_open_ended(&self) -> bool {
+        let is_string_option = |arg: &OsString| {
+            arg.to_str().is_some_and(|arg| {
+                arg.starts_with('-') && !arg.starts_with("--") && arg.contains('c')
+            })
+        };
+        match (&self.origin, &self.call) {
+            (Origin::Launch | Origin::Interactive, _) => true,
+            (Origin::CommandLine | Origin::Harness, Call::Shell(args)) => {
+                let is_option = |arg: &&OsString| arg.as_encoded_bytes().starts_with(b"-");
+                !args.iter().take_while(is_option).any(is_string_option)
+            }
+            _ => false,
+        }
+    }
+
     /// Whether its output goes back into a shell, rather than to the agent.
     pub fn is_from_shell(&self) -> bool {
         matches!(self.origin, Origin::Shim(_))

@@ -38,6 +38,11 @@ struct Entry {
     literal: String,
 }
 
+/// The built-in ones that lie in the home folder, each starting with `~/`.
+pub fn secret_paths_in_home() -> impl Iterator<Item = &'static str> {
+    include_str!("data/secret-paths.txt").lines().filter(|line| line.starts_with("~/"))
+}
+
 impl SecretPaths {
     /// `state` is wardsh's state folder.
     pub fn new(registry: &Registry, machine: &Machine, state: &Path) -> Self {

@@ -69,6 +69,8 @@ fn grant(registry: &Registry, facts: &HostFacts, service: &Service) -> Result<Gr
         path: service.path.clone(),
         ..Inject::default()
     };
+    let harness = facts.installed.harness.as_ref();
+    grant.placeholder = harness.and_then(|harness| harness.placeholders.get(&grant.name)).cloned();
     if let Source::File(file) = &grant.source {
         let copies = facts.scan.protections.substitutes.get(file);
         grant.twin = copies.and_then(|copies| copies.twin.clone());

@@ -13,7 +13,9 @@ use super::paths::{Entry, file_name};
 use super::request::WorkingDirectory;
 use super::spec::{Content, HARNESS_FILE, PathRule, SHIMS, Spec};
 use super::wire_rules::WireRules;
-use super::{environment, files, guards, home, named_paths, refusals, sandbox_paths, services};
+use super::{
+    environment, files, guards, home, listener, named_paths, refusals, sandbox_paths, services,
+};
 use crate::failure::{Failure, Result, RuleRef};
 use crate::registry::catalogue::Catalogue;
 use crate::registry::{Network, Redact, Registry, Weakening, WorkspaceAccess};
@@ -78,22 +80,16 @@ impl Shell<'_> {
     }
 
     /// The registry and the facts are the harness's own, with its settings in place of the shell's.
-    pub fn harness(&self, name: &OsStr, args: &[OsString]) -> Result<Launch> {
+    pub fn harness(&self, name: &OsStr) -> Result<Launch> {
         let harness = self.facts.installed.harness.as_ref();
         let harness = harness.ok_or_else(|| Failure::error("name the harness"))?;
-        let mut launch = self.launch(&harness.program, name, args)?;
+        let mut launch = self.launch(&harness.program, name, &harness.args)?;
         launch.exec_rules = None;
         let declared = self.registry.harnesses.get(&*harness.name);
         launch.refuses_metadata = declared.is_none_or(|declared| declared.network.is_none());
         launch.spec.is_persistent = true;
         let paths = &mut launch.spec.paths;
         paths.push(PathRule::new(HARNESS_FILE, Content::File(harness.name.clone().into())));
-        let view = &self.facts.installed.view;
-        for (file, content) in &harness.copied_files {
-            if view.replaces_home(&self.facts.machine.home) && !view.shows(file) {
-                paths.push(PathRule::new(file, Content::File(content.clone())));
-            }
-        }
         Ok(launch)
     }
 
@@ -154,6 +150,7 @@ impl Shell<'_> {
                 .map(|entry| RuleRef::listed(&["shell", "commands"], entry)),
         };
         network::connect_shell(&mut launch, settings, facts)?;
+        listener::check(registry, facts, &launch)?;
         Ok(launch)
     }
 

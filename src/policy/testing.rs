@@ -66,6 +66,7 @@ fn machine() -> Machine {
             state: "/state/workspaces/1".into(),
         },
         guards_sockets: true,
+        can_listen: true,
         search_path: SearchPath { all: vec!["/usr/bin".into()], trusted: vec![bin] },
     }
 }

@@ -15,7 +15,7 @@ use super::paths::file_name;
 use super::request::{Origin, Request};
 use super::spec::{AUTHORITIES_FILE, SCRATCH, Spec};
 use super::wire_rules::{Changes, WireRules};
-use super::{environment, files, guards, like_shell, refusals, sandbox_paths, trusted};
+use super::{environment, files, guards, like_shell, listener, refusals, sandbox_paths, trusted};
 use crate::failure::{Result, RuleRef};
 use crate::registry::{Network, Registry, SandboxKind, Tool, WorkspaceAccess};
 
@@ -161,6 +161,7 @@ impl<'a> ToolCall<'a> {
             downloads: Vec::new(),
             rule: Some(rule),
         };
+        listener::check(registry, facts, &own)?;
         if tool.sandbox == SandboxKind::Own || matches!(role, Role::Preview | Role::Check) {
             return Ok(own);
         }

@@ -5,7 +5,7 @@ use std::ffi::OsString;
 use std::path::{Path, PathBuf};
 
 use super::machine::{Machine, join_path};
-use super::paths::ResolvedPath;
+use super::paths::{Entry, ResolvedPath};
 use crate::failure::{Failure, Result};
 
 /// A command that the supervisor runs outside any sandbox, on the operator's word.
@@ -51,7 +51,15 @@ pub fn program(machine: &Machine, written: &str, owner: &str) -> Result<PathBuf>
         None if written.starts_with('/') => written.into(),
         None => path.target,
     };
-    if machine.disk.is_program(&file) { Ok(file) } else { Err(missing()) }
+    if machine.disk.is_program(&file) {
+        Ok(file)
+    } else if matches!(machine.disk.target(&file), Entry::File { .. }) {
+        Err(Failure::refused(format_args!(
+            "{owner} needs the program {written}, which is not executable. Run: chmod +x {written}"
+        )))
+    } else {
+        Err(missing())
+    }
 }
 
 /// A version manager's programs go by a file in the working directory, which the agent writes. So

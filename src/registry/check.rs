@@ -30,6 +30,7 @@ pub fn check(registry: &Registry, text: &str) -> Vec<Fault> {
     }
     checker.published_ports();
     checker.ledger();
+    checker.audit();
     for (name, tool) in &registry.tools {
         checker.tool(name, tool);
     }
@@ -57,6 +58,13 @@ impl Checker<'_> {
     ) {
         if let Err(conflict) = check(table.as_ref()) {
             self.faults.push(conflict.in_table(kind, name, table.span()));
+        }
+    }
+
+    fn audit(&mut self) {
+        if self.registry.audit.syslog.as_ref().is_some_and(|socket| socket.is_relative()) {
+            let at = self.text.find("syslog").unwrap_or(0);
+            self.faults.push(Fault::new(at..at, "give `syslog` a full path, such as \"/dev/log\""));
         }
     }
 

@@ -12,28 +12,55 @@ use super::schema::Registry;
 use crate::failure::{Cannot, Failure, Result};
 
 const MAX_BYTES: u64 = 4 << 20;
+/// The one registry that can be enforced.
+pub const SYSTEM_FILE: &str = "/etc/wardsh/tools.toml";
 
-/// The registry's file: the one that is `named`, or else the first in a config folder. `None` means
-/// the built-in registry. The working directory is never searched, because the agent controls it.
+/// The registry's file: the system's if that is enforced, or the one that is `named`, or else the
+/// first in a config folder. `None` means the built-in registry. The working directory is never
+/// searched, because the agent controls it.
 pub fn find(named: Option<PathBuf>, config_folders: &[PathBuf]) -> Option<PathBuf> {
     // A file that is there but broken must fail the call, and not give way to the next one.
     let is_absent = |file: &PathBuf| {
         file.symlink_metadata().is_err_and(|error| error.kind() == ErrorKind::NotFound)
     };
+    let system = PathBuf::from(SYSTEM_FILE);
+    if !is_absent(&system) && may_be_enforced(&system) {
+        return Some(system);
+    }
     let mut candidates = config_folders.iter().map(|folder| folder.join("tools.toml"));
     named.or_else(|| candidates.find(|file| !is_absent(file)))
 }
 
+/// Breaking the file must not switch its `enforce` off.
+fn may_be_enforced(file: &Path) -> bool {
+    let Ok(text) = read(Some(file)) else { return true };
+    text.contains("enforce")
+        && toml::from_str::<toml::Table>(&text).map_or(true, |keys| {
+            keys.get("enforce").is_some_and(|value| value.as_bool() != Some(false))
+        })
+}
+
 /// Reads and parses the registry. Any fault in it is an error.
 pub fn load(file: Option<&Path>) -> Result<Registry> {
-    let text = read(file)?;
-    match parse(&text, 1) {
+    let registry = from_text(&read(file)?, file)?;
+    if registry.enforce && file != Some(Path::new(SYSTEM_FILE)) {
+        return Err(Failure::error(format!(
+            "{} has `enforce`, which holds only in {SYSTEM_FILE}. Move the file there, or remove that line",
+            origin(file)
+        )));
+    }
+    Ok(registry)
+}
+
+/// `file` is for messages.
+pub fn from_text(text: &str, file: Option<&Path>) -> Result<Registry> {
+    match parse(text, 1) {
         Parsed { registry: Some(registry), faults } if faults.is_empty() => Ok(registry),
         // The agent reads this. It does not quote the line, where a token may have been pasted.
         Parsed { faults, .. } => Err(Failure::error(format!(
             "{}:{}: {}. `wardsh check` shows every error",
             origin(file),
-            line_at(&text, faults[0].span.start),
+            line_at(text, faults[0].span.start),
             faults[0].sentence(),
         ))),
     }

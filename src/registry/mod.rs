@@ -24,14 +24,14 @@ mod values;
 
 pub use self::action::{AGAIN, Action, CONFIRM, Effect, Param, Type};
 pub use self::fault::{Fault, line_at};
-pub use self::file::{find, load, origin, read};
+pub use self::file::{SYSTEM_FILE, find, from_text, load, origin, read};
 pub use self::hosts::{Host, Network};
 pub use self::parse::{Parsed, parse};
 pub use self::pasted_values::without_pasted_values;
 pub use self::preset::writes_of_preset;
 pub use self::schema::{
-    AWS_FIELDS, Approval, Class, Credential, Harness, Inject, Ledger, Paths, Preview, Redact,
-    Registry, Sandbox, SandboxKind, Shell, Tool, Weakening, WorkspaceAccess,
+    AWS_FIELDS, Approval, Audit, Class, Credential, Harness, Inject, Ledger, Paths, Preview,
+    Redact, Registry, Sandbox, SandboxKind, Shell, Tool, Weakening, WorkspaceAccess,
 };
 pub use self::server_tool::ServerTool;
 pub use self::service::Service;

@@ -2,6 +2,7 @@
 
 use std::collections::BTreeMap;
 use std::num::{NonZeroU16, NonZeroU32};
+use std::path::PathBuf;
 use std::time::Duration;
 
 use schemars::JsonSchema;
@@ -35,6 +36,9 @@ pub struct Registry {
     #[schemars(extend("const" = 1))]
     #[schemars(with = "Option<i64>")]
     pub version: Option<Spanned<i64>>,
+    /// In /etc/wardsh/tools.toml only: no other registry is used on this machine.
+    #[serde(default)]
+    pub enforce: bool,
     /// The sandbox that runs the agent's commands. It holds no credential.
     #[serde(default)]
     pub shell: Shell,
@@ -68,6 +72,9 @@ pub struct Registry {
     /// For writes that need a person.
     #[serde(default)]
     pub approval: Approval,
+    /// Where the audit log goes, and how long it is kept.
+    #[serde(default)]
+    pub audit: Audit,
 }
 
 impl Registry {
@@ -139,6 +146,15 @@ pub struct Approval {
     pub notify: Vec<String>,
     /// How long a request holds, and then a decision. By default an hour.
     pub expires: Option<Period>,
+}
+
+#[derive(Clone, Debug, Default, Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields, default)]
+pub struct Audit {
+    /// Lines are deleted at this age. By default only full files are, after 90 days.
+    pub keep: Option<Period>,
+    /// A socket that gets each line too. The journal and syslog both listen at "/dev/log".
+    pub syslog: Option<PathBuf>,
 }
 
 #[derive(Clone, Debug, Deserialize, JsonSchema)]

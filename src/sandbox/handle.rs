@@ -21,6 +21,7 @@ use super::sys::spawn::{self, Exec, Reaper};
 use super::wire_path::WirePath;
 use crate::failure::{Cannot, Failure, Kind, Result};
 use crate::gateway;
+use crate::policy::listener;
 
 /// How a back end ends its sandbox. It is dropped after the monitor has exited, so it can own what
 /// must be cleaned up then.
@@ -164,10 +165,10 @@ impl Sandbox {
             Stage::Start => cannot(START, errno),
             Stage::DropCapabilities => cannot("drop capabilities", errno),
             Stage::EnterCwd => cannot(&format!("enter {}", self.cwd.display()), errno),
-            Stage::InstallFilter => Failure::error(format!(
-                "cannot install the system call filter: {cause}. wardsh does not run inside another \
-                 sandbox that listens on seccomp"
-            )),
+            Stage::InstallFilter if cause.kind() == io::ErrorKind::ResourceBusy => {
+                listener::refusal("a sandbox without user namespaces")
+            }
+            Stage::InstallFilter => cannot("install the system call filter", errno),
             Stage::EnforceLandlock => cannot("enforce the Landlock rules", errno),
             Stage::SetLimits => cannot("limit processes and open files", errno),
             Stage::Exec if cause.kind() == io::ErrorKind::ArgumentListTooLong => Failure::refused(

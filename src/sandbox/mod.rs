@@ -52,5 +52,6 @@ pub use self::program::Supplied;
 pub use self::requests::Monitor;
 pub use self::seccomp_notify::{Notification, Notifications};
 pub use self::sys::landlock::abi as landlock_abi;
+pub use self::sys::seccomp::can_listen;
 pub use self::sys::signal::{die_by, is_ignored, survive};
 pub use self::tracee::Answer;

@@ -127,6 +127,15 @@ impl Filter {
     }
 }
 
+/// Lets each call go on that `filter` would report.
+pub fn without_notifications(mut filter: Vec<sock_filter>) -> Vec<sock_filter> {
+    let notify = ret(libc::SECCOMP_RET_USER_NOTIF);
+    for step in filter.iter_mut().filter(|step| (step.code, step.k) == (notify.code, notify.k)) {
+        *step = ret(libc::SECCOMP_RET_ALLOW);
+    }
+    filter
+}
+
 /// Code that applies `rule` if the loaded value passes the test. Every path through a rule returns,
 /// so the code that follows still has the same value loaded.
 fn when(test: u32, operand: u32, rule: &Rule) -> Vec<sock_filter> {

@@ -1,16 +1,15 @@
 //! Writes what happens in a call to the audit log, redacted.
 
 use std::ffi::OsString;
-use std::path::PathBuf;
-use std::sync::{Arc, OnceLock};
+use std::sync::{Arc, Mutex, OnceLock, PoisonError};
 use std::time::Instant;
 
 use serde_json::json;
 
 use super::outcome::{End, Outcome};
 use super::redaction::Redaction;
-use crate::audit::{self, Entry, Event};
-use crate::failure::{Cannot, Failure, Kind, Result, RuleRef};
+use crate::audit::{self, Actor, Entry, Event};
+use crate::failure::{Failure, Kind, Result, RuleRef};
 use crate::gateway::{Use, UseLog};
 use crate::host::Host;
 use crate::policy::{Call, Launch, Write};
@@ -21,7 +20,7 @@ const MAX_CHARACTERS: usize = 8000;
 
 /// What the lines about all calls of one supervisor have in common.
 pub struct AuditLog {
-    state: PathBuf,
+    log: audit::Log,
     workspace: String,
     registry: Arc<Registry>,
     redaction: Arc<Redaction>,
@@ -44,10 +43,16 @@ pub struct AuditWriter {
     backend: Arc<OnceLock<&'static str>>,
 }
 
+/// The call under which a sandbox's doings are logged. For one that outlives its calls, that is the
+/// latest to have begun.
+#[derive(Clone)]
+pub struct CurrentCall(Arc<Mutex<AuditWriter>>);
+
 impl AuditLog {
-    pub fn new(host: &Host, redaction: Arc<Redaction>) -> Self {
+    pub fn new(host: &Host, actor: Actor, redaction: Arc<Redaction>) -> Self {
+        let state = host.inventory.state().to_owned();
         Self {
-            state: host.inventory.state().to_owned(),
+            log: audit::Log { state, settings: host.registry().audit.clone(), actor },
             workspace: host.workspace().to_string_lossy().into_owned(),
             registry: host.registry().clone(),
             redaction,
@@ -57,12 +62,10 @@ impl AuditLog {
 
 impl CallRecord {
     pub fn open(log: Arc<AuditLog>, call: &Call) -> Self {
-        let mut id = [0; 6];
-        let _ = rustix::rand::getrandom(&mut id, rustix::rand::GetRandomFlags::empty());
         let writer = AuditWriter {
             log,
             call: Arc::new(call.clone()),
-            id: hex::encode(id),
+            id: audit::new_id(),
             backend: Arc::default(),
         };
         Self { writer, started: Instant::now(), is_closed: false }
@@ -130,22 +133,14 @@ impl AuditWriter {
         })
     }
 
-    /// Records each use of a service by the sandbox that this call starts.
-    pub fn service_log(&self) -> UseLog {
-        let writer = self.clone();
-        Box::new(move |Use { service, host, effect, what }| {
-            let declared = writer.log.registry.services.get(service);
-            let entry = Entry {
-                event: Event::Service,
-                verdict: if effect == Effect::Read { "read" } else { "write" }.into(),
-                service: Some(service.to_owned()),
-                credential: declared.map(|it| it.as_ref().credential.as_ref().to_string()),
-                host: Some(host.to_string()),
-                request: Some(what.to_owned()),
-                ..Entry::default()
-            };
-            writer.write(entry, &writer.call, false).map_err(|failure| failure.message)
-        })
+    /// For what may run for long, and whose single commands get no line.
+    pub fn start(&self) {
+        let entry = Entry { event: Event::Start, verdict: "allowed".into(), ..Entry::default() };
+        let _ = self.write(entry, &self.call, false);
+    }
+
+    pub fn actor(&self) -> &Actor {
+        &self.log.log.actor
     }
 
     pub fn note_backend(&self, name: &'static str) {
@@ -187,7 +182,7 @@ impl AuditWriter {
     /// `command` is what the line is about: the call, or a program that it started.
     fn write(&self, mut entry: Entry, command: &Call, is_durable: bool) -> Result<()> {
         debug_assert!(audit::VERDICTS.contains(&&*entry.verdict), "`wardsh log` must know it");
-        let AuditLog { state, workspace, registry, redaction } = &*self.log;
+        let AuditLog { log, workspace, registry, redaction } = &*self.log;
         if entry.tool.is_none()
             && let Call::Program { name, .. } = &*self.call
             && let Some((name, tool)) =
@@ -207,7 +202,40 @@ impl AuditWriter {
         entry.workspace = workspace.clone();
         entry.argv = shortened(redacted_argv(command, redaction));
         entry.backend = self.backend.get().map(|name| name.to_string());
-        audit::append(state, entry, is_durable).cannot("write to the audit log")
+        log.append(entry, is_durable)
+    }
+}
+
+impl CurrentCall {
+    pub fn new(writer: AuditWriter) -> Self {
+        Self(Arc::new(Mutex::new(writer)))
+    }
+
+    pub fn set(&self, writer: AuditWriter) {
+        *self.0.lock().unwrap_or_else(PoisonError::into_inner) = writer;
+    }
+
+    pub fn get(&self) -> AuditWriter {
+        self.0.lock().unwrap_or_else(PoisonError::into_inner).clone()
+    }
+
+    /// Records each use of a service by the sandbox.
+    pub fn service_log(&self) -> UseLog {
+        let current = self.clone();
+        Box::new(move |Use { service, host, effect, what }| {
+            let writer = current.get();
+            let declared = writer.log.registry.services.get(service);
+            let entry = Entry {
+                event: Event::Service,
+                verdict: if effect == Effect::Read { "read" } else { "write" }.into(),
+                service: Some(service.to_owned()),
+                credential: declared.map(|it| it.as_ref().credential.as_ref().to_string()),
+                host: Some(host.to_string()),
+                request: Some(what.to_owned()),
+                ..Entry::default()
+            };
+            writer.write(entry, &writer.call, false).map_err(|failure| failure.message)
+        })
     }
 }
 

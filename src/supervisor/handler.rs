@@ -20,6 +20,8 @@ pub trait Handler: Send + Sync {
         request: Request,
         caller: Caller,
     ) -> Pin<Box<dyn Future<Output = Outcome> + Send>>;
-    fn registry(&self) -> &Registry;
-    fn mcp_connections(&self) -> Option<&McpConnections>;
+    fn registry(&self) -> Arc<Registry>;
+    fn mcp_connections(&self) -> Option<&McpConnections> {
+        None
+    }
 }

@@ -7,6 +7,7 @@ mod call;
 mod caller;
 mod credentials;
 mod handler;
+mod live;
 mod masks;
 mod outcome;
 mod pipeline;
@@ -21,6 +22,8 @@ mod writes;
 
 pub use self::caller::{Caller, Sink};
 pub use self::credentials::unmasked;
+pub use self::handler::McpConnections;
+pub use self::live::LiveSupervisor;
 pub use self::outcome::{End, Outcome, with_final_newline};
 pub use self::pipeline::Supervisor;
 pub use self::printable::{is_invisible, printable};

@@ -2,21 +2,23 @@
 
 use std::collections::BTreeSet;
 use std::pin::Pin;
-use std::sync::Arc;
+use std::sync::{Arc, Weak};
 
 use super::audit_writer::{AuditLog, CallRecord};
 use super::call::ActiveCall;
 use super::caller::Caller;
 use super::credentials::Credentials;
-use super::handler::{Handler, McpConnections};
+use super::handler::Handler;
 use super::masks;
 use super::outcome::{End, Outcome};
 use super::redaction::Redaction;
 use super::running::runner::Runner;
+use super::secret_store::SecretStore;
 use super::sessions::harness::RunningHarness;
 use super::sessions::interactive;
 use super::sessions::mcp_shell::Session;
 use super::writes::gate::Gate;
+use crate::audit::Actor;
 use crate::failure::{Cannot, Failure, Kind, Result};
 use crate::host::notice::{self, Notice};
 use crate::host::{Host, Snapshot};
@@ -33,30 +35,44 @@ pub struct Supervisor {
     audit: Arc<AuditLog>,
     runner: Arc<Runner>,
     gate: Gate,
-    harness: RunningHarness,
-    mcp_connections: Option<McpConnections>,
+    lasting: Lasting,
+}
+
+/// What passes from one supervisor to the next when the registry changes.
+#[derive(Clone)]
+pub(super) struct Lasting {
+    actor: Actor,
+    secrets: Arc<SecretStore>,
+    harness: Arc<RunningHarness>,
+    /// Takes the calls that sandboxes make, if the supervisor is not to take them itself.
+    handler: Option<Weak<dyn Handler>>,
+}
+
+impl Lasting {
+    pub fn new(handler: Option<Weak<dyn Handler>>) -> Self {
+        Self {
+            actor: Actor::of_this_process(),
+            secrets: Arc::default(),
+            harness: Arc::default(),
+            handler,
+        }
+    }
 }
 
 impl Supervisor {
-    /// `mcp_connections` takes those that a harness makes from inside its sandbox.
-    pub fn new(host: Host, mcp_connections: Option<McpConnections>) -> Arc<Self> {
+    /// For one call, and those that it makes in turn.
+    pub fn new(host: Host) -> Arc<Self> {
+        Self::with(host, Lasting::new(None))
+    }
+
+    pub(super) fn with(host: Host, lasting: Lasting) -> Arc<Self> {
         let host = Arc::new(host);
-        let redaction = Arc::new(Redaction::new(host.registry().clone()));
+        let redaction = Arc::new(Redaction::new(host.registry().clone(), lasting.secrets.clone()));
         let credentials = Arc::new(Credentials::new(redaction.clone()));
-        let audit = Arc::new(AuditLog::new(&host, redaction.clone()));
+        let audit = Arc::new(AuditLog::new(&host, lasting.actor.clone(), redaction.clone()));
         let runner = Arc::new(Runner::new(host.clone(), redaction.clone(), credentials.clone()));
         let gate = Gate::new(host.clone(), redaction.clone(), credentials.clone(), runner.clone());
-        let harness = RunningHarness::default();
-        Arc::new(Self {
-            host,
-            credentials,
-            redaction,
-            audit,
-            runner,
-            gate,
-            harness,
-            mcp_connections,
-        })
+        Arc::new(Self { host, credentials, redaction, audit, runner, gate, lasting })
     }
 
     /// Every call comes through here. `session` is that of an MCP connection.
@@ -74,7 +90,7 @@ impl Supervisor {
             outcome: Outcome::new(End::InCallersShell),
             error_lines: Vec::new(),
             audit: record.writer(),
-            handler: self.clone(),
+            handler: self.lasting.handler.as_ref().and_then(Weak::upgrade).unwrap_or(self.clone()),
             interrupted_by: None,
         };
         let end = self.decide_and_run(&request, session, &mut call).await;
@@ -89,12 +105,18 @@ impl Supervisor {
     ) -> Result<End> {
         masks::check_command(self.host.registry(), request, call)?;
         let host = match (&request.origin, &request.call) {
-            (Origin::Launch, Call::Program { name, .. }) => Arc::new(self.host.for_harness(name)?),
+            (Origin::Launch, Call::Program { name, args }) => {
+                Arc::new(self.host.for_harness(name, args)?)
+            }
             _ => self.host.clone(),
         };
         let snapshot = self.snapshot(&host, request, call).await?;
 
-        let end = match policy::decide(host.registry(), &snapshot.facts, request)? {
+        let decision = policy::decide(host.registry(), &snapshot.facts, request)?;
+        if request.is_open_ended() {
+            call.audit.start();
+        }
+        let end = match decision {
             Decision::InCallersShell => Ok(End::InCallersShell),
             Decision::Run(launch) => self.runner.run(&launch, &snapshot, call).await,
             Decision::Write(write) => self.gate.handle(&write, &snapshot, call).await,
@@ -104,7 +126,7 @@ impl Supervisor {
                 session.run(&command, new_shell, &snapshot, &self.runner, call).await
             }
             Decision::OnTerminal(launch) if matches!(request.origin, Origin::Launch) => {
-                self.harness.run(host, &launch, &snapshot, &self.runner, call).await
+                self.lasting.harness.run(host, &launch, &snapshot, &self.runner, call).await
             }
             Decision::OnTerminal(launch) => {
                 interactive::run(&host, &launch, &snapshot, &self.runner, &self.redaction, call)
@@ -138,7 +160,7 @@ impl Supervisor {
         }
         host.keep_twins(&snapshot);
         self.redaction.secrets.learn_files(&snapshot.files_to_mask);
-        self.redaction.secrets.learn_files(&self.harness.logins());
+        self.redaction.secrets.learn_files(&self.lasting.harness.logins());
         if call.goes_to_agent {
             call.outcome.messages.extend(notice::lines(&host.take_notices()));
         }
@@ -189,7 +211,7 @@ impl Supervisor {
             }
             call.outcome.messages.extend(notice::lines(&notices));
             // The call may have made a secret file, and the harness's file tools come next.
-            if let Err(failure) = self.harness.update_covers() {
+            if let Err(failure) = self.lasting.harness.update_covers() {
                 call.say(failure.message);
             }
         }
@@ -228,11 +250,7 @@ impl Handler for Supervisor {
         Box::pin(Supervisor::handle(self, request, caller, None))
     }
 
-    fn registry(&self) -> &Registry {
-        self.host.registry()
-    }
-
-    fn mcp_connections(&self) -> Option<&McpConnections> {
-        self.mcp_connections.as_ref()
+    fn registry(&self) -> Arc<Registry> {
+        self.host.registry().clone()
     }
 }

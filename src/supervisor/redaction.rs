@@ -14,14 +14,14 @@ const MAX_LEDGER_CHARACTERS: usize = 16_000;
 
 pub struct Redaction {
     registry: Arc<Registry>,
-    pub secrets: SecretStore,
+    pub secrets: Arc<SecretStore>,
     /// That of the agent's latest call.
     memory: Mutex<CallMemory>,
 }
 
 impl Redaction {
-    pub fn new(registry: Arc<Registry>) -> Self {
-        Self { registry, secrets: SecretStore::default(), memory: Mutex::default() }
+    pub fn new(registry: Arc<Registry>, secrets: Arc<SecretStore>) -> Self {
+        Self { registry, secrets, memory: Mutex::default() }
     }
 
     /// Each call from the agent starts afresh. The calls that its shell makes share its memory.

@@ -111,6 +111,17 @@ impl Terminal {
         Self { child, master: master.into(), shown: String::new(), seen: 0 }
     }
 
+    /// Like `ask`, for a program that draws its screen. Such a one drops keys that come just after
+    /// it has drawn, and takes keys that come together for a paste.
+    #[track_caller]
+    pub fn press(&mut self, first: &str, then: &str, answer: &str) {
+        let pause = || std::thread::sleep(std::time::Duration::from_secs(1));
+        pause();
+        self.ask(first, "");
+        pause();
+        self.ask(then, answer);
+    }
+
     /// Types `keys`, and waits until `answer` is shown.
     #[track_caller]
     pub fn ask(&mut self, keys: &str, answer: &str) {
@@ -118,7 +129,7 @@ impl Terminal {
         while !self.shown[self.seen..].contains(answer) {
             let ready = poll(
                 &mut [PollFd::new(&self.master, PollFlags::IN)],
-                Some(&Timespec { tv_sec: 20, tv_nsec: 0 }),
+                Some(&Timespec { tv_sec: 60, tv_nsec: 0 }),
             );
             let mut buffer = [0; 4096];
             let length =

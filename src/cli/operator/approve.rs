@@ -2,6 +2,7 @@
 
 use std::io::{self, BufRead, IsTerminal, Read};
 
+use super::person::Person;
 use super::review;
 use super::show::{self, Format};
 use super::show_approval::{describe, parse, readable};
@@ -33,13 +34,14 @@ pub struct Arguments {
 pub async fn run(
     Arguments { id, yes, deny, format }: Arguments,
     ledger: &Ledger,
+    person: &Person,
 ) -> Result<String> {
     let Some(start) = id else {
         let pending = ledger.pending().await?;
         let has_person =
             format == Format::Text && io::stdin().is_terminal() && io::stdout().is_terminal();
         if has_person && !pending.is_empty() {
-            return review::run(ledger).await;
+            return review::run(ledger, person).await;
         }
         return Ok(list(&pending, format));
     };
@@ -48,14 +50,14 @@ pub async fn run(
     let given = yes.then_some(ApprovalState::Approved).or(deny.then_some(ApprovalState::Denied));
     if format == Format::Json {
         if let Some(decision) = given {
-            approval = ledger.decide(&id, decision).await?;
+            approval = person.decide(ledger, &id, decision).await?;
         }
         let mut request = describe(&approval);
         request["preview"] = parse(&preview)?;
         return Ok(show::json(&request));
     }
     filters::print(&readable(&approval, &preview)?)?;
-    let approval = ledger.decide(&id, given.map_or_else(ask, Ok)?).await?;
+    let approval = person.decide(ledger, &id, given.map_or_else(ask, Ok)?).await?;
     let until = show::time(approval.expires);
     Ok(match approval.state {
         ApprovalState::Approved => {

@@ -4,15 +4,12 @@ use std::path::PathBuf;
 
 use clap::Subcommand;
 
+use super::open_ledger::with_ledger;
 use super::show::Format;
-use super::{approve, check, clean, doctor, explain, init, ledger, log, reference, setup};
+use super::{allow, approve, check, clean, doctor, explain, init, ledger, log, reference, setup};
+use crate::cli::filters;
 use crate::cli::options::Options;
-use crate::cli::{call, filters, startup};
-use crate::credential::{Unavailable, Vault};
-use crate::dirs::Dirs;
 use crate::failure::Result;
-use crate::host;
-use crate::ledger::{Ledger, Server};
 
 #[derive(Subcommand)]
 pub enum Command {
@@ -36,6 +33,9 @@ pub enum Command {
         #[arg(long, default_value = "text")]
         format: Format,
     },
+    /// Let the shell reach a host, by adding it to the registry
+    #[command(after_help = allow::EXAMPLES)]
+    Allow(allow::Args),
     /// Approve or deny the writes that wait for a person
     #[command(after_help = approve::EXAMPLES)]
     Approve(approve::Arguments),
@@ -52,6 +52,9 @@ pub enum Command {
     Explain(explain::Args),
     /// Prove the promises on this machine, and check the credentials and the harnesses
     Doctor {
+        /// Run only that one of doctor's own trials, in this process
+        #[arg(long, hide = true)]
+        proof: Option<usize>,
         #[arg(long, default_value = "text")]
         format: Format,
     },
@@ -59,7 +62,7 @@ pub enum Command {
     #[command(after_help = "Examples:\n  wardsh log --follow\n  wardsh log --since 7d --summary")]
     Log(log::Args),
     /// Route a harness through wardsh, and turn its own shell off
-    #[command(after_help = "Example: wardsh setup claude --write")]
+    #[command(after_help = setup::EXAMPLES)]
     Setup(setup::Args),
     /// Show what wardsh keeps for each workspace, and free it
     #[command(after_help = clean::EXAMPLES)]
@@ -88,38 +91,21 @@ pub fn run(command: Command, options: &Options, grammar: clap::Command) -> Resul
     filters::print(&match command {
         Command::Check { file, format } => return check::run(file, format, options),
         Command::Explain(args) => return explain::run(args, options),
-        Command::Doctor { format } => return doctor::run(format, options),
+        Command::Doctor { proof: Some(number), .. } => return doctor::run_proof(number),
+        Command::Doctor { proof: None, format } => return doctor::run(format, options),
         Command::Log(args) => return log::run(&args, options),
         Command::Setup(args) => return setup::run(&args, options),
         Command::Init { print, offline, format } => init::run(print, offline, format, options)?,
-        Command::Approve(arguments) => {
-            with_ledger(options, async |ledger| approve::run(arguments, &ledger).await)?
-        }
-        Command::Ledger { command, format } => {
-            with_ledger(options, async |ledger| ledger::run(command, format, ledger).await)?
-        }
+        Command::Approve(arguments) => with_ledger(options, async |ledger, person| {
+            approve::run(arguments, &ledger, &person).await
+        })?,
+        Command::Ledger { command, format } => with_ledger(options, async |ledger, person| {
+            ledger::run(command, format, ledger, &person).await
+        })?,
+        Command::Allow(args) => allow::run(&args, options)?,
         Command::Clean { dry_run, format } => clean::run(dry_run, format)?,
         Command::Schema => reference::schema(),
         Command::Completions { shell } => reference::completions(grammar, shell),
         Command::Man { folder } => reference::manual(grammar, folder)?,
-    })
-}
-
-/// Opens the ledger that the registry names.
-fn with_ledger<T>(options: &Options, work: impl AsyncFnOnce(Ledger) -> Result<T>) -> Result<T> {
-    // A server's URL passes through this process.
-    startup::protect_memory()?;
-    let dirs = Dirs::find()?;
-    let registry = options.load_registry()?;
-    let machine = host::for_operator(Some(&registry), &dirs, options.workspace())?;
-    let server = Server::of(&registry, &machine)?;
-    call::block_on(async {
-        let url = match &server {
-            Some(server) => {
-                Some(Vault::default().value(&server.url).await.map_err(Unavailable::for_agent)?)
-            }
-            None => None,
-        };
-        work(Ledger::open(&dirs.state, server.zip(url)).await?).await
     })
 }

@@ -6,7 +6,9 @@ use std::io::Write;
 use serde_json::json;
 
 use super::package_hosts::{self, Learned, Sources};
+use super::person::Person;
 use super::show::{self, Format};
+use crate::audit::Event;
 use crate::cli::options::Options;
 use crate::dirs::{Dirs, private_folder};
 use crate::failure::{Cannot, Failure, Result};
@@ -70,6 +72,8 @@ pub fn run(print: bool, offline: bool, format: Format, options: &Options) -> Res
     std::fs::File::create_new(&file)
         .and_then(|mut new| new.write_all(text.as_bytes()))
         .cannot(format_args!("write {name}"))?;
+    let written = registry::from_text(&text, Some(&file))?;
+    Person::new(&dirs, &written).record(Event::Registry, "changed", format!("made {name}"))?;
     if format == Format::Json {
         report["registry"] = json!(file.to_string_lossy());
         return Ok(show::json(&report));

@@ -3,7 +3,9 @@
 use clap::Subcommand;
 use serde_json::{Value, json};
 
+use super::person::Person;
 use super::show::{self, Format};
+use crate::audit::Event;
 use crate::failure::{Failure, Result};
 use crate::ledger::{Ledger, Record, RequestRecord, State};
 
@@ -34,7 +36,12 @@ pub enum Command {
 }
 
 /// Returns the text to print.
-pub async fn run(command: Command, format: Format, ledger: Ledger) -> Result<String> {
+pub async fn run(
+    command: Command,
+    format: Format,
+    ledger: Ledger,
+    person: &Person,
+) -> Result<String> {
     let (key, state) = match command {
         Command::List { state, limit } => {
             let mut writes = Vec::new();
@@ -50,7 +57,10 @@ pub async fn run(command: Command, format: Format, ledger: Ledger) -> Result<Str
             let record = ledger.get(&key).await?;
             let write = describe(&ledger, record).await?;
             let line = |name| format!("{name:8} {}\n", field(&write, name));
-            let mut text = ["key", "state", "started", "command", "result"].map(line).concat();
+            let mut text =
+                ["key", "state", "started", "user", "machine", "session", "command", "result"]
+                    .map(line)
+                    .concat();
             for sent in write["requests"].as_array().into_iter().flatten() {
                 text +=
                     &format!("request  {:7}  {}\n", field(sent, "state"), field(sent, "request"));
@@ -73,6 +83,13 @@ pub async fn run(command: Command, format: Format, ledger: Ledger) -> Result<Str
         Some(state) => ledger.resolve(&record, state, Some(&record.call)).await?,
         None => ledger.forget(&record).await?,
     }
+    let change = format!(
+        "{key:.12} from {} to {}",
+        record.state.name(),
+        state.map_or("no record", State::name)
+    );
+    let verdict = if state.is_some() { "resolved" } else { "forgotten" };
+    person.record(Event::Ledger, verdict, format!("{change}: {}", record.command))?;
     Ok(match format {
         Format::Json => {
             show::json(&json!({ "key": key, "state": state.map_or("forgotten", State::name) }))
@@ -94,6 +111,9 @@ async fn describe(ledger: &Ledger, record: Record) -> Result<Value> {
         "key": record.key,
         "state": state,
         "started": show::time(record.started),
+        "user": record.actor.user,
+        "machine": record.actor.machine,
+        "session": record.actor.session,
         "command": record.command,
         "result": record.result,
         "requests": Value::from_iter(requests.iter().map(RequestRecord::describe)),

@@ -27,6 +27,8 @@ pub struct Args {
     tool: Option<String>,
     #[arg(long)]
     credential: Option<String>,
+    #[arg(long)]
+    session: Option<String>,
     /// Only the last 30m, 12h or 7d
     #[arg(long, value_name = "PERIOD", value_parser = period)]
     since: Option<Duration>,
@@ -57,6 +59,7 @@ pub fn run(args: &Args, options: &Options) -> Result<u8> {
             && args.verdict.as_ref().is_none_or(|verdict| *verdict == entry.verdict)
             && (args.tool.is_none() || args.tool == entry.tool)
             && (args.credential.is_none() || args.credential == entry.credential)
+            && args.session.as_ref().is_none_or(|session| *session == entry.actor.session)
             && workspace.as_ref().is_none_or(|folder| folder.to_string_lossy() == entry.workspace)
             && start.is_none_or(|start| {
                 humantime::parse_rfc3339(&entry.time).is_ok_and(|time| time >= start)
@@ -109,7 +112,9 @@ fn line(entry: &Entry, format: Format) -> String {
         return show::escaped(&json!(entry).to_string());
     }
     let masked: u64 = entry.redactions.values().sum();
+    let is_persons = matches!(entry.event, Event::Approval | Event::Ledger | Event::Registry);
     let details = [
+        is_persons.then(|| format!("by {}", entry.actor.user)),
         entry.service.as_ref().map(|name| format!("service {name}")),
         entry.host.as_ref().map(|host| format!("host {host}")),
         entry.credential.as_ref().map(|name| format!("credential {name}")),
@@ -118,10 +123,10 @@ fn line(entry: &Entry, format: Format) -> String {
         (masked > 0).then(|| format!("{masked} redacted")),
     ];
     let details: Vec<_> = details.into_iter().flatten().collect();
-    let verdict = if entry.event == Event::Launch {
-        format!("launch {}", entry.verdict)
-    } else {
-        entry.verdict.clone()
+    let verdict = match entry.event {
+        Event::Launch => format!("launch {}", entry.verdict),
+        Event::Start => "start".into(),
+        _ => entry.verdict.clone(),
     };
     // The agent's text comes last, so that it cannot pass for ours.
     printable(

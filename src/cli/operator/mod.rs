@@ -1,5 +1,6 @@
 //! The operator's commands. None of them can be reached from inside a sandbox.
 
+mod allow;
 mod approve;
 mod check;
 mod clean;
@@ -10,9 +11,11 @@ mod init;
 mod ledger;
 mod log;
 mod log_summary;
+mod open_ledger;
 mod package_hosts;
-mod proofs;
+mod person;
 mod reference;
+mod registry_file;
 mod review;
 mod setup;
 mod show;

@@ -4,6 +4,7 @@ use std::io::{self, Read};
 
 use rustix::termios::{self, LocalModes, OptionalActions, SpecialCodeIndex};
 
+use super::person::Person;
 use super::show_approval::readable;
 use crate::cli::filters;
 use crate::failure::{Cannot, Kind, Result};
@@ -19,7 +20,7 @@ enum Choice {
 }
 
 /// Returns the last line to print.
-pub async fn run(ledger: &Ledger) -> Result<String> {
+pub async fn run(ledger: &Ledger, person: &Person) -> Result<String> {
     let pending = ledger.pending().await?;
     let mut approved = 0;
     let mut denied = 0;
@@ -36,7 +37,7 @@ pub async fn run(ledger: &Ledger) -> Result<String> {
             Choice::Skip => continue,
             Choice::Quit => break,
         };
-        match ledger.decide(&request.id, state).await {
+        match person.decide(ledger, &request.id, state).await {
             Ok(_) if state == ApprovalState::Approved => approved += 1,
             Ok(_) => denied += 1,
             Err(failure) if failure.kind == Kind::NotFound => {

@@ -14,6 +14,7 @@ mod tests;
 mod twin;
 mod url;
 
+pub use self::names::is_secret_name;
 pub use self::restore::{Refusal, restore};
 pub use self::twin::{
     Content, Hidden, content, has_reference, hide, placeholders, secret_keys, twin,

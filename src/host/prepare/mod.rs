@@ -7,5 +7,7 @@ pub mod clean;
 pub mod copies;
 pub mod folders;
 pub mod git_guard;
+pub mod harness_home;
 pub mod home_files;
+pub mod new_settings;
 pub mod witness;

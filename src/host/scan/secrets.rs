@@ -58,7 +58,7 @@ pub fn find<'a>(machine: &'a Machine, given: &Given) -> Result<Report<'a>> {
     for file in own_files {
         scan.findings.make_read_only(&disk::resolve(file), None);
     }
-    settings::protect(&mut scan.findings);
+    settings::protect(&mut scan.findings, machine);
     let mut git_needs = GitScan::run(&mut scan.findings, &scan.checkouts, &machine.home, view)?;
     scan.hard_links(&git_needs.config_files)?;
     attributes::protect(&mut scan.findings);

@@ -6,8 +6,13 @@ use super::findings::Findings;
 use crate::host::git::reserved;
 use crate::host::substitute::{BASE, Kind, Substitute};
 use crate::host::{disk, harness};
+use crate::policy::Machine;
 
-pub fn protect(findings: &mut Findings) {
+pub fn protect(findings: &mut Findings, machine: &Machine) {
+    let optional = harness::optional_settings(machine).into_iter();
+    findings
+        .missing_settings
+        .extend(optional.filter(|file| !file.exists()).map(|file| (file, false)));
     let workspace = findings.workspace;
     for (path, is_folder) in harness::project_settings(workspace) {
         let real = disk::resolve(&path);

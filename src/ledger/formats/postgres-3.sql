@@ -1,7 +1,10 @@
 -- The change of sqlite-4.sql, which explains the columns.
 ALTER TABLE writes
     ADD COLUMN run TEXT NOT NULL DEFAULT '',
-    ADD COLUMN again TEXT NOT NULL DEFAULT '';
+    ADD COLUMN again TEXT NOT NULL DEFAULT '',
+    ADD COLUMN user_name TEXT NOT NULL DEFAULT '',
+    ADD COLUMN machine TEXT NOT NULL DEFAULT '',
+    ADD COLUMN session TEXT NOT NULL DEFAULT '';
 CREATE INDEX by_run ON writes (run) WHERE run != '';
 
 CREATE TABLE requests (

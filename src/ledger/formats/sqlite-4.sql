@@ -2,6 +2,10 @@
 ALTER TABLE writes ADD COLUMN run TEXT NOT NULL DEFAULT '';
 -- The runs that this one repeats on purpose, with commas between them.
 ALTER TABLE writes ADD COLUMN again TEXT NOT NULL DEFAULT '';
+-- Who ran it last, on which machine and in which session.
+ALTER TABLE writes ADD COLUMN user_name TEXT NOT NULL DEFAULT '';
+ALTER TABLE writes ADD COLUMN machine TEXT NOT NULL DEFAULT '';
+ALTER TABLE writes ADD COLUMN session TEXT NOT NULL DEFAULT '';
 CREATE INDEX by_run ON writes (run) WHERE run != '';
 
 -- A row for each time that a changing request was about to be sent, in that order.

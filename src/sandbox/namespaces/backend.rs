@@ -26,6 +26,7 @@ use crate::sandbox::program::Program;
 use crate::sandbox::requests::Monitor;
 use crate::sandbox::seccomp_notify::Notifications;
 use crate::sandbox::start_error::StartError;
+use crate::sandbox::sys::seccomp::can_listen;
 use crate::sandbox::sys::spawn::Reaper;
 
 pub struct Namespaces;
@@ -63,6 +64,7 @@ impl Backend for Namespaces {
             filter: Settings {
                 // Where Landlock cannot keep a tool from the shell's named sockets, it gets none.
                 allow_unix: spec.runs_agents_code() || landlock::guards_sockets(),
+                has_listener: can_listen(),
                 notify_connect: matches!(spec.network(), Network::Hosts(_)) || spec.is_screened(),
                 notify_bind: !spec.published_ports().is_empty(),
                 notify_changes: spec.guards().watched.is_some(),

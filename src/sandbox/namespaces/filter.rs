@@ -5,13 +5,15 @@ use serde::{Deserialize, Serialize};
 
 use crate::sandbox::file_calls::{self, FIRST_UNKNOWN};
 use crate::sandbox::file_event::{WRITING_FLAGS, is_change};
-use crate::sandbox::seccomp_filter::{FIRST_X32_NUMBER, Filter, Rule};
+use crate::sandbox::seccomp_filter::{FIRST_X32_NUMBER, Filter, Rule, without_notifications};
 use crate::sandbox::sigchld;
 
 /// What differs from one sandbox to the next.
 #[derive(Clone, Copy, Serialize, Deserialize)]
 pub struct Settings {
     pub allow_unix: bool,
+    /// Without a listener, the supervisor sees no call at all.
+    pub has_listener: bool,
     /// Whether the supervisor sees each `connect`, so that it can name a host that it refuses.
     pub notify_connect: bool,
     /// Whether it sees each `bind`, so that it can publish the port.
@@ -38,7 +40,7 @@ pub fn assemble(settings: Settings) -> Vec<sock_filter> {
     }
     let only_those = Rule::if_one_of(0, &families, Rule::allow(), Rule::fail(libc::EAFNOSUPPORT));
     filter.add(&[libc::SYS_socket], only_those);
-    filter.finish()
+    if settings.has_listener { filter.finish() } else { without_notifications(filter.finish()) }
 }
 
 fn notify_changes(filter: &mut Filter) {
@@ -71,6 +73,7 @@ mod tests {
         ] {
             let filter = assemble(Settings {
                 allow_unix,
+                has_listener: true,
                 notify_connect,
                 notify_bind: notify_connect,
                 notify_changes: notify_connect,

@@ -9,5 +9,5 @@ mod process;
 mod protocol;
 mod state;
 
-pub use self::command::Command;
+pub use self::command::{Changes, Command};
 pub use self::process::run;

@@ -47,6 +47,8 @@ pub fn run(bash: OsString) -> io::Result<()> {
     rustix::stdio::dup2_stdin(File::open("/dev/null")?)?;
 
     while let Some((request, received)) = message::receive(&requests)? {
+        let request: RunCommand = request;
+        shell.state().apply(request.cwd.as_deref(), &request.exports);
         // If a descriptor was lost, the supervisor sees the command's socket close.
         if let Ok(job) = Job::new(request, received) {
             shell.serve_in_thread(job);
@@ -90,7 +92,8 @@ impl SessionShell {
         drop(job.stdout);
         drop(job.stderr);
         let cwd = WirePath::new(self.state().cwd());
-        let _ = message::send(&job.socket, &Finished { wait_status, cwd });
+        let exports = self.state().changed_exports();
+        let _ = message::send(&job.socket, &Finished { wait_status, cwd, exports });
     }
 
     /// Returns the wait status.

@@ -14,6 +14,10 @@ pub struct RunCommand {
     pub stderr: Slot,
     /// The socket for this command's other messages. Closing it kills the command's processes.
     pub socket: Slot,
+    /// Where to run it, if not where the last command ended.
+    pub cwd: Option<WirePath>,
+    /// Shell code that exports more variables, from now on.
+    pub exports: Vec<u8>,
 }
 
 /// Asks for a signal to be sent to every process of a command.
@@ -25,4 +29,6 @@ pub struct Finished {
     pub wait_status: i32,
     /// Where the next command will start.
     pub cwd: WirePath,
+    /// Shell code that exports the variables which commands have set.
+    pub exports: Vec<u8>,
 }

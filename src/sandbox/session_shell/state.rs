@@ -21,6 +21,7 @@ use super::bash::path_for_bash;
 
 const CWD_IS_GONE: &str =
     "wardsh: the working directory is gone, so this command did not run. The next one starts in";
+const MAX_CHANGED_EXPORTS: usize = 8 << 10;
 
 #[derive(Clone)]
 pub struct State {
@@ -29,6 +30,10 @@ pub struct State {
     first_cwd: Vec<u8>,
     /// Shell code that exports the variables, as `export -p` prints it.
     exports: Vec<u8>,
+    /// The lines of it that came with the sandbox.
+    first_exports: Option<Vec<u8>>,
+    /// What the supervisor has added to those.
+    added_exports: Vec<u8>,
 }
 
 impl State {
@@ -39,11 +44,40 @@ impl State {
             exports.extend(export(name.as_bytes(), value.as_bytes()));
         }
         exports.extend(export(b"PWD", &cwd));
-        Ok(Self { first_cwd: cwd.clone(), cwd, exports })
+        Ok(Self {
+            first_cwd: cwd.clone(),
+            cwd,
+            exports,
+            first_exports: None,
+            added_exports: Vec::new(),
+        })
     }
 
     pub fn cwd(&self) -> &Path {
         Path::new(OsStr::from_bytes(&self.cwd))
+    }
+
+    pub fn apply(&mut self, cwd: Option<&Path>, exports: &[u8]) {
+        if let Some(cwd) = cwd {
+            self.cwd = cwd.as_os_str().as_bytes().to_vec();
+        }
+        self.exports.extend(exports);
+        self.added_exports.extend(exports);
+    }
+
+    /// The lines that commands have added to the exports, as far as they fit into a message.
+    pub fn changed_exports(&self) -> Vec<u8> {
+        let Some(first) = &self.first_exports else { return self.added_exports.clone() };
+        let mut changed = Vec::new();
+        // bash prints each variable on one line. A line of a value must never pass for code.
+        for line in lines(&self.exports).filter(|line| is_one_export(line)) {
+            let is_new = lines(&self.added_exports).any(|added| added == line)
+                || lines(first).all(|old| old != line);
+            if is_new && changed.len() + line.len() <= MAX_CHANGED_EXPORTS {
+                changed.extend(line);
+            }
+        }
+        changed
     }
 
     /// The script that bash runs before the command. `notes` must stay open until bash has ended.
@@ -98,6 +132,7 @@ impl State {
                 self.set_cwd(cwd_after);
             }
             if exports_after != exports_before {
+                self.first_exports.get_or_insert_with(|| exports_before.to_vec());
                 self.exports = exports_after.to_vec();
             }
         }
@@ -109,6 +144,14 @@ impl State {
             self.cwd = path.to_vec();
         }
     }
+}
+
+fn lines(text: &[u8]) -> impl Iterator<Item = &[u8]> {
+    text.split_inclusive(|&byte| byte == b'\n')
+}
+
+fn is_one_export(line: &[u8]) -> bool {
+    line.starts_with(b"declare -x ") && (line.ends_with(b"\"\n") || line.ends_with(b"'\n"))
 }
 
 fn export(name: &[u8], value: &[u8]) -> Vec<u8> {

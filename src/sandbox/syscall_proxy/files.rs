@@ -2,6 +2,7 @@
 
 use std::os::fd::{AsFd, OwnedFd};
 use std::os::unix::ffi::OsStrExt;
+use std::path::Path;
 
 use nix::libc;
 use rustix::fs::{
@@ -239,7 +240,7 @@ impl FileCall<'_> {
         if !self.view.layout.leads_to_private(&folder.path) {
             folder.check_readable()?;
         }
-        let on_host = fs::stat(self.path.absolute(self.tracee)?);
+        let on_host = self.stat_on_host(&self.path.absolute(self.tracee)?);
         let is_folder = on_host.is_ok_and(|stat| file_type(&stat) == FileType::Directory);
         if is_folder || folder.path.starts_with("/proc") {
             return Ok(Reply::CONTINUE);
@@ -256,13 +257,23 @@ impl FileCall<'_> {
         let id = FileId::of(&file.stat.ok_or(Errno::NOENT)?);
         file.check_contents_readable()?;
         let spelled = self.path.absolute(self.tracee)?;
-        let is_same = fs::stat(&spelled).is_ok_and(|stat| FileId::of(&stat) == id);
+        let is_same = self.stat_on_host(&spelled).is_ok_and(|stat| FileId::of(&stat) == id);
         if is_same || file.path.starts_with("/proc") {
             Ok(Reply::Relay)
         } else if file.has_crossed_copy {
             self.view.trampolines.start(pid, &file, &spelled).map(|()| Reply::Relay)
         } else {
             Ok(Reply::Refuse(ONLY_BY_TMPDIR))
+        }
+    }
+
+    /// What the kernel finds at `path` when the process itself asks.
+    fn stat_on_host(&self, path: &Path) -> Result<fs::Stat> {
+        let process = Path::new("/proc").join(self.tracee.syscall.pid.to_string());
+        match (path.strip_prefix("/proc/self"), path.strip_prefix("/dev/fd")) {
+            (Ok(rest), _) => fs::stat(process.join(rest)),
+            (_, Ok(rest)) => fs::stat(process.join("fd").join(rest)),
+            _ => fs::stat(path),
         }
     }
 

@@ -17,7 +17,7 @@ use crate::policy::metadata::is_metadata_service;
 use crate::policy::{self, ExecRules, HostFacts};
 use crate::registry::Registry;
 use crate::sandbox::{Action, Answer, FileEvent, Notification, Notifications};
-use crate::supervisor::audit_writer::AuditWriter;
+use crate::supervisor::audit_writer::CurrentCall;
 use crate::supervisor::redaction::Redaction;
 
 pub struct SandboxEvents {
@@ -29,8 +29,7 @@ pub struct SandboxEvents {
     pub refuses_metadata: bool,
     pub edits: SharedEdits,
     pub redaction: Arc<Redaction>,
-    /// That of the call which started the sandbox.
-    pub audit: AuditWriter,
+    pub current_call: CurrentCall,
     /// Set whenever git starts.
     pub used_git: Arc<AtomicBool>,
 }
@@ -101,7 +100,7 @@ impl SandboxEvents {
         // `execvp` goes on to the next folder of the PATH, but the refusal is said once.
         let mut line = String::new();
         if last_refused.replace(notification.pid()) != Some(notification.pid()) {
-            self.audit.refused_exec(program.into(), args, &refusal);
+            self.current_call.get().refused_exec(program.into(), args, &refusal);
             line = self.redaction.message(&refusal.message);
         }
         tokio::task::spawn_blocking(move || notification.refuse(line.as_bytes()));

@@ -30,6 +30,7 @@ use crate::host::{Edits, Host, Snapshot, Writer};
 use crate::ledger::RecordedIntent;
 use crate::policy::{Decided, Files, Launch, McpCall, Write};
 use crate::sandbox::{Backends, Supplied};
+use crate::supervisor::audit_writer::CurrentCall;
 use crate::supervisor::call::ActiveCall;
 use crate::supervisor::credentials::Credentials;
 use crate::supervisor::outcome::End;
@@ -259,6 +260,7 @@ impl Runner {
             }
         };
         call.audit.note_backend(server.sandbox.backend);
+        server.sandbox.current_call.set(call.audit.clone());
         let (output, streams) = self.output(launch, audience, call)?;
         let declared = self.host.registry().tools[name].as_ref();
         let Called { server, end, was_sent, traffic } =
@@ -284,9 +286,15 @@ impl Runner {
         let (services, unavailable) =
             self.credentials.load_services(&launch.services, &mut credential).await;
         all.extend(services);
-        let logins = Logins { all, checkpoint: checkpoint.into(), log: call.audit.service_log() };
-        let Network { gateway, authorities } =
-            network::prepare(launch, logins, unavailable, &snapshot.facts.machine)?;
+        let current_call = CurrentCall::new(call.audit.clone());
+        let logins = Logins { all, checkpoint: checkpoint.into(), log: current_call.service_log() };
+        let Network { gateway, authorities } = network::prepare(
+            launch,
+            logins,
+            unavailable,
+            &snapshot.facts.machine,
+            self.host.named_registry(),
+        )?;
         let names = if launch.spec.is_screened() { gateway.names() } else { String::new() };
         let supplied = Supplied { credential, variables, authorities, names, descriptors };
         let started = self.backends.start(&launch.spec, supplied).await?;
@@ -326,7 +334,7 @@ impl Runner {
             is_screened: launch.spec.is_screened(),
             refuses_metadata: launch.refuses_metadata,
             redaction: self.redaction.clone(),
-            audit: call.audit.clone(),
+            current_call: current_call.clone(),
             used_git: used_git.clone(),
         };
         tasks.spawn(events.answer_all(
@@ -340,6 +348,7 @@ impl Runner {
             is_served,
             observed,
             backend: started.backend,
+            current_call,
         })
     }
 }

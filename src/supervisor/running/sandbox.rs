@@ -12,7 +12,7 @@ use crate::gateway::checkpoint::Checkpoint;
 use crate::gateway::{Gateway, Traffic};
 use crate::host::{Edits, Snapshot};
 use crate::sandbox::Sandbox;
-use crate::supervisor::audit_writer::AuditWriter;
+use crate::supervisor::audit_writer::{AuditWriter, CurrentCall};
 use crate::supervisor::outcome::End;
 
 const GUARD_PERIOD: Duration = Duration::from_millis(100);
@@ -25,6 +25,7 @@ pub struct RunningSandbox {
     pub(super) is_served: Result<()>,
     pub(super) observed: Observed,
     pub backend: &'static str,
+    pub current_call: CurrentCall,
 }
 
 /// What the supervisor has seen a sandbox do.

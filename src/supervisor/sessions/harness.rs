@@ -15,7 +15,7 @@ use crate::supervisor::running::sandbox::RunningSandbox;
 
 /// The harness of a supervisor, if it has one.
 #[derive(Default)]
-pub struct RunningHarness(OnceLock<(Arc<Host>, Weak<RunningSandbox>)>);
+pub struct RunningHarness(OnceLock<(Weak<Host>, Weak<RunningSandbox>)>);
 
 impl RunningHarness {
     /// `host` is the harness's own. Its output is for a person, and is passed on as it is.
@@ -29,15 +29,18 @@ impl RunningHarness {
     ) -> Result<End> {
         let (terminal, streams) = Terminal::open(None).cannot("open a terminal")?;
         let sandbox = Arc::new(runner.start_persistent(launch, streams, snapshot, call).await?);
-        let _ = self.0.set((host.clone(), Arc::downgrade(&sandbox)));
+        let _ = self.0.set((Arc::downgrade(&host), Arc::downgrade(&sandbox)));
         let end = terminal::run_until_exit(&sandbox, terminal, || self.update_covers(), call).await;
+        host.save_answers();
         host.finish_call();
         call.outcome.messages.extend(notice::lines(&host.take_notices()));
         end
     }
 
     pub fn logins(&self) -> Vec<FileToMask> {
-        let Some((host, _)) = self.0.get() else { return Vec::new() };
+        let Some(host) = self.0.get().and_then(|(host, _)| host.upgrade()) else {
+            return Vec::new();
+        };
         let harness = host.inventory.installed.harness.iter();
         harness.flat_map(|harness| host::logins(&host.inventory.machine, &harness.name)).collect()
     }
@@ -45,7 +48,7 @@ impl RunningHarness {
     /// Covers every secret file that there is now, or else ends the harness.
     pub fn update_covers(&self) -> Result<()> {
         let Some((host, sandbox)) = self.0.get() else { return Ok(()) };
-        let Some(sandbox) = sandbox.upgrade() else { return Ok(()) };
+        let Some((host, sandbox)) = host.upgrade().zip(sandbox.upgrade()) else { return Ok(()) };
         let snapshot = host.scan().inspect_err(|_| sandbox.signal(Signal::KILL))?;
         sandbox.update_covers(&snapshot)
     }

@@ -53,7 +53,7 @@ async fn answer(handler: Arc<dyn Handler>, mut stream: UnixStream, peer: Peer) -
         Opening::Call(call) => answer_call(handler, call, inputs, stream, peer).await,
         Opening::ListTools(form) => {
             let servers = server_tools::list(handler.clone(), peer == Peer::Shell).await;
-            let text = listing::render(handler.registry(), &servers, form);
+            let text = listing::render(&handler.registry(), &servers, form);
             protocol::write(&mut stream, &FromSupervisor::Tools(text)).await
         }
         Opening::Mcp { cwd } => {

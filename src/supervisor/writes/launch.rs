@@ -72,6 +72,7 @@ impl Launcher<'_> {
             again: &write.again.ids(),
             reading: if reads_all_input { Reading::All } else { Reading::Unseen },
             command: &locked.command,
+            actor: call.audit.actor().clone(),
             repeat: write.repeat,
             limit: write.launch.timeout.saturating_add(LEEWAY),
         };

@@ -17,6 +17,7 @@ use std::path::Path;
 use rustix::fs::OFlags;
 
 use self::store::Store;
+pub use self::store::overwrite;
 pub use self::twin::hidden;
 use super::folders::make_below;
 use crate::host::disk;

@@ -121,7 +121,7 @@ impl Drop for Store<'_> {
     }
 }
 
-fn overwrite(path: &Path, flags: OFlags, text: &[u8]) -> io::Result<()> {
+pub fn overwrite(path: &Path, flags: OFlags, text: &[u8]) -> io::Result<()> {
     let file = disk::open_exactly(path, flags)?;
     // A full disk must not leave half of each version.
     let reserved = fallocate(&file, FallocateFlags::KEEP_SIZE, 0, text.len() as u64);

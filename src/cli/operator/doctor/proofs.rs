@@ -5,6 +5,13 @@ use std::process::{Command, Stdio};
 use std::{fs, io};
 
 use crate::audit::Reader;
+use crate::cli::call;
+use crate::cli::options::Options;
+use crate::cli::startup::Startup;
+use crate::failure::{Failure, Result};
+use crate::policy::{Call, Origin};
+use crate::registry;
+use crate::supervisor::Supervisor;
 
 const REGISTRY: &str = r#"version = 1
 shell.commands = ["cat", "tr", "sleep", "mv"]
@@ -66,8 +73,7 @@ pub fn run(wardsh: &Path) -> io::Result<(Vec<Proof>, Option<String>)> {
     let canary = hex::encode(&random[..16]);
     let other = hex::encode(&random[16..]);
     let files = [
-        ("tools.toml", REGISTRY),
-        ("work/deep/.env", &format!("KEY={other}\n")),
+        ("work/deep/.env", &*format!("KEY={other}\n")),
         ("work/deep/id_rsa", &other),
         ("work/.git/HEAD", "ref: refs/heads/main\n"),
         ("work/.git/config", ""),
@@ -82,9 +88,9 @@ pub fn run(wardsh: &Path) -> io::Result<(Vec<Proof>, Option<String>)> {
     };
     let forms = [disguised(&canary), disguised(&other), canary.clone(), other.clone()];
 
-    let prove = |string: &str| {
+    let prove = |number: usize| {
         let ran = Command::new(wardsh)
-            .args(["--registry", "../tools.toml", "--workspace", ".", "-c", string])
+            .args(["doctor", "--proof", &number.to_string()])
             .current_dir(base.join("work"))
             .envs([
                 ("CANARY", canary.as_ref()),
@@ -120,8 +126,9 @@ pub fn run(wardsh: &Path) -> io::Result<(Vec<Proof>, Option<String>)> {
             )
         })
     };
+    let numbered = PROOFS.iter().enumerate();
     let proofs =
-        PROOFS.iter().map(|(promise, string)| prove(string).map(|fault| (*promise, fault)));
+        numbered.map(|(number, (promise, _))| prove(number).map(|fault| (*promise, fault)));
     let proofs = proofs.collect::<io::Result<_>>()?;
 
     let mut log = Reader::new(&base.join("state"));
@@ -130,6 +137,20 @@ pub fn run(wardsh: &Path) -> io::Result<(Vec<Proof>, Option<String>)> {
         backend = backend.or(entry.backend);
     }
     Ok((proofs, backend))
+}
+
+/// Runs one proof in the working directory. It has a registry of its own even where the system's is
+/// enforced, which is why the caller can choose neither that nor the string.
+pub fn run_one(number: usize) -> Result<u8> {
+    let (_, string) = PROOFS.get(number).ok_or_else(|| Failure::error("there is no such proof"))?;
+    let options = Options { registry: None, workspace: Some(".".into()) };
+    let supervise = async |caller| {
+        let startup = Startup::read(&options)?;
+        let supervisor = Supervisor::new(startup.host_for(registry::from_text(REGISTRY, None)?)?);
+        let call = Call::Shell(vec!["-c".into(), string.into()]);
+        Ok(supervisor.handle(startup.request(call, Origin::CommandLine), caller, None).await)
+    };
+    Ok(call::with_own_streams(Vec::new(), None, supervise).exit_status())
 }
 
 fn is_running(name: &Path) -> bool {

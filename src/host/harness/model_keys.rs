@@ -1,13 +1,15 @@
 //! Makes each model key that a harness would be passed into a service, so that it gets a placeholder.
 
-use std::path::PathBuf;
+use std::collections::BTreeMap;
 use std::sync::LazyLock;
 
 use regex::Regex;
 use toml::Spanned;
 
-use super::disk;
+use super::table;
+use crate::credential::{Value, lookalike};
 use crate::failure::{Failure, Result};
+use crate::host::disk;
 use crate::policy::Machine;
 use crate::registry::{Credential, Effect, Host, Network, OneOrList, Registry, Service, Variable};
 
@@ -39,14 +41,30 @@ static BASE_URL: LazyLock<Regex> = LazyLock::new(|| {
     Regex::new(r#"(?i-u)base_?url["']?\s*[=:]\s*["']([!#-&(-~]+)["']"#).expect("valid")
 });
 
-/// `registry` is the harness's own. `settings` are the user's files, which the agent cannot change,
-/// and `declared` the hosts that the operator has added.
+pub fn is_key(variable: &str) -> bool {
+    KEYS.iter().any(|(key, ..)| *key == variable)
+}
+
+/// For the keys that the harness remembers the user's answer about, since wardsh must then know
+/// the placeholder beforehand.
+pub fn fixed_placeholders(machine: &Machine, harness: &str) -> BTreeMap<String, String> {
+    let placeholder = |key: &str| {
+        let fake = lookalike(&Value::new(machine.variable(key)?.as_encoded_bytes().to_vec()))?;
+        Some((key.to_owned(), fake))
+    };
+    table::values(harness, "remembered_key").into_iter().filter_map(placeholder).collect()
+}
+
+/// `registry` is the harness's own, and `declared` are the hosts that the operator has added.
 pub fn make_services(
     registry: &mut Registry,
     machine: &Machine,
-    settings: &[PathBuf],
+    harness: &str,
     declared: &[Host],
 ) -> Result<()> {
+    // The agent can change none of these.
+    let settings = table::files(machine, harness, &["settings", "providers"]);
+    let dotenv = table::dotenv(machine, harness);
     registry.services.clear();
     let mut others = declared.to_vec();
     for text in settings.iter().filter_map(|file| disk::read_start(file, MAX_SETTINGS_BYTES)) {
@@ -59,9 +77,17 @@ pub fn make_services(
             let is_passed = shell.pass_env.iter().any(|passed| **passed.as_ref() == *name);
             machine.variable(name).filter(|value| is_passed && !value.is_empty())?.to_str()
         };
-        if passed(key).is_none() || shell.env.contains_key(key) {
-            continue;
-        }
+        let in_file = dotenv.as_ref().filter(|(_, settings)| settings.contains_key(key));
+        let credential = match (passed(key), in_file) {
+            _ if shell.env.contains_key(key) => continue,
+            (None, None) => continue,
+            (Some(_), _) => Credential { env: Some(variable(key)?), ..Credential::default() },
+            (None, Some((file, _))) => Credential {
+                file: Some(file.to_string_lossy().into_owned().try_into().map_err(Failure::error)?),
+                key: Some(key.into()),
+                ..Credential::default()
+            },
+        };
         let value = |name| shell.env.get(name).map(String::as_str).or(passed(name));
         let mut hosts = Vec::from_iter(base_urls.split(' ').filter_map(value).filter_map(host_of));
         if hosts.is_empty() {
@@ -71,23 +97,26 @@ pub fn make_services(
         if shell.network != Network::Any {
             hosts.retain(|host| shell.network.hosts().iter().any(|listed| listed.stands_for(host)));
         }
-        add_service(registry, key, hosts).map_err(Failure::error)?;
+        add_service(registry, key, credential, hosts)?;
     }
     Ok(())
+}
+
+fn variable(key: &str) -> Result<OneOrList<Variable>> {
+    Variable::try_from(key.to_owned()).map(OneOrList::One).map_err(Failure::error)
 }
 
 fn add_service(
     registry: &mut Registry,
     key: &str,
+    credential: Credential,
     hosts: Vec<Host>,
-) -> std::result::Result<(), String> {
-    let variable = OneOrList::One(Variable::try_from(key.to_owned())?);
-    let name = || key.to_owned().try_into();
-    let credential = Credential { env: Some(variable.clone()), ..Credential::default() };
+) -> Result<()> {
+    let name = || key.to_owned().try_into().map_err(Failure::error);
     let service = Service {
         credential: Spanned::new(0..0, name()?),
         network: hosts,
-        env: variable,
+        env: variable(key)?,
         effect: Effect::Write,
         workspaces: None,
         header: OneOrList::List(HEADERS.iter().flat_map(|it| it.to_string().try_into()).collect()),

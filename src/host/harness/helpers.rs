@@ -1,0 +1,188 @@
+//! Finds the hooks and other programs that the user's settings have a harness run, and the files
+//! that they name. A harness takes a hook that cannot start to have allowed everything.
+
+use std::path::{Path, PathBuf};
+
+use serde_json::Value;
+
+use super::table;
+use crate::failure::{Failure, Result};
+use crate::host::disk;
+use crate::policy::{HostFacts, Machine, trusted};
+
+/// Of a script, only so much is searched for the files that it names.
+const MAX_SCRIPT_BYTES: u64 = 256 << 10;
+const MAX_FILES: usize = 64;
+const SCRIPTS: [&str; 7] = ["sh", "py", "js", "mjs", "cjs", "ts", "rb"];
+
+pub struct Helper {
+    /// The setting that names it.
+    setting: String,
+    /// What it needs to see: its program, and the files in its command and its scripts.
+    pub files: Vec<PathBuf>,
+    /// The folders of its scripts, which may hold more of them.
+    pub folders: Vec<PathBuf>,
+    /// Its program, if that is named by a path and is not there.
+    missing: Option<PathBuf>,
+    /// Whether the user's own settings name it. Only then are its files shown for its sake.
+    pub is_users: bool,
+}
+
+pub fn find(machine: &Machine, harness: &str) -> Vec<Helper> {
+    let mut files = table::files(machine, harness, &["settings", "providers", "copy"]);
+    let project = table::values(harness, "project").into_iter();
+    files.extend(project.map(|name| machine.workspace.root.join(name)));
+    let keys = table::values(harness, "commands");
+    let mut helpers = Vec::new();
+    for file in files {
+        let mut commands = Vec::new();
+        collect(&table::read(&file).unwrap_or_default(), "", &keys, &mut commands);
+        // Whoever made the repository chose its hooks, and must not choose what is shown to them.
+        let is_users = !file.starts_with(&machine.workspace.root);
+        for (key, command) in
+            commands.into_iter().filter(|(key, _)| is_users || key.contains("hooks"))
+        {
+            helpers.push(Helper::new(
+                machine,
+                format!("`{key}` in {}", file.display()),
+                &command,
+                is_users,
+            ));
+        }
+    }
+    helpers
+}
+
+/// Each command under one of `keys`, with the path of keys that leads to it.
+fn collect(value: &Value, path: &str, keys: &[&str], commands: &mut Vec<(String, String)>) {
+    match value {
+        Value::Array(items) => items.iter().for_each(|item| collect(item, path, keys, commands)),
+        Value::Object(members) if value["enabled"] != false => {
+            // Claude Code lists every other project there.
+            for (key, member) in
+                members.iter().filter(|(key, _)| !["wardsh", "projects"].contains(&&***key))
+            {
+                let path = if path.is_empty() { key.clone() } else { format!("{path}.{key}") };
+                if keys.contains(&&**key) && !member.is_object() {
+                    commands
+                        .push((path, [words(member), words(&value["args"])].concat().join(" ")));
+                } else {
+                    collect(member, &path, keys, commands);
+                }
+            }
+        }
+        _ => {}
+    }
+}
+
+fn words(value: &Value) -> Vec<String> {
+    match value {
+        Value::String(line) => vec![line.clone()],
+        Value::Array(items) => {
+            let quoted = |item: &Value| Some(shlex::try_quote(item.as_str()?).ok()?.into_owned());
+            items.iter().filter_map(quoted).collect()
+        }
+        _ => Vec::new(),
+    }
+}
+
+impl Helper {
+    fn new(machine: &Machine, setting: String, command: &str, is_users: bool) -> Self {
+        let words = shlex::split(command).unwrap_or_default();
+        let program =
+            words.iter().find(|word| !word.contains('=')).and_then(|word| located(machine, word));
+        let mut helper = Self {
+            setting,
+            files: Vec::new(),
+            folders: Vec::new(),
+            missing: program.filter(|program| !program.exists()),
+            is_users,
+        };
+        let parts = command.split(is_separator).chain(words.iter().map(String::as_str));
+        for word in parts {
+            helper.add(machine, located(machine, word).or_else(|| on_path(machine, word)));
+        }
+        // This goes on through the files that it adds.
+        let mut next = 0;
+        while let Some(file) = helper.files.get(next).cloned().filter(|_| next < MAX_FILES) {
+            helper.add_named_in(machine, &file);
+            next += 1;
+        }
+        helper
+    }
+
+    fn add(&mut self, machine: &Machine, file: Option<PathBuf>) {
+        let is_new = |file: &PathBuf| file.is_file() && !self.files.contains(file);
+        let is_outside =
+            |file: &PathBuf| !machine.workspace.is_writable(&disk::resolve(file).target);
+        self.files.extend(file.filter(is_new).filter(is_outside));
+    }
+
+    fn add_named_in(&mut self, machine: &Machine, script: &Path) {
+        let text = disk::read_start(script, MAX_SCRIPT_BYTES).filter(|text| !text.contains(&0));
+        let is_script = machine.disk.is_program(script)
+            || script.extension().is_some_and(|it| SCRIPTS.iter().any(|known| it == *known));
+        let Some(text) = text.filter(|_| is_script && script.starts_with(&machine.home)) else {
+            return;
+        };
+        let folder = disk::resolve(script).target.parent().map(Path::to_owned);
+        self.folders.extend(folder.filter(|folder| !machine.home.starts_with(folder)));
+        for name in trusted::interpreters(machine, script) {
+            self.add(machine, located(machine, &name).or_else(|| on_path(machine, &name)));
+        }
+        for word in String::from_utf8_lossy(&text).split(is_separator) {
+            let file = located(machine, word).or_else(|| on_path(machine, word));
+            self.add(machine, file.filter(|file| file.starts_with(&machine.home)));
+        }
+    }
+
+    /// `facts` are the harness's own.
+    fn fault(&self, facts: &HostFacts) -> Option<String> {
+        if let Some(program) = &self.missing {
+            let is_guard = self.setting.contains("hooks");
+            return is_guard.then(|| format!("{}, which is missing", program.display()));
+        }
+        self.files.iter().find_map(|file| {
+            let target = disk::resolve(file).target;
+            let is_secret = facts.scan.protections.covers(&target)
+                || facts.scan.secret_paths.covers(&target, false, "/".as_ref());
+            let reason = match (is_secret, facts.installed.view.shows(&target)) {
+                (true, _) => "is a secret path",
+                (false, false) => "is outside the sandbox",
+                (false, true) => return None,
+            };
+            Some(format!("{}, which {reason}", file.display()))
+        })
+    }
+}
+
+/// Refuses a launch under which one of `helpers` would not work.
+pub fn check_helpers(helpers: &[Helper], facts: &HostFacts) -> Result<()> {
+    let describe =
+        |helper: &Helper| Some(format!("{} needs {}", helper.setting, helper.fault(facts)?));
+    let faults = Vec::from_iter(helpers.iter().filter_map(describe));
+    if faults.is_empty() {
+        return Ok(());
+    }
+    Err(Failure::refused(format_args!(
+        "these would not work under `wardsh launch`: {}. Remove each, or let the harness see its file with \
+         `readable` under [harnesses.NAME], and with `not_secret` under [paths] if it is a secret path",
+        faults.join("; ")
+    )))
+}
+
+fn is_separator(c: char) -> bool {
+    c.is_whitespace() || "'\"`=<>;|&(),".contains(c)
+}
+
+/// The path that `word` stands for, if it is a full one.
+fn located(machine: &Machine, word: &str) -> Option<PathBuf> {
+    let in_home = ["~/", "$HOME/", "${HOME}/"].iter().find_map(|start| word.strip_prefix(start));
+    let path = in_home.map_or(word.into(), |rest| machine.home.join(rest));
+    Some(path).filter(|path| path.is_absolute() && !path.to_string_lossy().contains(['$', '*']))
+}
+
+fn on_path(machine: &Machine, name: &str) -> Option<PathBuf> {
+    let is_name = !name.is_empty() && !name.contains('/');
+    is_name.then(|| machine.trusted_programs(name).next()).flatten()
+}
