@@ -27,12 +27,12 @@ MORNING = [
     ("installs", "(cd app/rs && cargo fetch --quiet)"),
     ("builds", "(cd app/rs && cargo build --quiet)"),
     ("git", "git add -A && git commit -qm 'Start the app'"),
-    ("tool calls", "api -fsS $API/echo | jq keys"),
+    ("tool calls", "api -fsS $API/api/v3/repos/o/r/actions/runs/7 | jq keys"),
 ]
 
 # One task, from reading its ticket to reporting on it.
 TASK = [
-    ("tool calls", "api -fsS $API/echo?{word} | jq -c ."),
+    ("tool calls", "api -fsS $API/api/v3/repos/o/r/actions/runs/7?{word} | jq .status"),
     ("git", "git checkout -qb {word}"),
     ("searching", "grep -rn {word} src | head -40"),
     ("searching", "rg -l {word} ."),

@@ -85,17 +85,18 @@ APIS = {
 }
 
 
+def as_event(data):
+    name = f"event: {data['type']}\n" if "type" in data else ""
+    return f"{name}data: {json.dumps(data)}\n\n"
+
+
 class Handler(BaseHTTPRequestHandler):
     def do_POST(self):
         body = self.rfile.read(int(self.headers.get("content-length", 0))).decode()
         with LOCK, open(LOG, "a") as log:
             print(json.dumps({"path": self.path, "headers": dict(self.headers), "body": body}), file=log)
         api = next((api for ending, api in APIS.items() if self.path.split("?")[0].endswith(ending)), None)
-        reply = "{}"
-        if api:
-            events = api(json.loads(body))
-            name = lambda event: f"event: {event['type']}\n" if "type" in event else ""  # noqa: E731
-            reply = "".join(f"{name(event)}data: {json.dumps(event)}\n\n" for event in events)
+        reply = "".join(map(as_event, api(json.loads(body)))) if api else "{}"
         self.send_response(200 if api else 201)
         self.send_header("content-type", "text/event-stream" if api else "application/json")
         self.send_header("content-length", str(len(reply)))
