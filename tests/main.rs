@@ -51,7 +51,7 @@ mod masks;
 mod mcp;
 mod mcp_servers;
 mod no_real_credential;
-mod other_listener;
+mod other_filters;
 mod packages;
 mod placeholders;
 mod preset_writes;

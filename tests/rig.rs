@@ -80,9 +80,10 @@ pub fn wardsh() -> &'static str {
     PATH.to_str().unwrap()
 }
 
-/// False under `tests/without-namespaces`, where wardsh uses its other back end.
+/// False under `tests/without-namespaces` and in a container, where wardsh uses its other back end.
 pub fn has_namespaces() -> bool {
-    Command::new("unshare").args(["-Urn", "true"]).stderr(Stdio::null()).status().unwrap().success()
+    let with_own_proc = ["-Urnpf", "--mount-proc", "true"];
+    Command::new("unshare").args(with_own_proc).stderr(Stdio::null()).status().unwrap().success()
 }
 
 /// A program that `scripts/test` puts on the PATH.

@@ -25,6 +25,7 @@ mod handle;
 mod java_trust_store;
 mod landlock;
 mod make_way;
+mod memory;
 mod message;
 mod monitor;
 mod namespaces;

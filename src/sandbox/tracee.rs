@@ -5,7 +5,7 @@
 use std::ffi::OsString;
 use std::fmt::Display;
 use std::fs::File;
-use std::io::{IoSlice, IoSliceMut, Write};
+use std::io::Write;
 use std::net::{IpAddr, SocketAddr};
 use std::os::fd::{AsFd, AsRawFd, BorrowedFd, OwnedFd, RawFd};
 use std::os::unix::ffi::OsStringExt;
@@ -13,13 +13,12 @@ use std::path::PathBuf;
 use std::sync::Arc;
 
 use nix::libc;
-use nix::sys::uio::{RemoteIoVec, process_vm_readv, process_vm_writev};
 use rustix::event::{PollFd, PollFlags, poll};
 use rustix::fs::{self, Mode, OFlags};
 use rustix::io::{Errno, Result};
 use rustix::process::{Pid, PidfdFlags, PidfdGetfdFlags, pidfd_getfd, pidfd_open};
 
-use super::descriptors;
+use super::{descriptors, memory};
 use super::sys::seccomp::{self, Syscall};
 
 pub const PATH_MAX: usize = 4096;
@@ -81,14 +80,11 @@ impl Tracee {
 
     /// Reads as much of `buffer` as is mapped, and returns that length.
     pub fn read_memory(&self, address: u64, buffer: &mut [u8]) -> Result<usize> {
-        let remote = [RemoteIoVec { base: address as usize, len: buffer.len() }];
-        process_vm_readv(self.nix_pid(), &mut [IoSliceMut::new(buffer)], &remote)
-            .map_err(|_| Errno::FAULT)
+        memory::read(self.nix_pid(), address, buffer)
     }
 
     pub fn write_memory(&self, address: u64, bytes: &[u8]) -> Result<usize> {
-        let remote = [RemoteIoVec { base: address as usize, len: bytes.len() }];
-        process_vm_writev(self.nix_pid(), &[IoSlice::new(bytes)], &remote).map_err(|_| Errno::FAULT)
+        memory::write(self.nix_pid(), address, bytes)
     }
 
     /// Reads a C string, and cuts it after [`PATH_MAX`] bytes.

@@ -27,6 +27,7 @@ use super::view::View;
 use crate::policy::CREDENTIAL_FILE;
 use crate::sandbox::descriptors;
 use crate::sandbox::landlock::Ruleset;
+use crate::sandbox::memory;
 use crate::sandbox::message::Received;
 use crate::sandbox::monitor;
 use crate::sandbox::process_tree;
@@ -71,6 +72,7 @@ fn run_sandbox(order: Order, mut received: Received, control: &OwnedFd) -> Resul
     add_streams(&mut view, &streams, order.invocation.has_terminal)?;
     let view = Arc::new(RwLock::new(view));
 
+    memory::prepare_for_landlock()?;
     let filter = filter::assemble(order.mapped_code);
     let control_for_start = control.try_clone()?;
     let start = move || {

@@ -118,12 +118,11 @@ pub fn run(wardsh: &Path) -> io::Result<(Vec<Proof>, Option<String>)> {
                 .lines()
                 .find_map(|line| line.strip_prefix("wardsh: "))
                 .filter(|_| ran.status.code() == Some(125));
-            Some(
-                ours.unwrap_or(
-                    "it does not hold. Give this machine no real credential, and report it",
-                )
-                .into(),
-            )
+            let last = said.lines().last().unwrap_or("nothing");
+            Some(ours.map_or_else(
+                || format!("its trial ended with: {last:.200}. Give this machine no real credential, and report it"),
+                str::to_owned,
+            ))
         })
     };
     let numbered = PROOFS.iter().enumerate();
