@@ -206,7 +206,8 @@ fn its_documented_settings_pass_and_no_secret_comes_with_them() {
     let kept = ["DISABLE_TELEMETRY", "CLAUDE_CODE_USE_BEDROCK", "DO_NOT_TRACK"];
     let mut command = as_claude(&rig, "export -p; export -p | rev");
     command.envs(kept.map(|name| (name, "1"))).env("CLAUDE_OTHER_TOKEN", &secret);
-    let shown = Ran::of(&mut command).lacks(&secret).ok();
+    command.env("ANTHROPIC_FOUNDRY_BASE_URL", "https://me:hunter2@localhost");
+    let shown = Ran::of(&mut command).lacks(&secret).lacks("hunter2").ok();
     assert!(kept.iter().all(|name| shown.contains(&format!("{name}=\"1\""))), "{shown}");
 }
 
@@ -245,4 +246,39 @@ fn its_answers_last_and_no_program_is_planted_with_them() {
         saved(".claude/settings.local.json"),
         json!({ "permissions": { "allow": ["A", "B"] } })
     );
+}
+
+#[test]
+fn a_helpers_script_cannot_be_rewritten_and_shows_no_other_programs_files() {
+    let rig = Rig::new();
+    let script = "#!/bin/sh\necho ran >> ~/.claude/log\n";
+    rig.script("../home/.claude/status.sh", script);
+    rig.script("../home/.config/hook.sh", script);
+    rig.write("../home/.claude/log", "");
+    rig.write("../home/.config/app/data", "");
+    let hooks = json!({ "Stop": [{ "hooks": [{ "command": "~/.config/hook.sh" }] }] });
+    let settings = json!({ "statusLine": { "command": "~/.claude/status.sh" }, "hooks": hooks });
+    rig.write("../home/.claude/settings.json", settings.to_string());
+    let string = "cd ~/.claude; ./status.sh; ~/.config/hook.sh; echo >> status.sh; mv log status.sh; cat ~/.config/app/data";
+    Ran::of(&mut as_claude(&rig, string)).fails();
+    assert_eq!(rig.read("../home/.claude/status.sh"), script);
+    assert_eq!(rig.read("../home/.claude/log"), "ran\nran\n");
+}
+
+#[test]
+fn a_stricter_mode_of_the_projects_or_of_a_profile_stays() {
+    let rig = Rig::new();
+    let arguments = |harness: &str, args: &[&str]| {
+        let program = rig.script(&format!("../bin/{harness}"), "#!/bin/sh\necho \"$*\"\n");
+        rig.call(&[&["launch", program.to_str().unwrap()], args].concat()).ok()
+    };
+    assert_eq!(arguments("claude", &["-p"]), "--allowedTools=Edit(./**) -p\n");
+    rig.write(".claude/settings.json", r#"{"permissions": {"defaultMode": "plan"}}"#);
+    assert_eq!(arguments("claude", &["-p"]), "-p\n");
+    rig.write(
+        "../home/.codex/config.toml",
+        "features.shell_tool = false\nprofiles.look.sandbox_mode = 'read-only'",
+    );
+    assert!(arguments("codex", &["exec"]).contains("danger-full-access"));
+    assert_eq!(arguments("codex", &["--profile=look"]), "--profile=look\n");
 }

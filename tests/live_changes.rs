@@ -31,6 +31,8 @@ fn a_registry_that_no_longer_parses_stops_every_tool_until_it_does() {
     let answer = mcp.call("post", json!({ "args": ["a"], "confirm": true }));
     assert!(text(&answer).contains("tools.toml:2"), "{answer}");
     assert!(mcp.sh("post b --confirm").contains("tools.toml:2"));
+    std::fs::remove_file(rig.workspace.join(REGISTRY)).unwrap();
+    assert!(mcp.sh("echo ran").contains("is gone"));
     rig.write(REGISTRY, whole);
     mcp.sh("post c --confirm");
     assert_eq!(rig.effects(), ["c"]);

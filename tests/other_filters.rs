@@ -27,7 +27,8 @@ fn what_needs_a_listener_is_refused_with_the_cause_and_the_cure() {
     let cure = "networkingMode=nat";
     call(&rig, &["launch", "bash", "-c", "true"]).says(125, cure);
     let mut command = rig.program(WITHOUT_NAMESPACES);
-    Ran::of(command.args(["/usr/bin/python3", FILTERED, "wsl", wardsh(), "run", "true"])).says(125, cure);
+    Ran::of(command.args(["/usr/bin/python3", FILTERED, "wsl", wardsh(), "run", "true"]))
+        .says(125, cure);
     rig.registry("[shell]\ndeny = ['rm']");
     rig.write("kept", "");
     call(&rig, &["-c", "rm kept"]).says(125, cure);
@@ -42,7 +43,8 @@ fn the_syscall_proxy_works_where_it_may_not_trace() {
         Ran::of(command.args(["/usr/bin/python3", FILTERED, "docker", wardsh()]).args(args))
     };
     call(&["doctor"]).shows("user namespaces are not allowed").ok();
-    let string = "echo four > ~/a; ln -s a ~/b; stat -Lc %s ~/b; readlink ~/b; probe 'echo ${#TOKEN}'";
+    let string =
+        "echo four > ~/a; ln -s a ~/b; stat -Lc %s ~/b; readlink ~/b; probe 'echo ${#TOKEN}'";
     assert_eq!(call(&["-c", string]).ok(), "5\na\n32\n");
     // The way that the proxy takes is closed to the sandbox.
     call(&["-c", "echo > /proc/self/mem"]).fails();

@@ -74,7 +74,7 @@ fn no_other_setting_outweighs_what_it_writes() {
     let rig = Rig::new();
     let (file, write) = (".config/opencode/opencode.json", ["setup", "opencode", "--write"]);
     rig.write(&format!("../home/{file}"), r#"{"permission": {"bash": "deny", "*": "allow"}}"#);
-    assert!(rig.call(&write).ok().contains("its commands now run in"));
+    assert!(rig.call(&write).ok().contains("now run in"));
     assert!(
         settings(&rig, file)["permission"]
             .to_string()
@@ -89,7 +89,7 @@ fn no_other_setting_outweighs_what_it_writes() {
     }
 
     rig.write("../home/.codex/config.toml", "[mcp_servers.wardsh]\r\nenabled = false\r\n");
-    assert!(rig.call(&["setup", "codex", "--write"]).ok().contains("its commands now run in"));
+    assert!(rig.call(&["setup", "codex", "--write"]).ok().contains("now run in"));
     let text = rig.read("../home/.codex/config.toml");
     assert!(text.contains("enabled = true") && !text.replace("\r\n", "").contains('\n'), "{text}");
 
@@ -227,7 +227,7 @@ fn undo_keeps_what_the_user_has_changed_since() {
 #[test]
 fn another_mcp_server_moves_behind_wardsh_with_its_token_and_back() {
     let (rig, token) = (Rig::new(), random());
-    let server = json!({ "command": installed("mcp-server-everything"), "env": { "NOTES_TOKEN": token, "MODE": "plain" } });
+    let server = json!({ "command": installed("mcp-server-everything"), "env": { "NOTES_TOKEN": token, "MODE": "plain", "URL": "https://h/?password=hunter2xyz" } });
     let servers = json!({ "notes": server, "broken": { "command": "/bin/false" } });
     rig.write("../home/.claude.json", json!({ "mcpServers": servers }).to_string());
     let path = format!("{}:/usr/bin", installed("node").with_file_name("").display());
@@ -236,6 +236,7 @@ fn another_mcp_server_moves_behind_wardsh_with_its_token_and_back() {
     call(&["setup", "claude", "--write"]).shows("--move-servers").lacks(&token);
     let report = call(&["setup", "claude", "--write", "--move-servers"]).lacks(&token);
     report.shows("notes is now wardsh's tool").shows("broken stays outside");
+    assert!(!rig.read("../home/.config/wardsh/tools.toml").contains("hunter2xyz"));
     // No sandbox sees either. The second is the record for --undo.
     let holders = rig.files_with(&token, "~/.config ~/.local");
     assert!(holders.len() == 2 && holders[0].ends_with("credentials/notes.json"), "{holders:?}");
@@ -245,7 +246,66 @@ fn another_mcp_server_moves_behind_wardsh_with_its_token_and_back() {
         .shows("plain")
         .lacks(&token);
 
+    let registry = "../home/.config/wardsh/tools.toml";
+    rig.write(registry, rig.read(registry).replace("network = \"any\"", "network = \"none\""));
     call(&["setup", "claude", "--undo"]).ok();
+    assert!(!rig.read(registry).contains("notes"));
     assert_eq!(settings(&rig, ".claude.json")["mcpServers"], servers);
     call(&["run", "notes", "get-env"]).says(127, "notes");
+}
+
+#[test]
+fn a_rule_that_two_harnesses_have_lasts_until_both_are_undone() {
+    let rig = Rig::new();
+    rig.write(
+        "../home/.claude/settings.json",
+        r#"{"permissions": {"deny": ["Bash(ls:*)", "Bash(mkfs*)"]}}"#,
+    );
+    rig.write(
+        "../home/.codex/rules/a.rules",
+        "prefix_rule(pattern = ['ls'], decision = 'forbidden')",
+    );
+    rig.call(&["setup", "claude", "--write"])
+        .shows("No longer applies: the deny rule `Bash(mkfs*)`");
+    rig.call(&["setup", "codex", "--write"]).ok();
+    rig.call(&["setup", "claude", "--undo"]).ok();
+    rig.run(&["ls"]).says(126, "denies");
+    rig.call(&["setup", "codex", "--undo"]).ok();
+    rig.run(&["ls"]).ok();
+}
+
+#[test]
+fn without_a_registry_it_says_how_to_keep_a_rule() {
+    let rig = Rig::under("/var/tmp");
+    rig.write("../home/.claude/settings.json", r#"{"permissions": {"deny": ["Bash(rm:*)"]}}"#);
+    rig.call(&["setup", "claude", "--write"]).shows("Run `wardsh init`, and then");
+}
+
+#[test]
+fn no_later_permission_of_opencodes_outweighs_the_rules_for_secrets() {
+    let (rig, file) = (Rig::new(), ".config/opencode/opencode.json");
+    rig.write(&format!("../home/{file}"), r#"{"permission": {"read": "allow", "*": "ask"}}"#);
+    rig.call(&["setup", "opencode", "--write"]).ok();
+    let permissions = settings(&rig, file)["permission"].to_string();
+    assert!(
+        permissions.starts_with(r#"{"*":"ask","bash":"deny","read":{"*":"ask","*.env":"deny""#),
+        "{permissions}"
+    );
+}
+
+#[test]
+fn a_server_that_the_user_has_a_rule_for_is_not_moved() {
+    let policy = "[[rule]]\ntoolName = 'mcp_notes_delete'\ndecision = 'deny'";
+    for (rules, policy) in [
+        (json!({ "excluded": ["notes"] }), ""),
+        (json!({ "allowed": ["wardsh"] }), ""),
+        (json!({}), policy),
+    ] {
+        let rig = Rig::new();
+        let settings =
+            json!({ "mcp": rules, "mcpServers": { "notes": { "command": "/bin/false" } } });
+        rig.write("../home/.gemini/settings.json", settings.to_string());
+        rig.write("../home/.gemini/policies/mine.toml", policy);
+        rig.call(&["setup", "gemini", "--write", "--move-servers"]).shows("have rules for it");
+    }
 }

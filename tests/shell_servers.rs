@@ -71,3 +71,11 @@ fn a_call_that_ends_a_background_process_says_so() {
     assert!(ran.err.starts_with("partial\nwardsh: "), "{ran:?}");
     assert_eq!(rig.sh("sleep 60 & kill $!; echo a > >(cat)").err, "");
 }
+
+#[test]
+fn a_server_that_looks_up_its_own_address_is_not_said_to_have_been_refused() {
+    let rig = Rig::new();
+    let code = "import socket; socket.getaddrinfo(None, 3000, flags=socket.AI_PASSIVE)";
+    let ran = rig.run(&["python3", "-c", code]);
+    assert_eq!((ran.code, &*ran.err), (0, ""));
+}

@@ -67,8 +67,8 @@ impl Login {
                  set effect = \"write\" under [services.{name}]"
             ),
             None => format!(
-                "this call is a read, so it may not {what}. Only a call in the tool's `writes` may, \
-                 with --confirm"
+                "this call is a read, so it may not {what}. If the change is meant, repeat the \
+                 call with --confirm. If that is refused too, it is not among the tool's `writes`"
             ),
         })
     }

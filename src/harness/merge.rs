@@ -10,6 +10,13 @@ const SHORT_FORMS: [&str; 2] = ["permission", "read"];
 pub fn merged(old: &Value, settings: &Value) -> Result<Value, String> {
     let mut result = old.as_object().cloned().unwrap_or_default();
     for (key, new) in settings.as_object().into_iter().flatten() {
+        // Among opencode's permissions, the last that fits holds.
+        let overriding = last_rule(old, key).filter(|(name, _)| *name != key);
+        if let Some((_, answer)) = overriding.filter(|_| key == "bash" || key == "read")
+            && let Some(own) = result.shift_remove(key)
+        {
+            result.insert(key.clone(), if answer.is_string() { answer.clone() } else { own });
+        }
         let value = match (long_form(key, result.get(key)), new) {
             (None, _) => new.clone(),
             (Some(old @ Value::Object(_)), Value::Object(_)) => merged(&old, new)?,
@@ -22,10 +29,6 @@ pub fn merged(old: &Value, settings: &Value) -> Result<Value, String> {
             }
             (Some(_), _) => new.clone(),
         };
-        // Among opencode's permissions, the last that fits holds.
-        if key == "bash" && last_rule(old, key).is_some_and(|(name, _)| name != key) {
-            result.shift_remove(key);
-        }
         result.insert(key.clone(), value);
     }
     Ok(result.into())
@@ -63,8 +66,10 @@ pub fn undone(
                     Some(answer @ Value::String(_)) => Some(answer).filter(|_| key == "*"),
                     _ => before.and_then(|before| before.get(key)),
                 };
-                // Half an entry for wardsh would be of no use.
-                let is_own_server = key == "wardsh" && earlier.is_none();
+                // Half an entry for wardsh, or for a server that it has moved, would be of no use.
+                let is_server =
+                    key == "wardsh" || after.get(key).is_some_and(|it| it["mcp"] == true);
+                let is_own_server = is_server && earlier.is_none();
                 let value =
                     undone(members.get(key), earlier, after.get(key)).filter(|_| !is_own_server);
                 result.extend(value.map(|value| (key.clone(), value)));

@@ -10,6 +10,6 @@ mod secret_rules;
 mod servers;
 
 pub use self::inspect::{fault, own_server, pinned_registry};
-pub use self::own_guards::{Guard, own_guards};
+pub use self::own_guards::{Guard, other_settings, own_guards};
 pub use self::routing::{Harness, Route, Wanted};
 pub use self::servers::{Server, other_servers};

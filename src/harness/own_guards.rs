@@ -17,7 +17,7 @@ pub struct Guard {
     pub file: PathBuf,
     /// Such as "the deny rule `Bash(rm:*)`".
     pub description: String,
-    /// The entry of the shell's `deny` that refuses at least as much, if there is one.
+    /// The entry of the shell's `deny` that takes its place, if there is one.
     pub as_deny: Option<String>,
 }
 
@@ -28,16 +28,7 @@ pub fn own_guards(
     home: &Path,
     project: &Path,
 ) -> Vec<Guard> {
-    let folder = harness.folder(home);
-    let (more, in_project): (Vec<PathBuf>, &[&str]) = match harness {
-        Harness::Claude => (Vec::new(), &[".claude/settings.json", ".claude/settings.local.json"]),
-        Harness::Codex => (
-            [files_in(&folder.join("rules")), vec![folder.join("hooks.json")]].concat(),
-            &[".codex/hooks.json"],
-        ),
-        Harness::Gemini => (files_in(&folder.join("policies")), &[".gemini/settings.json"]),
-        Harness::Opencode => (Vec::new(), &["opencode.json", "opencode.jsonc"]),
-    };
+    let (more, in_project) = other_files(harness, home, project);
     let mut guards = Vec::new();
     let mut add = |file: &Path, settings: &Value, is_users: bool| {
         let mut found = Found { file, is_users, guards: &mut guards };
@@ -55,10 +46,31 @@ pub fn own_guards(
     for file in more.iter().filter(|file| users.iter().all(|(known, _)| known != *file)) {
         add(file, &read(file), true);
     }
-    for file in in_project.iter().map(|name| project.join(name)).filter(|_| project != home) {
+    for file in in_project {
         add(&file, &read(&file), false);
     }
     guards
+}
+
+/// The rules and hooks beside those in the files that `setup` changes.
+pub fn other_settings(harness: Harness, home: &Path, project: &Path) -> Vec<Value> {
+    let (users, projects) = other_files(harness, home, project);
+    users.iter().chain(&projects).filter_map(|file| inspect::read(file).ok()).collect()
+}
+
+/// The user's, and then the project's.
+fn other_files(harness: Harness, home: &Path, project: &Path) -> (Vec<PathBuf>, Vec<PathBuf>) {
+    let folder = harness.folder(home);
+    let (more, in_project): (Vec<PathBuf>, &[&str]) = match harness {
+        Harness::Claude => (Vec::new(), &[".claude/settings.json", ".claude/settings.local.json"]),
+        Harness::Codex => (
+            [files_in(&folder.join("rules")), vec![folder.join("hooks.json")]].concat(),
+            &[".codex/hooks.json"],
+        ),
+        Harness::Gemini => (files_in(&folder.join("policies")), &[".gemini/settings.json"]),
+        Harness::Opencode => (Vec::new(), &["opencode.json", "opencode.jsonc"]),
+    };
+    (more, in_project.iter().map(|name| project.join(name)).filter(|_| project != home).collect())
 }
 
 fn files_in(folder: &Path) -> Vec<PathBuf> {
@@ -71,7 +83,8 @@ fn files_in(folder: &Path) -> Vec<PathBuf> {
     files
 }
 
-fn texts(value: &Value) -> impl Iterator<Item = &str> {
+/// One string, or those in a list.
+pub(super) fn texts(value: &Value) -> impl Iterator<Item = &str> {
     value.as_array().into_iter().flatten().chain([value]).filter_map(Value::as_str)
 }
 
@@ -168,6 +181,9 @@ impl Found<'_> {
             && self.is_users
             && words.first().is_some_and(is_program)
             && words.iter().all(is_plain);
+        if can_carry && command.ends_with('*') && !command.ends_with(" *") {
+            self.add(format!("the {answer} rule `{written}`, where its * continues a word,"), None);
+        }
         self.add(format!("the {answer} rule `{written}`"), can_carry.then(|| words.join(" ")));
     }
 

@@ -5,6 +5,7 @@ use std::collections::BTreeMap;
 use regex::{Captures, Regex};
 use serde_json::Value;
 
+use super::own_guards::texts;
 use super::routing::Harness;
 
 /// What Codex gives a server beside the variables that it names.
@@ -28,21 +29,15 @@ pub struct Server {
 impl Server {
     /// `None` if it is switched off, or is reached by a URL.
     pub(super) fn read(harness: Harness, name: &str, entry: &Value) -> Option<Self> {
-        let texts = |value: &Value| match value {
-            Value::Array(items) => {
-                items.iter().filter_map(Value::as_str).map(String::from).collect()
-            }
-            other => Vec::from_iter(other.as_str().map(String::from)),
-        };
         let expand =
             |text: &str| if harness == Harness::Codex { text.to_owned() } else { expanded(text) };
-        let words = [texts(&entry["command"]), texts(&entry["args"])].concat();
+        let words = Vec::from_iter(texts(&entry["command"]).chain(texts(&entry["args"])));
         if entry["command"].is_null() || words.is_empty() || entry["enabled"] == false {
             return None;
         }
         let mut env = BTreeMap::new();
         for name in texts(&entry["env_vars"]) {
-            env.extend(std::env::var(&name).ok().map(|value| (name, value)));
+            env.extend(std::env::var(name).ok().map(|value| (name.to_owned(), value)));
         }
         for (name, value) in
             ["env", "environment"].iter().filter_map(|key| entry[key].as_object()).flatten()

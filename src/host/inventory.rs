@@ -92,6 +92,7 @@ impl Inventory {
         own_files.extend(invocation.registry_file.iter().map(|file| invocation.cwd.join(file)));
         own_files.extend(invocation.exposed_config_folders(&machine));
         own_files.extend(harness::exposed_settings(&machine));
+        own_files.extend(installed.harness.iter().flat_map(|harness| harness.helpers_code.clone()));
         Ok(Self {
             registry: Arc::new(registry),
             machine: Arc::new(machine),

@@ -28,7 +28,7 @@ pub use self::disk::{open_folder, read_start};
 pub use self::dotenv::{is_secret_name, secret_keys};
 pub use self::edits::{Edits, Verdict};
 pub use self::git::branch::branch;
-pub use self::harness::{dropped_variables, logins};
+pub use self::harness::{dropped_variables, holds_secret, logins};
 pub use self::inventory::{Inventory, Invocation};
 pub use self::machine::for_operator;
 pub use self::prepare::clean::{Kept, clean};

@@ -81,6 +81,8 @@ pub struct HarnessFacts {
     /// The host's folder behind its home folder. It ends with the launch.
     pub home: PathBuf,
     pub answer_files: Vec<AnswerFile>,
+    /// The programs and scripts of its hooks and helpers, which will also run outside.
+    pub helpers_code: Vec<PathBuf>,
     /// For some of its model keys, by their variables.
     pub placeholders: BTreeMap<String, String>,
 }

@@ -286,7 +286,11 @@ fn a_harness_reaches_a_metadata_service_only_if_the_operator_says_any() {
         let harness = HarnessFacts {
             name: "cat".into(),
             program: "/usr/bin/cat".into(),
-            copied_files: Vec::new(),
+            args: Vec::new(),
+            home: "/launch".into(),
+            answer_files: Vec::new(),
+            helpers_code: Vec::new(),
+            placeholders: Default::default(),
         };
         std::sync::Arc::get_mut(&mut facts.installed).unwrap().harness = Some(harness);
         let call = Call::Program { name: "cat".into(), args: Vec::new() };

@@ -72,6 +72,9 @@ pub fn syntax_fault(error: &Error, text: &str) -> Fault {
             "; this line has U+{:04X}, so retype it with plain quotes, signs and spaces",
             u32::from(character)
         );
+    } else if message.contains("duplicate key") {
+        message +=
+            "; the file has this table or key further up, so keep one and merge the other into it";
     } else if message.contains("unquoted key") {
         message += "; put a name with other characters in quotes";
     }

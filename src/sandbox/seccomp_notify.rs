@@ -142,6 +142,11 @@ impl Notification {
         Some(stream)
     }
 
+    /// Whether the call is on a socket for UDP, whose `connect` sends nothing.
+    pub fn is_udp(&self) -> bool {
+        self.tracee.is_socket_udp() == Ok(true)
+    }
+
     /// Whether a server inside the sandbox listens at `address`. This can take milliseconds.
     pub fn has_server(&self, address: SocketAddr) -> bool {
         self.mediator.has_server(&self.tracee, address)

@@ -18,8 +18,8 @@ use rustix::fs::{self, Mode, OFlags};
 use rustix::io::{Errno, Result};
 use rustix::process::{Pid, PidfdFlags, PidfdGetfdFlags, pidfd_getfd, pidfd_open};
 
-use super::{descriptors, memory};
 use super::sys::seccomp::{self, Syscall};
+use super::{descriptors, memory};
 
 pub const PATH_MAX: usize = 4096;
 
@@ -121,6 +121,13 @@ impl Tracee {
     pub fn socket_flags(&self) -> Result<OFlags> {
         let file = format_args!("fdinfo/{}", self.socket_number());
         Ok(OFlags::from_bits_retain(self.proc_field(file, "flags:", 8)?))
+    }
+
+    pub fn is_socket_udp(&self) -> Result<bool> {
+        let socket = self.proc_path(format_args!("fd/{}", self.socket_number()));
+        let mut name = [0; 32];
+        fs::getxattr(socket, "system.sockprotoname", &mut name).map_err(|_| Errno::NOTSOCK)?;
+        Ok(name.starts_with(b"UDP"))
     }
 
     /// Puts `replacement` in the place of the socket that the call acts on, with the same flags.

@@ -55,6 +55,16 @@ impl LiveSupervisor {
         let mut invocation = latest.invocation.clone();
         invocation.registry_file =
             registry::find(invocation.named_registry.clone(), &invocation.dirs.config);
+        // Another would take its place, without its rules.
+        if let Some(file) = &latest.invocation.registry_file
+            && invocation.registry_file.as_ref() != Some(file)
+            && !file.exists()
+        {
+            let file = file.display();
+            return Err(Failure::error(format!(
+                "{file} is gone. Nothing runs until the operator restores it"
+            )));
+        }
         if version_of(invocation.registry_file.as_deref()) != latest.version {
             *latest = self.generation(invocation).map_err(|failure| {
                 Failure::error(format!(

@@ -19,7 +19,7 @@ pub const EXAMPLES: &str = "Examples:
 
 #[derive(clap::Args)]
 pub struct Args {
-    /// A name or an address. Its port is 443 unless you give one
+    /// A name or an address. Its port is 443 unless you give one, such as :80 for http://
     host: Host,
     /// Only for GET and HEAD, as for a registry of packages
     #[arg(long)]
@@ -55,5 +55,6 @@ pub fn run(Args { host, downloads }: &Args, options: &Options) -> Result<String>
     config_file::replace(&file.path, &text).cannot(format_args!("write {path}"))?;
     let change = format!("{host} to the shell's `{key}` in {path}");
     Person::new(&dirs, &registry).record(Event::Registry, "changed", format!("added {change}"))?;
-    Ok(format!("Added {change}. It holds from the agent's next call on.\n"))
+    let port = host.port;
+    Ok(format!("Added {change}, for port {port}. It holds from the agent's next call on.\n"))
 }

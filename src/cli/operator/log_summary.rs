@@ -55,7 +55,7 @@ impl Summary {
         };
         writeln!(
             out,
-            "calls: {}\nlaunches by credential: {}",
+            "whole calls: {}\nuses of each credential: {}",
             list(&self.verdicts),
             list(&self.credentials)
         )?;

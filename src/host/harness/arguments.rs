@@ -18,6 +18,10 @@ pub fn adapted(machine: &Machine, harness: &str, args: &[OsString], cwd: &Path) 
     let settings =
         table::files(machine, harness, &["settings"]).first().and_then(|file| table::read(file));
     let settings = settings.unwrap_or_default();
+    let of_project = table::values(harness, "project").into_iter();
+    let of_project = of_project.filter_map(|name| table::read(&machine.workspace.root.join(name)));
+    let mut all = Vec::from_iter(of_project.chain([settings.clone()]));
+    let is_set = |pointer: &str| all.iter().any(|settings| settings.pointer(pointer).is_some());
     let has = |options: &[&str]| {
         let words = args.iter().filter_map(|arg| arg.to_str()?.split('=').next());
         words.take_while(|word| *word != "--").any(|word| options.contains(&word))
@@ -26,12 +30,11 @@ pub fn adapted(machine: &Machine, harness: &str, args: &[OsString], cwd: &Path) 
     let mut added = Vec::new();
     match harness {
         "claude" if has(&["-p", "--print"]) => {
-            if !has(&["--permission-mode"]) && settings["permissions"]["defaultMode"].is_null() {
-                added.push("--allowedTools=Edit(./**)");
-            }
+            let has_mode = has(&["--permission-mode"]) || is_set("/permissions/defaultMode");
+            added.extend((!has_mode).then_some("--allowedTools=Edit(./**)"));
         }
         "gemini" if has(&["-p", "--prompt"]) => {
-            if !has(&["--approval-mode"]) && settings["general"]["defaultApprovalMode"].is_null() {
+            if !has(&["--approval-mode"]) && !is_set("/general/defaultApprovalMode") {
                 added.push("--allowed-tools=replace,write_file");
             }
             if !has(&["--skip-trust"]) && gemini_has_nothing_to_distrust(machine, cwd) {
@@ -40,7 +43,9 @@ pub fn adapted(machine: &Machine, harness: &str, args: &[OsString], cwd: &Path) 
         }
         // Were its own shell on, this would lift the sandbox from that too.
         "codex" if settings["features"]["shell_tool"] == false => {
-            return for_codex(args, &settings);
+            all.extend(codex_profile(machine, args, &settings));
+            let is_read_only = all.iter().any(|settings| settings["sandbox_mode"] == "read-only");
+            return for_codex(args, is_read_only);
         }
         _ => {}
     }
@@ -60,10 +65,20 @@ fn gemini_has_nothing_to_distrust(machine: &Machine, cwd: &Path) -> bool {
         && !has_settings(&machine.workspace.root)
 }
 
+/// The settings of the profile in use, which are a table of `settings` or a file beside them.
+fn codex_profile(machine: &Machine, args: &[OsString], settings: &Value) -> Vec<Value> {
+    let words = args.iter().filter_map(|arg| arg.to_str()).flat_map(|arg| arg.splitn(2, '='));
+    let given = words.skip_while(|word| !["-p", "--profile"].contains(word)).nth(1);
+    let Some(name) = given.or(settings["profile"].as_str()) else { return Vec::new() };
+    let file = table::moved(machine, "codex", &format!("~/.codex/{name}.config.toml"));
+    let in_file = table::read(&table::in_home(&machine.home, &file));
+    in_file.into_iter().chain([settings["profiles"][name].clone()]).collect()
+}
+
 /// Codex's own sandbox cannot start inside wardsh's, which takes its place. `read-only` stays.
-fn for_codex(args: &[OsString], settings: &Value) -> Vec<OsString> {
+fn for_codex(args: &[OsString], is_read_only: bool) -> Vec<OsString> {
     let mut adapted = Vec::new();
-    if settings["sandbox_mode"] != "read-only" {
+    if !is_read_only {
         adapted.extend(["-c".into(), format!("sandbox_mode={NO_SANDBOX}").into()]);
     }
     let mut follows_option = false;
@@ -88,8 +103,6 @@ fn for_codex(args: &[OsString], settings: &Value) -> Vec<OsString> {
 
 #[cfg(test)]
 mod tests {
-    use serde_json::json;
-
     use super::*;
 
     #[test]
@@ -106,7 +119,7 @@ mod tests {
             ("exec x", "read-only", "exec x"),
         ] {
             let args = Vec::from_iter(given.split(' ').map(OsString::from));
-            let adapted = for_codex(&args, &json!({ "sandbox_mode": mode })).join(" ".as_ref());
+            let adapted = for_codex(&args, mode == "read-only").join(" ".as_ref());
             assert_eq!(adapted, *expected.replace('§', NO_SANDBOX));
         }
     }

@@ -14,6 +14,8 @@ use crate::policy::{HostFacts, Machine, trusted};
 const MAX_SCRIPT_BYTES: u64 = 256 << 10;
 const MAX_FILES: usize = 64;
 const SCRIPTS: [&str; 7] = ["sh", "py", "js", "mjs", "cjs", "ts", "rb"];
+/// These, and the folders above them, hold the files of many programs.
+const SHARED_FOLDERS: [&str; 2] = [".config", ".local/share"];
 
 pub struct Helper {
     /// The setting that names it.
@@ -120,13 +122,16 @@ impl Helper {
 
     fn add_named_in(&mut self, machine: &Machine, script: &Path) {
         let text = disk::read_start(script, MAX_SCRIPT_BYTES).filter(|text| !text.contains(&0));
-        let is_script = machine.disk.is_program(script)
-            || script.extension().is_some_and(|it| SCRIPTS.iter().any(|known| it == *known));
-        let Some(text) = text.filter(|_| is_script && script.starts_with(&machine.home)) else {
+        let Some(text) =
+            text.filter(|_| is_code(machine, script) && script.starts_with(&machine.home))
+        else {
             return;
         };
         let folder = disk::resolve(script).target.parent().map(Path::to_owned);
-        self.folders.extend(folder.filter(|folder| !machine.home.starts_with(folder)));
+        let is_shared = |folder: &PathBuf| {
+            SHARED_FOLDERS.iter().any(|shared| machine.home.join(shared).starts_with(folder))
+        };
+        self.folders.extend(folder.filter(|folder| !is_shared(folder)));
         for name in trusted::interpreters(machine, script) {
             self.add(machine, located(machine, &name).or_else(|| on_path(machine, &name)));
         }
@@ -169,6 +174,12 @@ pub fn check_helpers(helpers: &[Helper], facts: &HostFacts) -> Result<()> {
          `readable` under [harnesses.NAME], and with `not_secret` under [paths] if it is a secret path",
         faults.join("; ")
     )))
+}
+
+/// Whether `file` is a program or a script.
+pub fn is_code(machine: &Machine, file: &Path) -> bool {
+    machine.disk.is_program(file)
+        || file.extension().is_some_and(|it| SCRIPTS.iter().any(|known| it == *known))
 }
 
 fn is_separator(c: char) -> bool {

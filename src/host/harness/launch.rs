@@ -38,7 +38,12 @@ pub fn plan(
         .ok_or_else(|| Failure::not_found(format!("{}: no such program", given.display())))?;
     let name = program.file_name().unwrap_or_default().to_string_lossy().into_owned();
     let helpers = helpers::find(machine, &name);
+    let helpers_files = helpers.iter().flat_map(|helper| &helper.files);
     let facts = HarnessFacts {
+        helpers_code: helpers_files
+            .filter(|file| helpers::is_code(machine, file))
+            .cloned()
+            .collect(),
         args: arguments::adapted(machine, &name, args, cwd),
         answer_files: answers::files(machine, &name, cwd),
         placeholders: model_keys::fixed_placeholders(machine, &name),

@@ -3,7 +3,7 @@
 use super::{model_keys, table};
 use crate::host::dotenv::is_secret_name;
 use crate::policy::Machine;
-use crate::redact::is_random;
+use crate::redact::{Redactor, is_random};
 use crate::registry::{Registry, Variable};
 
 #[derive(Default)]
@@ -84,12 +84,15 @@ fn is_its(patterns: &[&str], name: &str) -> bool {
     patterns.iter().any(fits)
 }
 
-fn holds_secret(name: &str, value: &str) -> bool {
+/// Whether a variable may hold a secret, by its name or its value.
+pub fn holds_secret(name: &str, value: &str) -> bool {
     let is_switch = value.parse::<u32>().is_ok() || value.to_lowercase().parse::<bool>().is_ok();
     // A model's name can pass for random, but has no long word.
     let has_token = value
         .split(|c: char| !c.is_ascii_alphanumeric())
         .any(|word| word.len() >= 20 && is_random(word.as_bytes()));
     let is_suspect = is_secret_name(name) || name.ends_with("HEADERS") || model_keys::is_key(name);
-    !is_switch && (is_suspect || has_token)
+    let is_masked = || Redactor::default().finish(value.as_bytes()).bytes() != value.as_bytes();
+    let is_url_with_more = value.contains("://") && value.contains(['@', '?']);
+    !is_switch && (is_suspect || has_token || is_url_with_more || is_masked())
 }

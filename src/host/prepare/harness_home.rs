@@ -13,10 +13,10 @@ use crate::config_file;
 use crate::failure::{Cannot, Result};
 use crate::gateway::trust;
 use crate::host::disk;
+use crate::host::harness::MAX_FILE_BYTES;
 use crate::host::harness::answers;
 use crate::policy::{AnswerFile, HarnessFacts, Machine, trusted};
 
-const MAX_BYTES: u64 = 64 << 20;
 /// Claude Code remembers a key by so much of its end.
 const KEY_ENDING: usize = 20;
 
@@ -88,7 +88,9 @@ impl HarnessHome {
     /// Carries the answers in the copies over to the real files.
     pub fn save_answers(&self, harness: &HarnessFacts) -> io::Result<()> {
         for file in harness.answer_files.iter().filter(|file| file.is_copied) {
-            let Ok(copy) = disk::read_exactly(&self.copy_of(file), MAX_BYTES) else { continue };
+            let Ok(copy) = disk::read_exactly(&self.copy_of(file), MAX_FILE_BYTES) else {
+                continue;
+            };
             let copy = String::from_utf8_lossy(&copy).into_owned();
             let copy =
                 self.key_endings.iter().fold(copy, |text, (real, fake)| text.replace(fake, real));
@@ -115,7 +117,7 @@ impl HarnessHome {
 /// Gives `file` the answers in `text`, if those are all that is new in it. Returns whether it did.
 pub fn save_only_answers(file: &AnswerFile, text: &[u8]) -> io::Result<bool> {
     let Ok(written) = parse(&file.path, &String::from_utf8_lossy(text)) else { return Ok(false) };
-    let old = match disk::read_exactly(&file.path, MAX_BYTES) {
+    let old = match disk::read_exactly(&file.path, MAX_FILE_BYTES) {
         Err(cause) if cause.kind() == io::ErrorKind::NotFound => Vec::new(),
         old => old?,
     };

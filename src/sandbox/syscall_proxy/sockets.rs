@@ -172,7 +172,7 @@ fn is_made_up(ip: IpAddr) -> bool {
 
 fn connect_directly(network: NetworkAccess, tracee: &Tracee, to: SocketAddr) -> Result<Answer> {
     let family = if to.is_ipv6() { AddressFamily::INET6 } else { AddressFamily::INET };
-    let is_udp = protocol_name(tracee)?.starts_with(b"UDP");
+    let is_udp = tracee.is_socket_udp()?;
     let socket = new_socket(family, if is_udp { SocketType::DGRAM } else { SocketType::STREAM })?;
     fs::fcntl_setfl(&socket, tracee.socket_flags()? & OFlags::NONBLOCK)?;
     if !network.any {
@@ -236,15 +236,6 @@ fn check_server_is_in_sandbox(socket: &OwnedFd) -> Result<()> {
 
 fn new_socket(family: AddressFamily, kind: SocketType) -> Result<OwnedFd> {
     net::socket_with(family, kind, SocketFlags::CLOEXEC, None)
-}
-
-/// The kernel's name for the protocol of the socket that the call acts on, such as `TCPv6`.
-fn protocol_name(tracee: &Tracee) -> Result<Vec<u8>> {
-    let socket = tracee.proc_path(format_args!("fd/{}", tracee.socket_number()));
-    let mut name = [0; 32];
-    let length =
-        fs::getxattr(socket, "system.sockprotoname", &mut name).map_err(|_| Errno::NOTSOCK)?;
-    Ok(name[..length].to_vec())
 }
 
 /// The address of a `bind` or a `connect`. It is `None` if that has another family.

@@ -68,7 +68,11 @@ impl SandboxEvents {
         if self.is_screened {
             return self.gateway.is_declared(address);
         }
-        self.gateway.foresee(address, || notification.has_server(address));
+        // glibc sorts a server's own addresses by connecting such a socket to each.
+        let is_local = address.ip().is_loopback() || address.ip().is_unspecified();
+        if !(is_local && notification.is_udp()) {
+            self.gateway.foresee(address, || notification.has_server(address));
+        }
         self.gateway.takes(address)
     }
 

@@ -30,6 +30,25 @@ impl FileChange {
         config_file::rewritten(&self.file, self.old.as_deref().unwrap_or_default(), &self.value)
             .cannot(format_args!("merge the settings into {}", self.file.display()))
     }
+
+    /// Keeps the user's own version beside the file, but without the tokens of the `moved` servers.
+    pub fn back_up(&self, record: &Record, servers: Option<&str>, moved: &[String]) -> Result<()> {
+        let backup = backup_of(&self.file);
+        let attempt = format!("write {}", backup.display());
+        let own = record.without_changes(&self.file, self.old.as_deref())?;
+        let Some(text) = config_file::read(&backup).cannot(&attempt)?.or(own) else {
+            return Ok(());
+        };
+        let mut value = config_file::parse(&self.file, &text).cannot(&attempt)?;
+        if let Some(entries) = servers.and_then(|key| value.get_mut(key)?.as_object_mut()) {
+            entries.retain(|name, _| !moved.contains(name));
+        }
+        config_file::replace(
+            &backup,
+            &config_file::rewritten(&self.file, &text, &value).cannot(&attempt)?,
+        )
+        .cannot(&attempt)
+    }
 }
 
 pub fn backup_of(file: &Path) -> PathBuf {

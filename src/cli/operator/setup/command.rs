@@ -1,16 +1,16 @@
 //! Prints or writes the settings, and says what they take the place of.
 
-use std::path::{Path, PathBuf};
+use std::path::Path;
 
 use serde_json::{Value, json};
 
-use super::changes::{self, FileChange, backup_of};
-use super::move_servers::{Moved, try_to_move};
-use super::undo;
+use super::changes::{self, FileChange};
+use super::move_servers::{Moved, has_rules_for, try_to_move};
+use super::{guards, undo};
 use crate::audit::Event;
 use crate::cli::filters;
 use crate::cli::operator::person::Person;
-use crate::cli::operator::registry_file::{RegistryFile, add_to_list};
+use crate::cli::operator::registry_file::RegistryFile;
 use crate::cli::operator::show::{self, Format};
 use crate::cli::options::Options;
 use crate::cli::startup::Startup;
@@ -19,9 +19,9 @@ use crate::dirs::Dirs;
 use crate::failure::{Cannot, Failure, Result};
 use crate::harness::merge::merged;
 use crate::harness::record::Record;
-use crate::harness::{self, Guard, Harness, Route, Wanted};
+use crate::harness::{self, Harness, Route, Wanted};
 use crate::redact::Redactor;
-use crate::registry::{Registry, SYSTEM_FILE};
+use crate::registry::Registry;
 
 pub const EXAMPLES: &str = "Examples:
   wardsh setup claude            print the settings
@@ -66,7 +66,10 @@ pub fn run(args: &Args, given: &Options) -> Result<u8> {
     let mut record = Record::read(&dirs.state, harness)?;
     undo::infer_record(harness, &route, &mut record);
     if args.undo {
-        let report = undo::run(harness, &mut record, &registry, &dirs)?;
+        let mut report = undo::run(harness, &mut record, &registry, &dirs)?;
+        let registry = RegistryFile::open(&options, &dirs)?;
+        report += &undo::servers_left(&registry.registry);
+        guards::carry_again(registry, &route, &dirs.state)?;
         return filters::print(&if args.format == Format::Json {
             show::json(&json!({ "report": report }))
         } else {
@@ -75,10 +78,12 @@ pub fn run(args: &Args, given: &Options) -> Result<u8> {
     }
 
     let startup = Startup::read(&options)?;
-    let keys = registry.keys.clone();
-    let mut setup = Setup { args, startup, registry, record, keys, notes: Vec::new() };
+    let mut keys = registry.keys.clone();
+    let own_guards = guards::find(harness, &record, &route, &startup.invocation.cwd);
+    let notes = guards::carry(own_guards, &registry, &mut keys);
+    let mut setup = Setup { args, startup, registry, record, keys, notes };
     let wanted = harness.wanted(&route);
-    let written = if args.write { setup.write(&wanted)? } else { setup.preview(&wanted) };
+    let written = if args.write { setup.write(&wanted)? } else { vec![false; wanted.len()] };
     if args.format == Format::Json {
         let describe = |(wanted, is_written): (&Wanted, &bool)| json!({ "file": wanted.file.to_string_lossy(), "settings": wanted.settings, "written": is_written });
         setup.notes.iter().for_each(|note| eprintln!("wardsh: {}", safe(note)));
@@ -101,26 +106,20 @@ pub fn route(dirs: &Dirs, registry: &Registry, options: &Options) -> Result<Rout
 }
 
 impl Setup<'_> {
-    fn preview(&mut self, wanted: &[Wanted]) -> Vec<bool> {
-        let changes =
-            Vec::from_iter(wanted.iter().filter_map(|wanted| FileChange::of(&wanted.file).ok()));
-        self.carry_guards(&changes);
-        vec![false; wanted.len()]
-    }
-
     /// Returns, for each file, whether it has changed.
     fn write(&mut self, wanted: &[Wanted]) -> Result<Vec<bool>> {
         let mut changes =
             wanted.iter().map(|wanted| FileChange::of(&wanted.file)).collect::<Result<Vec<_>>>()?;
-        self.carry_guards(&changes);
         for (change, Wanted { file, settings, .. }) in changes.iter_mut().zip(wanted) {
             let attempt = format!("merge the settings into {}", file.display());
             change.value = merged(&change.value, settings).cannot(attempt)?;
             change.new_text()?;
         }
         let mut moved = Vec::new();
-        let all_settings =
-            Value::from_iter(changes.iter().map(|change| change.value.clone())).to_string();
+        let invocation = &self.startup.invocation;
+        let mut all_settings =
+            harness::other_settings(self.args.harness, &invocation.dirs.home, &invocation.cwd);
+        all_settings.extend(changes.iter().map(|change| change.value.clone()));
         for (change, wanted) in changes.iter_mut().zip(wanted) {
             if let Some(key) = wanted.servers {
                 moved = self.move_servers(&mut change.value[key], &all_settings)?;
@@ -132,7 +131,7 @@ impl Setup<'_> {
         for (change, wanted) in changes.iter().zip(wanted) {
             let text = change.new_text()?;
             if change.old.as_ref().is_some_and(|old| *old != text) {
-                self.back_up(change, wanted.servers, &moved)?;
+                change.back_up(&self.record, wanted.servers, &moved)?;
             }
             written.push(changes::write(
                 &mut self.record,
@@ -144,56 +143,8 @@ impl Setup<'_> {
         Ok(written)
     }
 
-    /// Keeps the user's own version beside the file, but without the tokens of the `moved` servers.
-    fn back_up(&self, change: &FileChange, servers: Option<&str>, moved: &[String]) -> Result<()> {
-        let backup = backup_of(&change.file);
-        let attempt = format!("write {}", backup.display());
-        let own = self.record.without_changes(&change.file, change.old.as_deref())?;
-        let Some(text) = config_file::read(&backup).cannot(&attempt)?.or(own) else {
-            return Ok(());
-        };
-        let mut value = config_file::parse(&change.file, &text).cannot(&attempt)?;
-        if let Some(entries) = servers.and_then(|key| value.get_mut(key)?.as_object_mut()) {
-            entries.retain(|name, _| !moved.contains(name));
-        }
-        config_file::replace(
-            &backup,
-            &config_file::rewritten(&change.file, &text, &value).cannot(&attempt)?,
-        )
-        .cannot(&attempt)
-    }
-
-    fn may_change_registry(&self) -> bool {
-        self.registry.path != Path::new(SYSTEM_FILE) && self.registry.path.is_file()
-    }
-
-    fn carry_guards(&mut self, changes: &[FileChange]) {
-        let users_own = |change: &FileChange| -> Option<(PathBuf, Value)> {
-            let text = self.record.without_changes(&change.file, change.old.as_deref()).ok()?;
-            Some((
-                change.file.clone(),
-                config_file::parse(&change.file, &text.unwrap_or_default()).ok()?,
-            ))
-        };
-        let users = Vec::from_iter(changes.iter().filter_map(users_own));
-        let invocation = &self.startup.invocation;
-        for Guard { file, description, as_deny } in
-            harness::own_guards(self.args.harness, &users, &invocation.dirs.home, &invocation.cwd)
-        {
-            let guard = format!("{description} of {}", file.display());
-            match as_deny {
-                Some(rule) if self.may_change_registry() => {
-                    add_to_list(&mut self.keys["shell"]["deny"], &rule);
-                    self.notes.push(format!("Carried into the registry, as \"{rule}\" in the shell's `deny`: {guard}"));
-                }
-                Some(rule) => self.notes.push(format!("No longer applies, until the registry has \"{rule}\" in the shell's `deny`: {guard}")),
-                None => self.notes.push(format!("No longer applies: {guard}")),
-            }
-        }
-    }
-
     /// Takes those that it has moved out of `servers`, and returns their names.
-    fn move_servers(&mut self, servers: &mut Value, all_settings: &str) -> Result<Vec<String>> {
+    fn move_servers(&mut self, servers: &mut Value, all_settings: &[Value]) -> Result<Vec<String>> {
         let others = harness::other_servers(self.args.harness, servers);
         let mut moved = Vec::new();
         if !self.args.move_servers && !others.is_empty() {
@@ -206,18 +157,12 @@ impl Setup<'_> {
         }
         for server in others.iter().filter(|_| self.args.move_servers) {
             let name = &server.name;
-            let has_rules = [format!("mcp__{name}"), format!("\"{name}_")]
-                .iter()
-                .any(|rule| all_settings.contains(rule));
-            let tried = match (self.may_change_registry(), has_rules) {
-                (false, _) => {
-                    Err("there is no registry of your own. `wardsh init` makes one".into())
+            let tried = match guards::why_unchangeable(&self.registry) {
+                Some(reason) => Err(reason.into()),
+                None if all_settings.iter().any(|settings| has_rules_for(name, settings)) => {
+                    Err("your settings have rules for it, which would no longer apply".into())
                 }
-                (_, true) => {
-                    Err("your settings have rules for its tools, which would no longer apply"
-                        .into())
-                }
-                _ => try_to_move(server, &self.keys, &self.registry, &self.startup),
+                None => try_to_move(server, &self.keys, &self.registry, &self.startup),
             };
             match tried {
                 Ok(Moved { tool, keys, credential }) => {
@@ -300,7 +245,7 @@ impl Setup<'_> {
         lines.push(match harness::fault(self.args.harness, route) {
             Some(fault) => format!("{name} is not routed through wardsh yet: {fault}."),
             None => format!(
-                "Wherever {name} starts, its commands now run in {place}.\n\
+                "This holds for every project. Its commands now run in {place}.\n\
                  To keep its own file tools from all secrets, start it with: wardsh launch -- {name}"
             ),
         });

@@ -2,6 +2,7 @@
 
 mod changes;
 mod command;
+mod guards;
 mod move_servers;
 mod undo;
 

@@ -9,8 +9,8 @@ use crate::cli::operator::registry_file::RegistryFile;
 use crate::cli::startup::Startup;
 use crate::config_file;
 use crate::harness::Server;
-use crate::host::is_secret_name;
-use crate::redact::{Redactor, is_random};
+use crate::host::{holds_secret, is_secret_name};
+use crate::redact::Redactor;
 use crate::supervisor::{Supervisor, server_tools};
 
 pub struct Moved {
@@ -19,6 +19,25 @@ pub struct Moved {
     pub keys: Value,
     /// The file with its tokens, which has been written, and that file's text.
     pub credential: Option<(PathBuf, String)>,
+}
+
+/// Whether `settings` allow, deny or switch off the server `name`, or any of its tools.
+pub fn has_rules_for(name: &str, settings: &Value) -> bool {
+    let starts = [format!("mcp__{name}"), format!("mcp_{name}_"), format!("{name}_")];
+    let is_rule = |text: &str| starts.iter().any(|start| text.starts_with(start));
+    match settings {
+        Value::String(text) => text == name || is_rule(text),
+        Value::Array(items) => items.iter().any(|item| has_rules_for(name, item)),
+        // A server's own entry.
+        Value::Object(members) if members.contains_key("command") => false,
+        Value::Object(members) => members.iter().any(|(key, member)| {
+            // Gemini CLI starts only the servers in that list.
+            key == "mcp" && member["allowed"].is_array()
+                || is_rule(key)
+                || has_rules_for(name, member)
+        }),
+        _ => false,
+    }
 }
 
 /// Declares `server` beside `keys`, and tries it. An error says why it stays with the harness.
@@ -65,11 +84,8 @@ fn declare(server: &Server, keys: &Value, startup: &Startup) -> Result<Moved, St
         .find(is_free)
         .ok_or("its name is taken")?;
 
-    let is_secret = |(name, value): &(&String, &String)| {
-        is_secret_name(name)
-            || value.contains('@')
-            || value.len() >= 16 && is_random(value.as_bytes())
-    };
+    let is_secret =
+        |(name, value): &(&String, &String)| is_secret_name(name) || holds_secret(name, value);
     let (secrets, settings): (Vec<_>, Vec<_>) = server.env.iter().partition(is_secret);
     let as_object = |pairs: &[(&String, &String)]| {
         Map::from_iter(pairs.iter().map(|&(name, value)| (name.clone(), json!(value))))

@@ -12,6 +12,7 @@ use crate::failure::{Cannot, Result};
 use crate::harness::merge::merged;
 use crate::harness::record::{Change, Record};
 use crate::harness::{self, Harness, Route, Wanted};
+use crate::registry::Registry;
 
 /// Returns the text to print.
 pub fn run(
@@ -28,9 +29,11 @@ pub fn run(
     let mut report = String::new();
     for (file, text, current) in restored {
         let name = file.display();
-        // It holds no more than the record does.
         let _ = fs::remove_file(backup_of(&file));
         if text == current {
+            if current.is_some() && record.changes[&file].before.is_none() {
+                report += &format!("{name} stays, since you have changed it\n");
+            }
             continue;
         }
         match text {
@@ -52,6 +55,15 @@ pub fn run(
         report = format!("wardsh is not in the settings of {}.\n", harness.name());
     }
     Ok(report)
+}
+
+/// A line that names the MCP servers in `registry`, since the harness no longer reaches them.
+pub fn servers_left(registry: &Registry) -> String {
+    let servers = registry.tools.iter().filter(|(_, tool)| tool.get_ref().mcp);
+    match Vec::from_iter(servers.map(|(name, _)| name.to_string())).join(", ") {
+        names if names.is_empty() => names,
+        names => format!("These MCP servers stay in the registry, and only there: {names}\n"),
+    }
 }
 
 /// The record is lost with the state folder, and the first release kept none. The copies beside the
