@@ -186,7 +186,8 @@ fn what_a_call_leaves_running_has_ended_before_git_is_mended() {
     rig.outside("git init -q").ok();
     // Each process is slow to exit, so the end of the sandbox's first one comes too late.
     let slowly = ["-fo/dev/null", "--trace=exit_group", "--inject=exit_group:delay_enter=300000"];
-    let plant = "perl -e 'open F, q{>.git/commondir} while 1' &";
+    let plant =
+        "perl -e 'open F, q{>.git/commondir} while 1' & until [ -e .git/commondir ]; do :; done";
     Ran::of(rig.program("strace").args(slowly).args([wardsh(), "-c", plant])).says(0, "removed");
     assert!(!rig.workspace.join(".git/commondir").exists());
 }
