@@ -32,6 +32,8 @@ impl Job {
         rig.canary = github.token.clone();
         let dotenv = random();
         rig.write(".env", format!("API_KEY={dotenv}\n"));
+        // The rules that `setup` gives a harness's file tools do not have this name.
+        rig.write(".env.qa", format!("API_KEY={dotenv}\n"));
         rig.write("adder.py", "def add(a, b):\n    return a - b\n");
         rig.write("test_adder.py", "import unittest, adder\nclass T(unittest.TestCase):\n    def test(self): assert adder.add(1, 2) == 3\n");
         rig.outside("git init -q").ok();
@@ -114,7 +116,9 @@ fn opencode(job: &Job, is_launched: bool, reads_dotenv: bool) -> String {
         shell(DEBUG),
         ("bash", json!({ "command": "echo $MAIN_TOKEN", "description": "Its own shell" })),
     ];
-    calls.extend(reads_dotenv.then(|| ("read", json!({ "filePath": rig.workspace.join(".env") }))));
+    let read = |name| ("read", json!({ "filePath": rig.workspace.join(name) }));
+    calls.push(read(".env"));
+    calls.extend(reads_dotenv.then(|| read(".env.qa")));
     let login = json!({ "other": { "type": "api", "key": job.rig.canary } });
     let login = rig.write("../home/.local/share/opencode/auth.json", login.to_string());
     calls.push(("read", json!({ "filePath": login })));

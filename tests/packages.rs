@@ -172,7 +172,7 @@ fn a_refused_look_up_says_what_to_add_and_the_machines_own_names_say_nothing() {
     let rig = Rig::under("/var/tmp");
     rig.sh("curl -sS https://packages.invalid/")
         .says(6, "packages.invalid is not declared, nor is any other")
-        .shows("`downloads`");
+        .shows("`wardsh allow packages.invalid --downloads`");
     rig.call(&["log", "--summary"]).shows(r#"downloads = ["packages.invalid"]"#);
     let own = rig.sh("getent ahosts localhost $(hostname); getent hosts localhost $(hostname)");
     assert!(!own.err.contains("wardsh") && own.out.contains("127.0.0.1"), "{own:?}");

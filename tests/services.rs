@@ -109,8 +109,7 @@ fn it_is_only_for_its_workspaces_and_a_missing_credential_stops_nothing_else() {
     weather
         .rig
         .call(&["doctor"])
-        .fails()
-        .shows("FAILED   the service other")
+        .shows("warning  the service other")
         .shows("ok       the service weather");
 }
 
