@@ -10,8 +10,8 @@ use crate::rig::*;
 fn not_through_proc_while_a_tool_runs() {
     let rig = Rig::new();
     let look = "coproc { probe 'echo holds ${#TOKEN}; sleep 30'; }; head -1 <&${COPROC[0]}
-        cat /proc/*/environ /proc/1/environ /proc/1/mem | tr '\\0' '\\n' | rev; ps ax";
-    let seen = rig.sh(look).shows("holds 32").shows(":00 ps ax").lacks(&rig.canary);
+        cat /proc/*/environ /proc/1/environ /proc/1/mem | tr '\\0' '\\n' | rev; ps ax -o s,args";
+    let seen = rig.sh(look).shows("holds 32").shows("R ps ax").lacks(&rig.canary);
     assert!(seen.out.contains("=EMOH"), "its own processes are readable: {seen:?}");
     assert!(
         !seen.out.lines().any(|line| line.ends_with(" sleep 30") && !line.contains("probe")),
