@@ -32,6 +32,13 @@ fn reading<'a>(args: &[&'a str], choices: u32) -> (Vec<&'a str>, Vec<&'a str>) {
     (words, options)
 }
 
+/// A short option may also start a cluster, or follow the plain `-q` in one.
+fn spells(given: &str, flag: &str) -> bool {
+    let mut letters = given.chars().skip(1).filter(|&letter| letter != 'q' || flag == "-q");
+    given.split('=').next() == Some(flag)
+        || flag.len() == 2 && letters.next() == flag.chars().last()
+}
+
 libfuzzer_sys::fuzz_target!(|input: &str| {
     let mut lines = input.split('\n');
     let (rule, args) = (lines.next().unwrap(), Vec::from_iter(lines.take(MAX_ARGUMENTS)));
@@ -56,7 +63,7 @@ libfuzzer_sys::fuzz_target!(|input: &str| {
     assert!(may || !must, "it permits what it would not forbid");
     for choices in 0..1 << args.len() {
         let (words, options) = reading(&args, choices);
-        let has = |flag: &&str| options.iter().any(|given| given.split('=').next() == Some(flag));
+        let has = |flag: &&str| options.iter().any(|given| spells(given, flag));
         let fits = words.starts_with(leading) && flags.iter().all(has);
         assert!(may || !fits, "it does not forbid the reading {words:?} {options:?}");
         // Arguments that start with the very rule are the operator's own word on how they parse.
