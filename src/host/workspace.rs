@@ -130,7 +130,10 @@ fn is_around_another(workspace: &Workspace, dirs: &Dirs) -> bool {
     !is_checkout(&workspace.root)
         && !workspace.state.exists()
         && workspace.outer.is_empty()
-        && known_roots(dirs).any(|other| other.starts_with(&workspace.root) && other.exists())
+        && known_roots(dirs)
+            // Another first call here may have made it known just now.
+            .filter(|other| *other != workspace.root)
+            .any(|other| other.starts_with(&workspace.root) && other.exists())
 }
 
 fn holds_programs(machine: &Machine) -> bool {
