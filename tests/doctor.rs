@@ -57,6 +57,17 @@ fn it_starts_the_server_as_the_settings_say_and_names_what_launch_would_drop() {
     doctor().fails().shows("FAILED   the server that claude starts ran no command");
 }
 
+#[test]
+fn what_a_failed_server_has_printed_is_redacted() {
+    let (rig, token) = (Rig::new(), random());
+    let server = serde_json::json!({ "command": "sh", "args": ["-c", "echo API_TOKEN=$T >&2"], "env": { "T": token } });
+    rig.write(
+        "../home/.claude.json",
+        serde_json::json!({ "mcpServers": { "wardsh": server } }).to_string(),
+    );
+    rig.call(&["doctor"]).fails().shows("API_TOKEN=[REDACTED").lacks(&token);
+}
+
 mod postgres {
     use crate::servers::postgres::Postgres;
 

@@ -11,6 +11,7 @@ use tokio::process::{Child, Command};
 use crate::cli::call::block_on;
 use crate::failure::{Cannot, Failure, Result};
 use crate::harness::Server;
+use crate::redact::Redactor;
 
 const TIMEOUT: Duration = Duration::from_secs(60);
 const MAX_BYTES: u64 = 1 << 20;
@@ -25,7 +26,11 @@ pub fn working_directory(server: &Server) -> std::result::Result<PathBuf, String
         let _ = tokio::time::timeout(TIMEOUT, child.wait()).await;
         answer
     });
-    asked.map_err(|failure| failure.message)
+    // The settings may start any program, and people pass this report on.
+    asked.map_err(|failure| {
+        String::from_utf8_lossy(Redactor::default().finish(failure.message.as_bytes()).bytes())
+            .into_owned()
+    })
 }
 
 fn command(server: &Server) -> Command {
