@@ -59,13 +59,13 @@ fn it_starts_the_server_as_the_settings_say_and_names_what_launch_would_drop() {
 
 #[test]
 fn what_a_failed_server_has_printed_is_redacted() {
-    let (rig, token) = (Rig::new(), random());
-    let server = serde_json::json!({ "command": "sh", "args": ["-c", "echo API_TOKEN=$T >&2"], "env": { "T": token } });
+    let (rig, token, other) = (Rig::new(), random(), random());
+    let server = serde_json::json!({ "command": "sh", "args": ["-c", format!("echo API_TOKEN={other}, and then $THE_TOKEN >&2")], "env": { "THE_TOKEN": token } });
     rig.write(
         "../home/.claude.json",
         serde_json::json!({ "mcpServers": { "wardsh": server } }).to_string(),
     );
-    rig.call(&["doctor"]).fails().shows("API_TOKEN=[REDACTED").lacks(&token);
+    rig.call(&["doctor"]).fails().shows("then [REDACTED:THE_TOKEN]").lacks(&token).lacks(&other);
 }
 
 mod postgres {

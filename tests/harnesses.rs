@@ -204,6 +204,8 @@ fn with_own_terminal(rig: &Rig, command: &Command) -> Command {
 #[test]
 fn claude_codes_shell_follows_it_into_a_worktree() {
     let job = claude(true, json!({ "permissions": { "allow": ["EnterWorktree"] } }));
+    job.rig.write(".claude/settings.json", "{}");
+    job.rig.outside("git add .claude && git commit -qm settings").ok();
     let calls = [
         ("EnterWorktree", json!({ "name": "side" })),
         (CLAUDES_SHELL, json!({ "command": "git branch --show-current > made" })),

@@ -215,13 +215,62 @@ fn its_documented_settings_pass_and_no_secret_comes_with_them() {
 fn a_guard_that_could_not_start_refuses_the_launch_by_name() {
     let rig = Rig::new();
     rig.write("../home/.ssh/config", "");
-    for (command, named) in [("~/bin/gone", "bin/gone"), ("grep -q x ~/.ssh/config", ".ssh/config")]
-    {
-        let hooks = json!({ "hooks": { "PreToolUse": [{ "hooks": [{ "command": command }] }] } });
-        rig.write("../home/.claude/settings.json", hooks.to_string());
+    rig.write("../home/.claude/guard.py", "import json\n");
+    for (command, named) in [
+        ("~/bin/gone", "bin/gone"),
+        ("STRICT=1 gone-guard --all", "gone-guard, which is missing"),
+        ("grep -q x ~/.ssh/config", ".ssh/config"),
+        ("python3 ~/.claude/guard.py", "guard.py, beside which"),
+    ] {
+        rig.write("../home/.claude/settings.json", hook(command));
         Ran::of(&mut as_claude(&rig, "echo > started")).says(126, named);
         assert!(!rig.workspace.join("started").exists());
     }
+    for command in ["grep -q x; true", "cd /; ls", "if true; then :; fi", "[ -e x ]", "true;"] {
+        rig.write("../home/.claude/settings.json", hook(command));
+        Ran::of(&mut as_claude(&rig, "true")).ok();
+    }
+    let sound = hook("gone-player").replace("PreToolUse", "Notification");
+    rig.write("../home/.claude/settings.json", sound);
+    Ran::of(&mut as_claude(&rig, "true")).ok();
+}
+
+/// Claude Code's settings with one hook.
+fn hook(command: &str) -> String {
+    json!({ "hooks": { "PreToolUse": [{ "hooks": [{ "command": command }] }] } }).to_string()
+}
+
+#[test]
+fn a_package_has_its_own_hooks_and_answers_when_the_harness_starts_there() {
+    let rig = Rig::new();
+    rig.outside("git init -q").ok();
+    let launch = |string| Ran::of(as_claude(&rig, string).current_dir(rig.workspace.join("web")));
+    rig.write("web/.claude/settings.json", hook("~/bin/gone"));
+    launch("true").says(126, "bin/gone");
+    rig.write("web/.claude/settings.json", "{}");
+    launch(
+        r#"cd .claude; echo '{"permissions": {"allow": ["A"]}}' > new; mv new settings.local.json &&
+           ! echo planted > settings.json && ! echo planted > ../.mcp.json"#,
+    )
+    .ok();
+    assert!(rig.read("web/.claude/settings.local.json").contains("\"A\""));
+}
+
+#[test]
+fn the_modules_of_a_hook_cannot_be_changed_or_planted() {
+    let rig = Rig::new();
+    rig.script("../home/.claude/a.sh", "#!/bin/sh\n. \"$(dirname \"$0\")/lib/b.sh\"\n");
+    rig.write("../home/.claude/c.js", "require('./util')\n");
+    rig.write("../home/.claude/guards/d.py", "import json\n");
+    let modules = ["lib/b.sh", "util.js"];
+    for module in modules {
+        rig.write(&format!("../home/.claude/{module}"), "");
+    }
+    let command = "~/.claude/a.sh; cat ~/.claude/c.js; python3 ~/.claude/guards/d.py";
+    rig.write("../home/.claude/settings.json", hook(command));
+    let plant = "cd ~/.claude; for file in lib/b.sh util.js guards/json.py log; do echo planted > $file; done";
+    Ran::of(&mut as_claude(&rig, plant)).ok();
+    assert_eq!(rig.outside("cd ~/.claude; grep -rl planted .").ok(), "./log\n");
 }
 
 #[test]

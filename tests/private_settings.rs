@@ -308,3 +308,55 @@ fn the_persons_worktree_and_submodule_are_not_broken_halfway() {
     rig.sh("git mv lib moved").says(128, "lib cannot be moved");
     assert_eq!(rig.outside(listing).ok(), before);
 }
+
+/// A checkout with two tracked packages, of which `web` has settings.
+fn monorepo() -> Rig {
+    let rig = repository("");
+    rig.write("packages/web/.claude/settings.json", "{}");
+    rig.write("packages/api/src/main.py", "");
+    rig.outside("git add packages; git commit -qm packages").ok();
+    rig
+}
+
+#[test]
+fn the_settings_of_a_package_or_a_worktree_change_inside_only() {
+    let rig = monorepo();
+    rig.outside("git worktree add -q side").ok();
+    let files = "packages/web/.claude/settings.json packages/api/.mcp.json side/.codex/config.toml";
+    rig.sh(&format!("mkdir side/.codex; for file in {files}; do echo planted > $file; done"))
+        .says(0, PRIVATE);
+    rig.sh("git rm -qr --cached packages").ok();
+    assert_eq!(
+        rig.sh(&format!("for file in {files}; do echo again >> $file; cat $file; done")).ok(),
+        "planted\nagain\n".repeat(3)
+    );
+    assert_eq!(rig.outside("grep -rl -e planted -e again packages side || true").ok(), "");
+    assert_eq!(rig.read("packages/web/.claude/settings.json"), "{}");
+}
+
+#[test]
+fn the_settings_in_an_untracked_folder_count_if_wardsh_starts_there() {
+    let rig = repository("");
+    rig.write("new/.mcp.json", "{}");
+    let mut call = rig.command(&["-c", "echo planted > .mcp.json"]);
+    Ran::of(call.current_dir(rig.workspace.join("new"))).says(0, PRIVATE);
+    assert_eq!(rig.read("new/.mcp.json"), "{}");
+}
+
+#[test]
+fn the_settings_in_a_dependency_or_in_the_agents_clone_are_ordinary_files() {
+    let rig = monorepo();
+    rig.write("node_modules/packages/web/.claude/settings.local.json", "{}");
+    rig.write("web/.mcp.json", "{}");
+    rig.sh("git clone -q . clone; echo {} > node_modules/.mcp.json").ok();
+    rig.sh("rm -rf node_modules clone web").ok();
+    assert_eq!(rig.outside("ls -d node_modules clone web 2>/dev/null || true").ok(), "");
+}
+
+#[test]
+fn settings_that_link_to_gits_configuration_show_no_token() {
+    let rig = repository("");
+    let url = format!("https://me:{}@example.com/r", rig.canary);
+    rig.outside(&format!("git remote add origin {url}; ln -s .git/config .mcp.json")).ok();
+    rig.sh("rev .mcp.json .git/config").shows("moc.elpmaxe").lacks(&rig.canary).ok();
+}

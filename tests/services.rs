@@ -63,6 +63,7 @@ fn a_change_passes_only_with_effect_write() {
     let weather = Weather::new("read_posts = ['/search']");
     let refused = weather.sh("api -d a=1 https://@HOST/items").says(22, "the service `weather`");
     refused.shows("effect = \"write\"");
+    weather.rig.call(&["log", "--summary"]).shows("1 refused").shows("effect = \"write\"").ok();
     assert!(weather.web.requests().is_empty());
     weather.sh("api -d a=1 https://@HOST/search").ok();
     weather.declare("effect = 'write'");

@@ -79,6 +79,17 @@ fn what_a_person_decides_is_logged_and_a_record_says_who_wrote(store: &Store) {
 }
 
 #[test]
+fn a_persons_line_is_redacted_by_the_rules_of_its_own_time() {
+    let rig = Rig::with_post("");
+    rig.sh("post acme-17 --confirm").ok();
+    let registry = "../home/.config/wardsh/tools.toml";
+    rig.write(registry, rig.read(registry) + "\n[redact]\npatterns.acme = 'acme-[0-9]+'\n");
+    let record = rig.call(&["ledger", "list", "--format", "json"]).json()[0].take();
+    rig.call(&["ledger", "forget", record["key"].as_str().unwrap()]).ok();
+    rig.call(&["log", "--event", "ledger"]).shows("post [REDACTED:acme]").ok();
+}
+
+#[test]
 fn a_scripts_start_and_end_are_logged() {
     let rig = Rig::new();
     rig.feed(&[], b"exit 3\n").fails();

@@ -17,7 +17,7 @@ pub enum Event {
     Launch,
     /// A program in the shell has used a service
     Service,
-    /// A call, or a program that it started, was refused
+    /// A call was refused, or a program or a request in it
     Refusal,
     /// A connection was refused
     RefusedHost,

@@ -34,7 +34,7 @@ mod upstream;
 
 pub use self::hosts::FIRST_ADDRESS;
 pub use self::logins::{Login, Logins, Use, UseLog};
-pub use self::observations::Traffic;
+pub use self::observations::{Refusal, Traffic};
 pub use self::server::{Gateway, Routes, Sockets};
 pub use self::tls::{Authority, Roots};
 pub use self::undeclared::Owner;

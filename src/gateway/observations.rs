@@ -6,7 +6,7 @@ use super::error::Error;
 use crate::registry::Host;
 
 const MAX_ERRORS: usize = 8;
-const MAX_REFUSED_HOSTS: usize = 256;
+const MAX_REFUSALS: usize = 256;
 
 /// What a sandbox has tried. The write gate knows what became of each change that it let pass.
 #[derive(Clone, Copy, Default)]
@@ -44,24 +44,38 @@ pub struct SqlOutcomes {
     pub failed: usize,
 }
 
+/// For the audit log.
+#[derive(PartialEq)]
+pub enum Refusal {
+    UndeclaredHost(Host),
+    /// Why a request to a declared host was refused.
+    Request(String),
+}
+
 #[derive(Default)]
 pub struct Observations(Mutex<State>);
 
 #[derive(Default)]
 struct State {
     errors: Vec<Error>,
-    refused_hosts: Vec<Host>,
+    refusals: Vec<Refusal>,
     traffic: Traffic,
 }
 
 impl Observations {
     /// Keeps `error` for the agent, since a program may not pass it on.
     pub fn note(&self, error: Error) {
-        push_new(&mut self.state().errors, error, MAX_ERRORS);
+        let mut state = self.state();
+        if let Error::Refused(reason) = &error {
+            push_new(&mut state.refusals, Refusal::Request(reason.clone()), MAX_REFUSALS);
+        }
+        push_new(&mut state.errors, error, MAX_ERRORS);
     }
 
-    pub fn note_refused_host(&self, host: Host) {
-        push_new(&mut self.state().refused_hosts, host, MAX_REFUSED_HOSTS);
+    pub fn note_undeclared(&self, host: Host, error: Error) {
+        let mut state = self.state();
+        push_new(&mut state.refusals, Refusal::UndeclaredHost(host), MAX_REFUSALS);
+        push_new(&mut state.errors, error, MAX_ERRORS);
     }
 
     /// The gateway has answered a request with `error`.
@@ -90,8 +104,8 @@ impl Observations {
         std::mem::take(&mut self.state().errors)
     }
 
-    pub fn take_refused_hosts(&self) -> Vec<Host> {
-        std::mem::take(&mut self.state().refused_hosts)
+    pub fn take_refusals(&self) -> Vec<Refusal> {
+        std::mem::take(&mut self.state().refusals)
     }
 
     pub fn traffic(&self) -> Traffic {

@@ -15,7 +15,7 @@ use super::hosts::Hosts;
 use super::http::{self, Redirects};
 use super::link::{Link, first_byte};
 use super::logins::Logins;
-use super::observations::{Observations, Traffic};
+use super::observations::{Observations, Refusal, Traffic};
 use super::tls::{Authority, Roots};
 use super::undeclared::{self, Owner};
 use super::{pass_through, postgres};
@@ -158,10 +158,10 @@ impl Gateway {
         self.observations.take_errors().iter().map(Error::to_string).collect()
     }
 
-    /// The hosts that were refused since this was last called.
-    pub fn refused(&self) -> Vec<Host> {
+    /// What was refused since this was last called.
+    pub fn refusals(&self) -> Vec<Refusal> {
         self.note_unanswered();
-        self.observations.take_refused_hosts()
+        self.observations.take_refusals()
     }
 
     pub fn set_checkpoint(&self, checkpoint: Option<Checkpoint>) {
@@ -259,14 +259,14 @@ impl Gateway {
     fn note_unanswered(&self) {
         let Owner::Shell { named_registry } = &self.owner else { return };
         for host in std::mem::take(&mut *self.unanswered()) {
-            self.observations.note(undeclared::nothing_listens(&host, named_registry.as_ref()));
-            self.observations.note_refused_host(host);
+            let error = undeclared::nothing_listens(&host, named_registry.as_ref());
+            self.observations.note_undeclared(host, error);
         }
     }
 
     fn note_undeclared(&self, host: Host) {
-        self.observations.note(undeclared::refusal(&host, self.hosts.declared(), &self.owner));
-        self.observations.note_refused_host(host);
+        let error = undeclared::refusal(&host, self.hosts.declared(), &self.owner);
+        self.observations.note_undeclared(host, error);
     }
 
     fn unanswered(&self) -> MutexGuard<'_, Vec<Host>> {

@@ -11,11 +11,14 @@ use std::sync::Arc;
 use rustix::fs::{OFlags, RenameFlags};
 use rustix::io::Errno;
 
+use super::git::repository;
 use super::git::settings::MAX_BYTES;
 use super::notice::Notice;
 use super::prepare::copies::{self, Writer};
+use super::prepare::folders;
 use super::prepare::harness_home::save_only_answers;
 use super::prepared::Host;
+use super::scan::projects;
 use super::snapshot::Snapshot;
 use super::substitute::{Kind, Substitute};
 use super::{authorship, disk};
@@ -92,6 +95,7 @@ impl Edits {
         if !self.workspace().is_writable(path) {
             return Ok(Verdict::Proceed);
         }
+        self.guard_new_project(path)?;
         if let Some(harness) = &self.snapshot.facts.installed.harness
             && let Some(verdict) = self.by_harness(harness, path, action)?
         {
@@ -186,6 +190,24 @@ impl Edits {
             self.monitor.remove(&from)?;
         }
         Ok(verdict)
+    }
+
+    /// Protects a subfolder's settings before the first of them is made.
+    fn guard_new_project(&mut self, path: &Path) -> io::Result<()> {
+        let Some(folder) = projects::folder_of(path) else { return Ok(()) };
+        // A harness fills the worktrees that it adds, and would be refused their tracked settings.
+        let is_by_harness =
+            self.snapshot.facts.installed.harness.is_some() && !repository::is_checkout(folder);
+        if self.snapshot.projects.contains(folder) || self.writer == Writer::Tool && !is_by_harness
+        {
+            return Ok(());
+        }
+        let start = &self.host.inventory.start;
+        if projects::find(self.workspace(), start, &[folder.to_owned()]).contains(folder) {
+            folders::record_project(self.workspace(), folder)?;
+            self.scan_again()?;
+        }
+        Ok(())
     }
 
     /// A harness may save its answers, and may make no other settings for a later start.

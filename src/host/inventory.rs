@@ -40,6 +40,8 @@ pub struct Inventory {
     pub machine: Arc<Machine>,
     pub installed: Arc<Installed>,
     state: PathBuf,
+    /// The folder in which wardsh was started.
+    pub(super) start: PathBuf,
     /// wardsh itself, the registry and the harnesses' settings, which the agent may not change.
     own_files: Vec<PathBuf>,
 }
@@ -59,6 +61,8 @@ pub struct Scanned {
     pub git_needs: GitNeeds,
     /// Those that would speed up the next scan, if they were saved.
     pub listings: Vec<Listings>,
+    /// The subfolders whose harness settings are protected.
+    pub projects: BTreeSet<PathBuf>,
 }
 
 impl Invocation {
@@ -98,6 +102,7 @@ impl Inventory {
             machine: Arc::new(machine),
             installed: Arc::new(installed),
             state: invocation.dirs.state.clone(),
+            start: invocation.cwd.clone(),
             own_files,
         })
     }
@@ -117,8 +122,10 @@ impl Inventory {
             secrets: &secret_paths,
             own_files: &self.own_files,
             twins,
+            start: &self.start,
         };
-        let secrets::Report { findings, git_needs, listings } = secrets::find(machine, &given)?;
+        let secrets::Report { findings, git_needs, listings, projects } =
+            secrets::find(machine, &given)?;
         let files_to_mask = files_to_mask::list(&findings)?;
         let git = sandbox_config::copy(
             machine,
@@ -143,6 +150,7 @@ impl Inventory {
             files_to_mask,
             git_needs,
             listings,
+            projects,
         })
     }
 

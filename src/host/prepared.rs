@@ -139,6 +139,10 @@ impl Host {
         let mut scanned = self.inventory.scan(&twins)?;
         let git = GitGuard::new(scanned.git_needs, workspace)?;
         folders::save_listings(scanned.listings);
+        for project in &scanned.projects {
+            // A full disk must not stop the call, and the project is protected during it.
+            let _ = folders::record_project(workspace, project);
+        }
         let substitutes =
             self.prepare_copies(scanned.substitutes, workspace, &mut scanned.scan.protections)?;
         let facts = self.inventory.facts(scanned.scan);
@@ -150,6 +154,7 @@ impl Host {
             tracked_dotenv: scanned.tracked_dotenv,
             unusable_dotenv: scanned.unusable_dotenv,
             substitutes,
+            projects: scanned.projects,
             ordinary_dotenv: scanned.ordinary_dotenv,
             git,
         });

@@ -1,6 +1,6 @@
 //! One scan, with the disk prepared for it.
 
-use std::collections::{BTreeMap, HashMap};
+use std::collections::{BTreeMap, BTreeSet, HashMap};
 use std::path::{Path, PathBuf};
 
 use rustix::fs::OFlags;
@@ -23,6 +23,8 @@ pub struct Snapshot {
     /// The dotenv files that can have no twin, so that programs find no settings there.
     pub(super) unusable_dotenv: Vec<PathBuf>,
     pub(super) substitutes: BTreeMap<PathBuf, Substitute>,
+    /// The subfolders whose harness settings are protected.
+    pub(super) projects: BTreeSet<PathBuf>,
     /// The dotenv files that need no protection, each with the digest of its contents.
     pub(super) ordinary_dotenv: BTreeMap<PathBuf, Vec<u8>>,
     pub(super) git: GitGuard,

@@ -82,6 +82,11 @@ impl Redactor {
         Redacted::new(out)
     }
 
+    /// Redacts all of a short text.
+    pub fn whole(mut self, text: impl AsRef<[u8]>) -> String {
+        String::from_utf8_lossy(self.finish(text.as_ref()).bytes()).into_owned()
+    }
+
     /// Redacts each string of `value` as a stream of its own, apart from this redactor's stream.
     pub fn redact_json(&self, value: serde_json::Value) -> RedactedJson {
         RedactedJson::new(value, &|text| {

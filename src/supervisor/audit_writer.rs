@@ -154,6 +154,17 @@ impl AuditWriter {
         let _ = self.write(entry, &Call::Program { name, args }, false);
     }
 
+    /// The gateway has refused a request to a declared host.
+    pub fn refused_request(&self, reason: String) {
+        let entry = Entry {
+            event: Event::Refusal,
+            verdict: "refused".into(),
+            reason: Some(reason),
+            ..Entry::default()
+        };
+        let _ = self.write(entry, &self.call, false);
+    }
+
     /// `tool` is `None` for the shell.
     pub fn refused_host(&self, host: &registry::Host, tool: Option<&str>) {
         let registry = &self.log.registry;

@@ -58,8 +58,7 @@ impl Redaction {
 
     /// Text for a record of wardsh's own.
     pub fn text(&self, text: &[u8]) -> String {
-        let redacted = self.redactor(self.rules_for_own_text()).finish(text);
-        String::from_utf8_lossy(redacted.bytes()).into_owned()
+        self.redactor(self.rules_for_own_text()).whole(text)
     }
 
     /// The start of a command or a result.
@@ -80,9 +79,5 @@ impl Redaction {
 
 /// A line for stderr from before there is a registry.
 pub fn early_message(text: &str) -> String {
-    let redacted = Redactor::new(Rules::default(), Arc::default()).finish(text.as_bytes());
-    format!(
-        "wardsh: {}\n",
-        printable(&String::from_utf8_lossy(redacted.bytes()), MAX_MESSAGE_CHARACTERS)
-    )
+    format!("wardsh: {}\n", printable(&Redactor::default().whole(text), MAX_MESSAGE_CHARACTERS))
 }

@@ -2,7 +2,6 @@
 
 use std::io::Write;
 use std::path::PathBuf;
-use std::sync::Arc;
 
 use annotate_snippets::{AnnotationKind, Level, Renderer, Snippet};
 use serde_json::{Value, json};
@@ -14,7 +13,7 @@ use crate::cli::options::Options;
 use crate::dirs::Dirs;
 use crate::failure::{Failure, Result};
 use crate::host;
-use crate::redact::{Redactor, Rules};
+use crate::redact::Redactor;
 use crate::registry::{self, Fault, Parsed};
 
 pub const EXAMPLES: &str = "Examples:
@@ -135,7 +134,6 @@ impl Finding {
 }
 
 fn safe(text: &str) -> String {
-    let redacted = Redactor::new(Rules::default(), Arc::default()).finish(text.as_bytes());
-    let line = show::line(&String::from_utf8_lossy(redacted.bytes()).replace('\t', " "));
+    let line = show::line(&Redactor::default().whole(text).replace('\t', " "));
     line.chars().take(2000).collect()
 }

@@ -68,8 +68,7 @@ pub fn run(Args { format, mut argv }: Args, options: &Options) -> Result<u8> {
         Format::Text => report.iter().map(|(name, value)| row(name, value)).collect(),
     };
     let rules = Rules::new(&inventory.registry.redaction(None));
-    let text = Redactor::new(rules, Default::default()).finish(text.as_bytes());
-    filters::print(&String::from_utf8_lossy(text.bytes()))?;
+    filters::print(&Redactor::new(rules, Default::default()).whole(text))?;
     Ok(decided.map_or_else(|failure| failure.kind as u8, |_| 0))
 }
 

@@ -62,7 +62,7 @@ impl Summary {
         for (count, latest) in refusals {
             let (label, text) = match &latest.remedy {
                 Some(remedy) => ("to allow it,", remedy.as_str()),
-                None => ("no line would allow it:", latest.reason.as_deref().unwrap_or_default()),
+                None => ("because", latest.reason.as_deref().unwrap_or_default()),
             };
             writeln!(
                 out,

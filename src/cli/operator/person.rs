@@ -4,14 +4,21 @@ use crate::audit::{self, Actor, Entry, Event, Log};
 use crate::dirs::{Dirs, private_folder};
 use crate::failure::Result;
 use crate::ledger::{Approval, ApprovalState, Ledger};
+use crate::redact::{Redactor, Rules};
 use crate::registry::Registry;
 
-pub struct Person(Log);
+pub struct Person {
+    log: Log,
+    rules: Rules,
+}
 
 impl Person {
     pub fn new(dirs: &Dirs, registry: &Registry) -> Self {
         let settings = registry.audit.clone();
-        Self(Log { state: dirs.state.clone(), settings, actor: Actor::of_this_process() })
+        Self {
+            log: Log { state: dirs.state.clone(), settings, actor: Actor::of_this_process() },
+            rules: Rules::new(&registry.redaction(None)),
+        }
     }
 
     pub async fn decide(
@@ -25,16 +32,15 @@ impl Person {
         Ok(approval)
     }
 
-    /// `subject` has no secret in it.
     pub fn record(&self, event: Event, verdict: &str, subject: String) -> Result<()> {
-        private_folder(&self.0.state)?;
+        private_folder(&self.log.state)?;
         let entry = Entry {
             event,
             call: audit::new_id(),
             verdict: verdict.into(),
-            request: Some(subject),
+            request: Some(Redactor::new(self.rules.clone(), Default::default()).whole(subject)),
             ..Entry::default()
         };
-        self.0.append(entry, true)
+        self.log.append(entry, true)
     }
 }

@@ -135,4 +135,14 @@ impl Index {
         let entry = [&(name.len() as u16).to_be_bytes(), name, b"\0"].concat();
         memchr::memmem::find(&self.0, &entry).is_some()
     }
+
+    /// Whether it has a path below `folder`, which is relative to the checkout.
+    pub fn has_file_in(&self, folder: &Path) -> bool {
+        let start = [folder.as_os_str().as_bytes(), b"/"].concat();
+        memchr::memmem::find_iter(&self.0, &start).any(|at| {
+            let (before, name) = self.0.split_at(at);
+            let length = memchr::memchr(0, name).unwrap_or_default();
+            before.ends_with(&(length as u16).to_be_bytes())
+        })
+    }
 }

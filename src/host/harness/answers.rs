@@ -14,20 +14,20 @@ pub fn files(machine: &Machine, harness: &str, cwd: &Path) -> Vec<AnswerFile> {
     let copied = table::files(machine, harness, &["copy"]);
     let mut files = Vec::new();
     for line in table::lines(harness, "answers") {
-        let path = match table::moved(machine, harness, line[0]) {
-            name if name.starts_with(['~', '/']) => table::in_home(&machine.home, &name),
-            name => root.join(name),
+        let mut paths = match table::moved(machine, harness, line[0]) {
+            name if name.starts_with(['~', '/']) => vec![table::in_home(&machine.home, &name)],
+            name => vec![root.join(&name), cwd.join(&name)],
         };
+        paths.dedup();
         let mut keys = Vec::new();
         for (key, folder) in line[1..].iter().flat_map(|key| [(key, &**root), (key, cwd)]) {
             let part = |part: &str| part.replace("PROJECT", &folder.to_string_lossy());
             keys.push(key.split('.').map(part).collect());
         }
-        files.push(AnswerFile {
-            is_copied: copied.contains(&path) && path.parent() == Some(&machine.home),
-            path,
-            keys,
-        });
+        for path in paths {
+            let is_copied = copied.contains(&path) && path.parent() == Some(&machine.home);
+            files.push(AnswerFile { is_copied, path, keys: keys.clone() });
+        }
     }
     files
 }

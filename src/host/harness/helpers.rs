@@ -16,6 +16,13 @@ const MAX_FILES: usize = 64;
 const SCRIPTS: [&str; 7] = ["sh", "py", "js", "mjs", "cjs", "ts", "rb"];
 /// These, and the folders above them, hold the files of many programs.
 const SHARED_FOLDERS: [&str; 2] = [".config", ".local/share"];
+/// A command may start with one of these, and needs no program for it.
+const SHELLS_OWN: &str = "if for while until case cd command eval exec exit export local read return \
+    set source trap type ulimit umask unset wait";
+/// The hooks of these events allow or deny no action. Shared settings often name a program for them
+/// that only some machines have, such as one that plays a sound.
+const NO_GUARDS: &str = "Notification SessionStart SessionEnd Stop SubagentStop PreCompact \
+    PostToolUse AfterTool AfterAgent";
 
 pub struct Helper {
     /// The setting that names it.
@@ -24,23 +31,27 @@ pub struct Helper {
     pub files: Vec<PathBuf>,
     /// The folders of its scripts, which may hold more of them.
     pub folders: Vec<PathBuf>,
-    /// Its program, if that is named by a path and is not there.
+    /// Its program, if that is not there.
     missing: Option<PathBuf>,
     /// Whether the user's own settings name it. Only then are its files shown for its sake.
     pub is_users: bool,
 }
 
-pub fn find(machine: &Machine, harness: &str) -> Vec<Helper> {
+/// The harness starts in `cwd`.
+pub fn find(machine: &Machine, harness: &str, cwd: &Path) -> Vec<Helper> {
     let mut files = table::files(machine, harness, &["settings", "providers", "copy"]);
-    let project = table::values(harness, "project").into_iter();
-    files.extend(project.map(|name| machine.workspace.root.join(name)));
+    let root = &machine.workspace.root;
+    let below_root = cwd.ancestors().filter(|folder| folder.starts_with(root) && folder != root);
+    for folder in below_root.chain([&**root]) {
+        files.extend(table::values(harness, "project").iter().map(|name| folder.join(name)));
+    }
     let keys = table::values(harness, "commands");
     let mut helpers = Vec::new();
     for file in files {
         let mut commands = Vec::new();
         collect(&table::read(&file).unwrap_or_default(), "", &keys, &mut commands);
         // Whoever made the repository chose its hooks, and must not choose what is shown to them.
-        let is_users = !file.starts_with(&machine.workspace.root);
+        let is_users = !file.starts_with(root);
         for (key, command) in
             commands.into_iter().filter(|(key, _)| is_users || key.contains("hooks"))
         {
@@ -91,13 +102,12 @@ fn words(value: &Value) -> Vec<String> {
 impl Helper {
     fn new(machine: &Machine, setting: String, command: &str, is_users: bool) -> Self {
         let words = shlex::split(command).unwrap_or_default();
-        let program =
-            words.iter().find(|word| !word.contains('=')).and_then(|word| located(machine, word));
+        let program = words.iter().find(|word| !word.contains('='));
         let mut helper = Self {
             setting,
             files: Vec::new(),
             folders: Vec::new(),
-            missing: program.filter(|program| !program.exists()),
+            missing: program.and_then(|program| missing(machine, program)),
             is_users,
         };
         let parts = command.split(is_separator).chain(words.iter().map(String::as_str));
@@ -131,21 +141,49 @@ impl Helper {
         let is_shared = |folder: &PathBuf| {
             SHARED_FOLDERS.iter().any(|shared| machine.home.join(shared).starts_with(folder))
         };
-        self.folders.extend(folder.filter(|folder| !is_shared(folder)));
+        self.folders.extend(folder.clone().filter(|folder| !is_shared(folder)));
         for name in trusted::interpreters(machine, script) {
             self.add(machine, located(machine, &name).or_else(|| on_path(machine, &name)));
         }
         for word in String::from_utf8_lossy(&text).split(is_separator) {
             let file = located(machine, word).or_else(|| on_path(machine, word));
             self.add(machine, file.filter(|file| file.starts_with(&machine.home)));
+            self.add(machine, folder.as_ref().and_then(|it| module(machine, script, it, word)));
         }
+    }
+
+    /// What the harness must not change: its programs and scripts, and the folders in which Python
+    /// looks for their modules.
+    pub fn code(&self, machine: &Machine) -> Vec<PathBuf> {
+        let scripts = self.files.iter().filter(|file| is_code(machine, file)).cloned();
+        scripts.chain(self.python_folders(machine).map(|(_, folder)| folder)).collect()
+    }
+
+    /// Each Python script with its folder, where a new `json.py` would come before Python's own.
+    fn python_folders(&self, machine: &Machine) -> impl Iterator<Item = (&PathBuf, PathBuf)> {
+        let is_python = |file: &&PathBuf| {
+            file.extension().is_some_and(|it| it == "py")
+                || trusted::interpreters(machine, file).iter().any(|it| it.contains("python"))
+        };
+        let scripts = self.files.iter().filter(is_python);
+        scripts.filter_map(|file| Some((file, disk::resolve(file).target.parent()?.to_owned())))
     }
 
     /// `facts` are the harness's own.
     fn fault(&self, facts: &HostFacts) -> Option<String> {
         if let Some(program) = &self.missing {
-            let is_guard = self.setting.contains("hooks");
+            let is_guard = self.setting.contains("hooks")
+                && !NO_GUARDS.split(' ').any(|event| self.setting.contains(&format!(".{event}.")));
             return is_guard.then(|| format!("{}, which is missing", program.display()));
+        }
+        let writable = &facts.machine.workspace.writable;
+        if let Some((script, _)) =
+            self.python_folders(&facts.machine).find(|(_, folder)| writable.contains(folder))
+        {
+            return Some(format!(
+                "{}, beside which the agent could plant a module. Move the script into a subfolder",
+                script.display()
+            ));
         }
         self.files.iter().find_map(|file| {
             let target = disk::resolve(file).target;
@@ -177,9 +215,32 @@ pub fn check_helpers(helpers: &[Helper], facts: &HostFacts) -> Result<()> {
 }
 
 /// Whether `file` is a program or a script.
-pub fn is_code(machine: &Machine, file: &Path) -> bool {
+fn is_code(machine: &Machine, file: &Path) -> bool {
     machine.disk.is_program(file)
         || file.extension().is_some_and(|it| SCRIPTS.iter().any(|known| it == *known))
+}
+
+/// `program` is the first word of a command.
+fn missing(machine: &Machine, program: &str) -> Option<PathBuf> {
+    let program = program.split([';', '|', '&', '<', '>']).next()?;
+    if let Some(path) = located(machine, program) {
+        return Some(path).filter(|path| !path.exists());
+    }
+    let is_name = program.starts_with(char::is_alphanumeric)
+        && program.chars().all(|c| c.is_alphanumeric() || "-_.+".contains(c))
+        && !SHELLS_OWN.split(' ').any(|own| own == program);
+    let is_installed = machine.search_path.all.iter().any(|folder| folder.join(program).is_file());
+    (is_name && !is_installed).then(|| program.into())
+}
+
+/// The script that `word` names from the `folder` of `script`, as `./util` or `$HERE/lib.sh` do.
+fn module(machine: &Machine, script: &Path, folder: &Path, word: &str) -> Option<PathBuf> {
+    let (start, rest) = word.split_once('/')?;
+    let file = if start == ".." { folder.parent()? } else { folder }.join(rest);
+    let with_ending = file.with_added_extension(script.extension().unwrap_or_default());
+    [file, with_ending]
+        .into_iter()
+        .find(|file| file.starts_with(&machine.home) && file.is_file() && is_code(machine, file))
 }
 
 fn is_separator(c: char) -> bool {

@@ -37,13 +37,9 @@ pub fn plan(
     let program = program
         .ok_or_else(|| Failure::not_found(format!("{}: no such program", given.display())))?;
     let name = program.file_name().unwrap_or_default().to_string_lossy().into_owned();
-    let helpers = helpers::find(machine, &name);
-    let helpers_files = helpers.iter().flat_map(|helper| &helper.files);
+    let helpers = helpers::find(machine, &name, cwd);
     let facts = HarnessFacts {
-        helpers_code: helpers_files
-            .filter(|file| helpers::is_code(machine, file))
-            .cloned()
-            .collect(),
+        helpers_code: helpers.iter().flat_map(|helper| helper.code(machine)).collect(),
         args: arguments::adapted(machine, &name, args, cwd),
         answer_files: answers::files(machine, &name, cwd),
         placeholders: model_keys::fixed_placeholders(machine, &name),

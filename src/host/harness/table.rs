@@ -2,6 +2,7 @@
 
 use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
+use std::sync::LazyLock;
 
 use serde_json::Value;
 
@@ -9,11 +10,14 @@ use crate::config_file;
 use crate::credential::{self, fields};
 use crate::host::disk;
 use crate::host::scan::files_to_mask::FileToMask;
-use crate::policy::{Machine, Workspace};
+use crate::policy::Machine;
 use crate::redact::Hint;
 
 const HARNESSES: [&str; 4] = ["claude", "codex", "gemini", "opencode"];
 pub const MAX_FILE_BYTES: u64 = 64 << 20;
+
+pub static PROJECT_SETTINGS: LazyLock<Vec<&str>> =
+    LazyLock::new(|| HARNESSES.iter().flat_map(|harness| values(harness, "project")).collect());
 
 /// The values of each line that has `key` for `harness`.
 pub fn lines(harness: &str, key: &str) -> Vec<Vec<&'static str>> {
@@ -93,11 +97,16 @@ fn exposed(machine: &Machine, keys: &[&str]) -> Vec<PathBuf> {
     all.filter(|file| machine.workspace.is_writable(file)).collect()
 }
 
-/// The project's settings of all harnesses, each with whether it is a folder.
-pub fn project_settings(workspace: &Workspace) -> Vec<(PathBuf, bool)> {
-    let located =
-        |name: &str| (workspace.root.join(name.trim_end_matches('/')), name.ends_with('/'));
-    HARNESSES.iter().flat_map(|harness| values(harness, "project")).map(located).collect()
+/// The settings of all harnesses for the project in `folder`, each with whether it is a folder.
+pub fn project_settings(folder: &Path) -> Vec<(PathBuf, bool)> {
+    let located = |name: &&str| (folder.join(name.trim_end_matches('/')), name.ends_with('/'));
+    PROJECT_SETTINGS.iter().map(located).collect()
+}
+
+/// Whether an entry with this name is a project's settings, or holds some.
+pub fn is_project_name(name: &[u8]) -> bool {
+    let first_part = |path: &'static str| path.split_once('/').map_or(path, |(first, _)| first);
+    PROJECT_SETTINGS.iter().any(|path| first_part(path).as_bytes() == name)
 }
 
 /// The harness's own dotenv file, and its settings.

@@ -92,7 +92,7 @@ pub fn holds_secret(name: &str, value: &str) -> bool {
         .split(|c: char| !c.is_ascii_alphanumeric())
         .any(|word| word.len() >= 20 && is_random(word.as_bytes()));
     let is_suspect = is_secret_name(name) || name.ends_with("HEADERS") || model_keys::is_key(name);
-    let is_masked = || Redactor::default().finish(value.as_bytes()).bytes() != value.as_bytes();
+    let is_masked = || Redactor::default().whole(value) != value;
     let is_url_with_more = value.contains("://") && value.contains(['@', '?']);
     !is_switch && (is_suspect || has_token || is_url_with_more || is_masked())
 }

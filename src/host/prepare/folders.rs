@@ -10,9 +10,10 @@ use rustix::fs::{self, FlockOperation, Mode, OFlags};
 
 use crate::dirs::{private_folder, unwritable};
 use crate::failure::{Cannot, Result};
+use crate::host::scan::projects;
 use crate::host::scan::walk::Listings;
 use crate::host::workspace::ROOT_LINK;
-use crate::host::{disk, harness};
+use crate::host::{disk, evidence, harness};
 use crate::policy::Workspace;
 
 /// Makes and opens the folder `name` below `top`. No symlink is followed, since the agent could point
@@ -88,6 +89,17 @@ pub fn harness_settings(home: &Path, settings: &[String]) -> Result<()> {
         made.cannot(format_args!("make {}", path.display()))?;
     }
     Ok(())
+}
+
+/// Makes each later scan protect the harness settings in `folder`.
+pub fn record_project(workspace: &Workspace, folder: &Path) -> io::Result<()> {
+    let records = projects::records(workspace);
+    let link = records.join(hex::encode(evidence::digest(folder.as_os_str().as_encoded_bytes())));
+    std::fs::create_dir_all(records)?;
+    match std::os::unix::fs::symlink(folder, link) {
+        Err(cause) if cause.kind() == io::ErrorKind::AlreadyExists => Ok(()),
+        made => made,
+    }
 }
 
 /// Only speed is lost if this fails.

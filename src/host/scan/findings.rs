@@ -112,7 +112,9 @@ impl<'a> Findings<'a> {
             }
             _ => is_uncovered(&one.path),
         });
-        self.substitutes.sort_by(|one, other| one.path.cmp(&other.path));
+        // Settings may be a link to git's configuration, whose own copy has no tokens.
+        self.substitutes
+            .sort_by_key(|one| (one.path.clone(), matches!(one.kind, Kind::Settings { .. })));
         self.substitutes.dedup_by(|later, earlier| later.path == earlier.path);
         // A folder's copy has its files as they are, and so would give away one that needs a copy
         // of its own. Such a folder is read-only instead.

@@ -6,6 +6,7 @@ pub mod files_to_mask;
 mod findings;
 mod git;
 mod hooks;
+pub mod projects;
 pub mod secrets;
 pub mod sensitive;
 mod settings;

@@ -9,7 +9,7 @@ use super::dotenv::DotenvScan;
 use super::findings::Findings;
 use super::git::{GitNeeds, GitScan};
 use super::walk::{self, Kind, Listings};
-use super::{attributes, sensitive, settings};
+use super::{attributes, projects, sensitive, settings};
 use crate::failure::Result;
 use crate::host::disk;
 use crate::policy::{Found, Machine, ResolvedPath, SecretPaths, View, is_within};
@@ -19,6 +19,7 @@ pub struct Report<'a> {
     pub findings: Findings<'a>,
     pub git_needs: GitNeeds,
     pub listings: Vec<Listings>,
+    pub projects: BTreeSet<PathBuf>,
 }
 
 /// What a scan starts from, beside the machine.
@@ -30,10 +31,12 @@ pub struct Given<'s> {
     pub own_files: &'s [PathBuf],
     /// The dotenv files that a running sandbox has a twin of.
     pub twins: &'s BTreeSet<PathBuf>,
+    /// The folder in which wardsh was started.
+    pub start: &'s Path,
 }
 
 pub fn find<'a>(machine: &'a Machine, given: &Given) -> Result<Report<'a>> {
-    let Given { registry, view, secrets, own_files, twins } = *given;
+    let Given { registry, view, secrets, own_files, twins, start } = *given;
     let workspace = &machine.workspace;
     let mut scan = Scan {
         machine,
@@ -48,23 +51,26 @@ pub fn find<'a>(machine: &'a Machine, given: &Given) -> Result<Report<'a>> {
     }
     scan.wildcards();
     let mut listings = Vec::new();
+    let mut with_settings = Vec::new();
     for root in view.scanned.iter().filter(|root| root.is_dir()) {
         let walked = walk::suspects(root, secrets, &workspace.state)?;
         for (path, kind) in walked.entries {
             scan.entry(&path, kind, root);
+            with_settings.extend(projects::folder_of(&path).map(Path::to_owned));
         }
         listings.extend(walked.listings);
     }
     for file in own_files {
         scan.findings.make_read_only(&disk::resolve(file), None);
     }
-    settings::protect(&mut scan.findings, machine);
+    let projects = projects::find(workspace, start, &with_settings);
+    settings::protect(&mut scan.findings, machine, &projects);
     let mut git_needs = GitScan::run(&mut scan.findings, &scan.checkouts, &machine.home, view)?;
     scan.hard_links(&git_needs.config_files)?;
     attributes::protect(&mut scan.findings);
     git_needs.config_files.append(&mut scan.findings.reserved);
     scan.findings.simplify();
-    Ok(Report { findings: scan.findings, git_needs, listings })
+    Ok(Report { findings: scan.findings, git_needs, listings, projects })
 }
 
 struct Scan<'a, 's> {

@@ -1,5 +1,6 @@
-//! Protects the project's settings of harnesses, which make a harness run programs.
+//! Protects the projects' settings of harnesses, which make a harness run programs.
 
+use std::collections::BTreeSet;
 use std::path::PathBuf;
 
 use super::findings::Findings;
@@ -8,13 +9,15 @@ use crate::host::substitute::{BASE, Kind, Substitute};
 use crate::host::{disk, harness};
 use crate::policy::Machine;
 
-pub fn protect(findings: &mut Findings, machine: &Machine) {
+/// `projects` are the subfolders that have settings of their own.
+pub fn protect(findings: &mut Findings, machine: &Machine, projects: &BTreeSet<PathBuf>) {
     let optional = harness::optional_settings(machine).into_iter();
     findings
         .missing_settings
         .extend(optional.filter(|file| !file.exists()).map(|file| (file, false)));
     let workspace = findings.workspace;
-    for (path, is_folder) in harness::project_settings(workspace) {
+    let folders = [&workspace.root].into_iter().chain(projects);
+    for (path, is_folder) in folders.flat_map(|folder| harness::project_settings(folder)) {
         let real = disk::resolve(&path);
         // It may be the user's own settings too, if the workspace is the home folder.
         let is_taken = findings

@@ -18,6 +18,7 @@ use sha2::{Digest, Sha256};
 
 use super::sensitive;
 use crate::failure::{Cannot, Result};
+use crate::host::harness;
 use crate::policy::SecretPaths;
 
 /// Change times are coarse, so a listing this fresh might miss a change in the same tick.
@@ -61,10 +62,12 @@ pub struct Walked {
     pub listings: Option<Listings>,
 }
 
-/// Every socket and `.git` under `root`, every sensitive file, and whatever `secrets` suspects.
+/// Every socket, `.git` and harness's settings under `root`, every sensitive file, and whatever
+/// `secrets` suspects.
 pub fn suspects(root: &Path, secrets: &SecretPaths, state: &Path) -> Result<Walked> {
     let mut identity = Sha256::new_with_prefix(b"listings 3\0")
         .chain_update(sensitive::NAMES)
+        .chain_update(harness::PROJECT_SETTINGS.join(" "))
         .chain_update(root.as_os_str().as_bytes());
     secrets.wildcards().for_each(|pattern| identity.update(format!("\0{pattern:?}")));
     let file = state.join(format!("listings-{}", hex::encode(&identity.finalize()[..8])));
@@ -78,6 +81,7 @@ pub fn suspects(root: &Path, secrets: &SecretPaths, state: &Path) -> Result<Walk
         move |name: &[u8], _| match name {
             b".git" => Wanted::Yes,
             _ if is_gits_own => Wanted::No,
+            _ if harness::is_project_name(name) => Wanted::Yes,
             _ if suspect(&String::from_utf8_lossy(name)) => Wanted::Yes,
             _ if folder.hint(name).is_some() => Wanted::IfSensitiveFile,
             _ => Wanted::No,

@@ -9,7 +9,7 @@ use tokio::task::JoinSet;
 
 use crate::failure::Result;
 use crate::gateway::checkpoint::Checkpoint;
-use crate::gateway::{Gateway, Traffic};
+use crate::gateway::{Gateway, Refusal, Traffic};
 use crate::host::{Edits, Snapshot};
 use crate::sandbox::Sandbox;
 use crate::supervisor::audit_writer::{AuditWriter, CurrentCall};
@@ -99,11 +99,14 @@ impl Observed {
         self.gateway.set_checkpoint(checkpoint);
     }
 
-    /// Records the hosts that were refused since this was last asked, and returns what the agent
+    /// Records what the gateway has refused since this was last asked, and returns what the agent
     /// should hear.
     pub fn take_notices(&self, has_failed: bool, audit: &AuditWriter) -> Vec<String> {
-        for host in self.gateway.refused() {
-            audit.refused_host(&host, self.tool.as_deref());
+        for refusal in self.gateway.refusals() {
+            match refusal {
+                Refusal::UndeclaredHost(host) => audit.refused_host(&host, self.tool.as_deref()),
+                Refusal::Request(reason) => audit.refused_request(reason),
+            }
         }
         let mut notices = self.gateway.notices();
         if self.used_git.swap(false, Ordering::Relaxed) && has_failed {

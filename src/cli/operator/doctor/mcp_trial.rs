@@ -9,9 +9,11 @@ use tokio::io::{AsyncBufReadExt, AsyncReadExt, AsyncWriteExt, BufReader};
 use tokio::process::{Child, Command};
 
 use crate::cli::call::block_on;
+use crate::credential;
 use crate::failure::{Cannot, Failure, Result};
 use crate::harness::Server;
-use crate::redact::Redactor;
+use crate::host::holds_secret;
+use crate::redact::{KnownSecrets, Redactor, Rules};
 
 const TIMEOUT: Duration = Duration::from_secs(60);
 const MAX_BYTES: u64 = 1 << 20;
@@ -27,10 +29,11 @@ pub fn working_directory(server: &Server) -> std::result::Result<PathBuf, String
         answer
     });
     // The settings may start any program, and people pass this report on.
-    asked.map_err(|failure| {
-        String::from_utf8_lossy(Redactor::default().finish(failure.message.as_bytes()).bytes())
-            .into_owned()
-    })
+    let mut secrets = KnownSecrets::default();
+    for (name, value) in server.env.iter().filter(|(name, value)| holds_secret(name, value)) {
+        secrets.add(name, &credential::Value::new(value.clone().into_bytes()));
+    }
+    asked.map_err(|failure| Redactor::new(Rules::default(), secrets.into()).whole(failure.message))
 }
 
 fn command(server: &Server) -> Command {

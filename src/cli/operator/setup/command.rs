@@ -255,7 +255,7 @@ impl Setup<'_> {
 
 /// A hook's command may have a token in it.
 fn safe(note: &str) -> String {
-    show::line(&String::from_utf8_lossy(Redactor::default().finish(note.as_bytes()).bytes()))
+    show::line(&Redactor::default().whole(note))
 }
 
 fn as_text(path: &Path) -> Result<String> {

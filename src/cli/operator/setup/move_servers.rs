@@ -51,7 +51,7 @@ pub fn try_to_move(
         return Err(format!("wardsh has nothing for its `{key}`"));
     }
     let line = server.argv.join(" ");
-    if Redactor::default().finish(line.as_bytes()).bytes() != line.as_bytes() {
+    if Redactor::default().whole(&line) != line {
         return Err("its arguments have a secret in them. Put that into a variable".into());
     }
     if let Some((name, _)) =
