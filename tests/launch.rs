@@ -88,10 +88,10 @@ fn the_settings_that_route_it_cannot_be_changed_from_inside() {
     let codex = |string: &str| rig.call(&["launch", codex.to_str().unwrap(), string]);
     rig.call(&["setup", "codex", "--write"]).ok();
     rig.write(".codex/config.toml", "");
-    rig.write("../home/.codex/auth.json", "login\n");
+    rig.write("../home/.codex/auth.json", "\"login\"\n");
     assert_eq!(
         codex("cd ~/.codex; echo > history; grep -c shell_tool config.toml; cat auth.json").ok(),
-        "1\nlogin\n"
+        "1\n\"login\"\n"
     );
     for change in [
         "echo >> ~/.codex/config.toml",
@@ -159,6 +159,19 @@ fn its_model_key_is_a_placeholder_that_works_at_the_models_host_alone() {
 }
 
 #[test]
+fn the_authority_that_node_is_told_to_add_verifies_the_models_host() {
+    let rig = Rig::new();
+    let model = Web::secure(&rig);
+    let mut command =
+        as_claude(&rig, "curl -fsS -H \"x-api-key: $ANTHROPIC_API_KEY\" $ANTHROPIC_BASE_URL/echo");
+    command
+        .env("ANTHROPIC_API_KEY", &rig.canary)
+        .env("NODE_EXTRA_CA_CERTS", rig.base.join("ca.pem"));
+    Ran::of(command.env("ANTHROPIC_BASE_URL", format!("https://{}", model.host()))).ok();
+    assert!(model.requests()[0]["headers"].to_string().contains(&rig.canary));
+}
+
+#[test]
 fn a_model_host_with_a_name_is_reached_through_the_gateway_and_not_the_proxy() {
     let rig = Rig::new();
     let model = Web::plain(&rig);
@@ -183,13 +196,10 @@ u.urlopen(u.Request(sys.argv[1] + '/echo', headers={'x-api-key': os.environ['ANT
 fn the_values_of_its_login_are_masked() {
     let rig = Rig::new();
     let token = random();
-    rig.write(
-        "../home/.codex/auth.json",
-        json!({ "tokens": { "refresh_token": token } }).to_string(),
-    );
+    rig.write("../home/.codex/auth.json", json!({ "OPENAI_API_KEY": token }).to_string());
     let codex = rig.script(
         "../bin/codex",
-        "#!/bin/bash\njq -r '.[][]' ~/.codex/auth.json > copied; wardsh -c 'cat copied'",
+        "#!/bin/bash\njq -r '.[]' ~/.codex/auth.json > copied; wardsh -c 'cat copied'",
     );
     rig.call(&["launch", codex.to_str().unwrap()]).shows("[REDACTED").lacks(&token);
 }
@@ -226,7 +236,15 @@ fn a_guard_that_could_not_start_refuses_the_launch_by_name() {
         Ran::of(&mut as_claude(&rig, "echo > started")).says(126, named);
         assert!(!rig.workspace.join("started").exists());
     }
-    for command in ["grep -q x; true", "cd /; ls", "if true; then :; fi", "[ -e x ]", "true;"] {
+    for command in [
+        "grep -q x; true",
+        "cd /; ls",
+        "if true; then :; fi",
+        "[ -e x ]",
+        "true;",
+        "top=$(git rev-parse --show-toplevel) && ls",
+        "shopt -s nullglob",
+    ] {
         rig.write("../home/.claude/settings.json", hook(command));
         Ran::of(&mut as_claude(&rig, "true")).ok();
     }
@@ -254,6 +272,14 @@ fn a_package_has_its_own_hooks_and_answers_when_the_harness_starts_there() {
     )
     .ok();
     assert!(rig.read("web/.claude/settings.local.json").contains("\"A\""));
+}
+
+#[test]
+fn it_cannot_make_the_first_settings_of_the_persons_worktree() {
+    let rig = Rig::new();
+    rig.outside("git init -q; git commit -qm start --allow-empty; git worktree add -q side").ok();
+    Ran::of(&mut as_claude(&rig, "echo planted > side/.mcp.json")).fails();
+    assert!(!rig.workspace.join("side/.mcp.json").exists());
 }
 
 #[test]

@@ -36,6 +36,7 @@ mod frozen_files;
 mod git_config;
 mod github;
 mod guide;
+mod harness_logins;
 mod harnesses;
 mod helpers_behind_the_gate;
 mod home;

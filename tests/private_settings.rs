@@ -360,3 +360,15 @@ fn settings_that_link_to_gits_configuration_show_no_token() {
     rig.outside(&format!("git remote add origin {url}; ln -s .git/config .mcp.json")).ok();
     rig.sh("rev .mcp.json .git/config").shows("moc.elpmaxe").lacks(&rig.canary).ok();
 }
+
+#[test]
+fn a_package_is_found_in_each_format_of_gits_index() {
+    for option in ["--index-version=4", "--split-index"] {
+        let rig = monorepo();
+        rig.write("node_modules/left/.mcp.json", "{}");
+        rig.outside(&format!("git update-index {option}")).ok();
+        rig.sh("echo planted > packages/web/.claude/settings.json; rm -r node_modules")
+            .says(0, PRIVATE);
+        assert_eq!(rig.read("packages/web/.claude/settings.json"), "{}");
+    }
+}

@@ -26,6 +26,9 @@ pub struct Injection {
 impl Injection {
     /// `text` is the whole of the grant's source. An error is the cause, for `Unavailable`.
     pub(super) fn new(grant: &Grant, text: &Value) -> Result<Self, String> {
+        if let Some(login) = grant.oauth.clone() {
+            return Ok(Self { placeholder: Some(Placeholder::OAuth(login)), ..Self::default() });
+        }
         let fields = &grant.inject.fields;
         if !fields.is_empty() {
             let fields = Vec::from_iter(fields.iter().map(|(name, keys)| (&**name, &**keys)));

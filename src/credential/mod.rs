@@ -11,6 +11,7 @@ mod error;
 pub mod fields;
 mod injection;
 mod keys;
+pub mod oauth;
 mod placeholder;
 mod read;
 mod url_login;

@@ -4,6 +4,7 @@ use rustix::rand::{GetRandomFlags, getrandom};
 
 use super::url_login::UrlLogin;
 use super::value::Value;
+use crate::policy::OAuthLogin;
 use crate::registry::Inject;
 
 const HEX: &[u8] = b"0123456789abcdef";
@@ -22,6 +23,8 @@ const PASSWORD_LENGTH: usize = 32;
 pub enum Placeholder {
     Token(Token),
     Aws(AwsKeys),
+    /// Its tokens are read for each request.
+    OAuth(OAuthLogin),
 }
 
 /// The program has `fake`, and the gateway uses `real` in its place.
@@ -51,6 +54,7 @@ impl Placeholder {
         match self {
             Self::Token(token) => vec![&token.pair],
             Self::Aws(keys) => [&keys.id, &keys.secret].into_iter().chain(&keys.session).collect(),
+            Self::OAuth(_) => Vec::new(),
         }
     }
 }

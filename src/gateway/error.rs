@@ -6,7 +6,7 @@ use std::fmt;
 pub enum Error {
     /// The gateway's rules do not allow it.
     Refused(String),
-    /// It was allowed, but the host could not be reached or its reply could not be passed on.
+    /// It was allowed, but the host could not be reached or did not take it, or its reply could not be passed on.
     Failed(String),
 }
 

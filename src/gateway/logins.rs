@@ -7,7 +7,7 @@ use memchr::memmem;
 use super::checkpoint::Checkpoint;
 use super::error::Error;
 use super::tls::Roots;
-use crate::credential::Placeholder;
+use crate::credential::{Placeholder, oauth};
 use crate::policy::WireRules;
 use crate::registry::{Effect, Host};
 
@@ -54,6 +54,9 @@ impl Login {
 
     /// Whether `bytes` have its placeholder in them.
     pub fn is_named_in(&self, bytes: &[u8]) -> bool {
+        if let Placeholder::OAuth(_) = self.placeholder {
+            return memmem::find(bytes, oauth::MARK.as_bytes()).is_some();
+        }
         let pairs = self.placeholder.pairs();
         let mut fakes = pairs.iter().map(|pair| pair.fake.expose());
         fakes.any(|fake| fake.len() >= MIN_SEARCHED && memmem::find(bytes, fake).is_some())

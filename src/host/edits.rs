@@ -35,8 +35,12 @@ pub struct Edits {
     pub monitor: Arc<Monitor>,
     pub writer: Writer,
     pub files: Files,
+    /// As the shell and a harness do.
+    pub runs_agents_code: bool,
     /// The scan whose guards the sandbox has.
     pub snapshot: Arc<Snapshot>,
+    /// The scan with which it started.
+    pub first_snapshot: Arc<Snapshot>,
 }
 
 pub enum Verdict {
@@ -59,9 +63,7 @@ impl Edits {
 
     /// A guard is lost when its file is replaced from outside, so this is called several times a second.
     pub fn guard_replaced_files(&mut self) {
-        if self.writer == Writer::Shell
-            && self.snapshot.has_replaced_file()
-            && self.scan_again().is_err()
+        if self.runs_agents_code && self.snapshot.has_replaced_file() && self.scan_again().is_err()
         {
             let _ = self.update(self.snapshot.clone());
         }
@@ -106,9 +108,8 @@ impl Edits {
         {
             return Ok(verdict);
         }
-        let is_seen = |one: &Substitute| {
-            self.writer == Writer::Shell || matches!(one.kind, Kind::GitConfig { .. })
-        };
+        let is_seen =
+            |one: &Substitute| self.writer == Writer::Shell || one.for_policy().for_tools.is_some();
         if let Some(substitute) = self.snapshot.substitute_at(path).filter(is_seen) {
             return self.on_copy(&substitute, action);
         }
@@ -131,7 +132,7 @@ impl Edits {
         let is_agents = substitute.agents_repository.is_some();
         let may_empty = match substitute.kind {
             _ if self.writer == Writer::Tool => false,
-            Kind::Twin { .. } => false,
+            Kind::Twin { .. } | Kind::Login(_) => false,
             Kind::GitConfig { is_repositorys } => is_agents || !is_repositorys,
             Kind::Attributes { .. } | Kind::Settings { .. } | Kind::Hooks { .. } => true,
         };
@@ -196,10 +197,10 @@ impl Edits {
     fn guard_new_project(&mut self, path: &Path) -> io::Result<()> {
         let Some(folder) = projects::folder_of(path) else { return Ok(()) };
         // A harness fills the worktrees that it adds, and would be refused their tracked settings.
-        let is_by_harness =
-            self.snapshot.facts.installed.harness.is_some() && !repository::is_checkout(folder);
-        if self.snapshot.projects.contains(folder) || self.writer == Writer::Tool && !is_by_harness
-        {
+        let is_new_checkout = self.writer == Writer::Tool
+            && repository::is_checkout(folder)
+            && self.first_snapshot.protection_at(&folder.join(".git")).is_none();
+        if self.snapshot.projects.contains(folder) || !self.runs_agents_code || is_new_checkout {
             return Ok(());
         }
         let start = &self.host.inventory.start;

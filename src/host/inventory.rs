@@ -123,6 +123,7 @@ impl Inventory {
             own_files: &self.own_files,
             twins,
             start: &self.start,
+            login: self.installed.harness.as_ref().and_then(|harness| harness.oauth.as_ref()),
         };
         let secrets::Report { findings, git_needs, listings, projects } =
             secrets::find(machine, &given)?;

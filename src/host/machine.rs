@@ -65,6 +65,7 @@ fn without_registry(dirs: &Dirs, workspace: Workspace) -> Machine {
         workspace,
         guards_sockets: crate::sandbox::guards_sockets(),
         can_listen: crate::sandbox::can_listen(),
+        authorities: None,
         search_path: SearchPath::default(),
     }
 }

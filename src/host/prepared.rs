@@ -23,7 +23,7 @@ use super::scan::dotenv;
 use super::snapshot::{Protected, Snapshot};
 use super::substitute::{Kind, Substitute};
 use super::{disk, harness, mirrors};
-use crate::failure::Result;
+use crate::failure::{Failure, Result};
 use crate::policy::{self, HarnessFacts, HostFacts, PROFILE, Protections, Workspace};
 use crate::registry::Registry;
 
@@ -60,7 +60,7 @@ impl Host {
         authorities: Option<PathBuf>,
     ) -> Result<Self> {
         let mut machine = invocation.machine(&registry)?;
-        machine.variables.extend(authorities.map(|file| ("SSL_CERT_FILE".into(), file.into())));
+        machine.authorities = authorities;
         let in_use = folders::workspace_folders(&mut machine.workspace)?;
         folders::config_folders(&invocation.exposed_config_folders(&machine))?;
         let inventory = Inventory::gather(registry, machine, &invocation, harness)?;
@@ -201,7 +201,7 @@ impl Host {
                 Kind::Twin { .. } => {}
                 // A copy that is behind still serves, and the agent can mend it.
                 _ if substitute.copy().exists()
-                    && substitute.for_policy().for_tools.is_none_or(|base| base.exists()) =>
+                    && substitute.for_policy().for_tools.is_none_or(|(file, _)| file.exists()) =>
                 {
                     self.tell([cannot_carry_over(&substitute, workspace, &cause)]);
                     prepared.insert(path, substitute);
@@ -209,6 +209,12 @@ impl Host {
                 }
                 // The real file may have a token.
                 Kind::GitConfig { .. } => return Err(cannot_protect(&path, cause)),
+                Kind::Login(_) => {
+                    let path = path.display();
+                    return Err(Failure::error(format!(
+                        "cannot read the login in {path}: {cause}. Sign in again, without `wardsh launch`"
+                    )));
+                }
                 _ => protections.read_only.push(path.clone()),
             }
             protections.substitutes.remove(&path);

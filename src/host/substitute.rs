@@ -8,7 +8,7 @@ use std::path::{Path, PathBuf};
 use sha2::{Digest, Sha256};
 
 use super::disk;
-use crate::policy::{self, Workspace};
+use crate::policy::{self, Access, OAuthLogin, Workspace};
 
 /// The file beside a copy that has what the real one gave when they were last compared.
 pub const BASE: &str = "base";
@@ -37,6 +37,8 @@ pub enum Kind {
     Attributes { added: Vec<u8> },
     /// A harness's file or folder, or a file that a hook links to.
     Settings { is_folder: bool },
+    /// Only the harness gets this copy, which has placeholders for the tokens.
+    Login(OAuthLogin),
 }
 
 impl Substitute {
@@ -56,6 +58,7 @@ impl Substitute {
             Kind::Attributes { .. } => "attributes",
             Kind::Settings { is_folder: true } => "folder",
             Kind::Settings { is_folder: false } => "file",
+            Kind::Login(_) => "login",
         };
         let hash = hex::encode(&Sha256::digest(name.as_os_str().as_encoded_bytes())[..10]);
         let store = workspace.copies().join(format!("{tag}-{hash}"));
@@ -109,7 +112,11 @@ impl Substitute {
     }
 
     pub fn for_policy(&self) -> policy::Copies {
-        let for_tools = matches!(self.kind, Kind::GitConfig { .. }).then(|| self.store.join(BASE));
+        let for_tools = match self.kind {
+            Kind::GitConfig { .. } => Some((self.store.join(BASE), Access::DATA)),
+            Kind::Login(_) => Some((self.copy(), Access::WRITABLE_DATA)),
+            _ => None,
+        };
         let twin = matches!(self.kind, Kind::Twin { .. }).then(|| self.store.join(BASE));
         policy::Copies { for_shell: self.copy(), for_tools, twin }
     }

@@ -5,9 +5,10 @@ use std::ffi::{OsStr, OsString};
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
+use super::grant::OAuthLogin;
 use super::machine::Machine;
 use super::secret_paths::SecretPaths;
-use super::spec::ExecAllowlist;
+use super::spec::{Access, ExecAllowlist};
 use super::view::View;
 use crate::failure::Result;
 use crate::registry::Name;
@@ -85,6 +86,8 @@ pub struct HarnessFacts {
     pub helpers_code: Vec<PathBuf>,
     /// For some of its model keys, by their variables.
     pub placeholders: BTreeMap<String, String>,
+    /// The login of which it gets a twin.
+    pub oauth: Option<OAuthLogin>,
 }
 
 /// Settings that a harness may change only in some keys, such as whether it trusts a folder.
@@ -134,8 +137,8 @@ pub struct Protections {
 pub struct Copies {
     /// The shell may change it.
     pub for_shell: PathBuf,
-    /// It has none of the shell's private changes, and is read-only.
-    pub for_tools: Option<PathBuf>,
+    /// For tools and a harness, with what they may do to it. It has none of the shell's private changes.
+    pub for_tools: Option<(PathBuf, Access)>,
     /// A dotenv file's twin as wardsh made it, where the agent cannot choose a placeholder.
     pub twin: Option<PathBuf>,
 }

@@ -7,7 +7,7 @@ use super::machine::Machine;
 use super::paths::{Entry, Found, ResolvedPath};
 use super::trusted::{self, Command};
 use crate::failure::{Failure, Result};
-use crate::registry::{Credential, Inject, Registry, Tool};
+use crate::registry::{Credential, Host, Inject, Registry, Tool};
 
 /// It says where the value is, and holds no value.
 #[non_exhaustive]
@@ -26,6 +26,18 @@ pub struct Grant {
     pub twin: Option<PathBuf>,
     /// Or else a placeholder that a harness has been told of.
     pub placeholder: Option<String>,
+    /// If the source is a harness's login.
+    pub oauth: Option<OAuthLogin>,
+}
+
+/// A JSON file with the tokens of a harness's user.
+#[derive(Clone, PartialEq)]
+pub struct OAuthLogin {
+    pub file: PathBuf,
+    /// A JSON pointer to the object that has the tokens.
+    pub tokens: String,
+    /// The host and the path at which they are renewed.
+    pub endpoint: (Host, String),
 }
 
 pub enum Source {
@@ -56,6 +68,7 @@ impl Grant {
             is_for_service: false,
             twin: None,
             placeholder: None,
+            oauth: None,
         };
         if let Some(tool) = tool {
             grant.inject = tool.inject.clone().unwrap_or_default();

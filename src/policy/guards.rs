@@ -56,8 +56,8 @@ fn for_tool(facts: &HostFacts, access: WorkspaceAccess) -> Guards {
     for (path, copies) in &facts.scan.protections.substitutes {
         let is_visible =
             access != WorkspaceAccess::None || !facts.machine.workspace.is_writable(path);
-        if let Some(source) = copies.for_tools.clone().filter(|_| is_visible) {
-            substitutions.push(Substitution { path: path.clone(), source, access: Access::DATA });
+        if let Some((source, access)) = copies.for_tools.clone().filter(|_| is_visible) {
+            substitutions.push(Substitution { path: path.clone(), source, access });
         }
     }
     guards(facts, access, substitutions)

@@ -24,6 +24,8 @@ pub struct Machine {
     pub guards_sockets: bool,
     /// Whether the supervisor can see a sandbox's system calls.
     pub can_listen: bool,
+    /// A bundle that wardsh has made for a harness, in the place of `SSL_CERT_FILE`'s.
+    pub authorities: Option<PathBuf>,
 }
 
 /// The caller's PATH, and then the standard folders.

@@ -61,7 +61,7 @@ pub use self::facts::{
     SecretScan, ToolFacts,
 };
 pub use self::frozen::{FROZEN_FOLDER, Frozen};
-pub use self::grant::{Grant, Source, source_files};
+pub use self::grant::{Grant, OAuthLogin, Source, source_files};
 pub use self::guards::{CoverUpdate, Files, NEW_REPOSITORY_FILES, cover_update};
 pub use self::home::private_folders;
 pub use self::machine::{Environment, Machine, STANDARD_FOLDERS, SearchPath, TrustedFolder};

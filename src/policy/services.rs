@@ -74,6 +74,7 @@ fn grant(registry: &Registry, facts: &HostFacts, service: &Service) -> Result<Gr
     if let Source::File(file) = &grant.source {
         let copies = facts.scan.protections.substitutes.get(file);
         grant.twin = copies.and_then(|copies| copies.twin.clone());
+        grant.oauth = harness.and_then(|it| it.oauth.clone()).filter(|login| login.file == *file);
     }
     Ok(grant)
 }

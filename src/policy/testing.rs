@@ -67,6 +67,7 @@ fn machine() -> Machine {
         },
         guards_sockets: true,
         can_listen: true,
+        authorities: None,
         search_path: SearchPath { all: vec!["/usr/bin".into()], trusted: vec![bin] },
     }
 }

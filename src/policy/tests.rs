@@ -290,6 +290,7 @@ fn a_harness_reaches_a_metadata_service_only_if_the_operator_says_any() {
             home: "/launch".into(),
             answer_files: Vec::new(),
             helpers_code: Vec::new(),
+            oauth: None,
             placeholders: Default::default(),
         };
         std::sync::Arc::get_mut(&mut facts.installed).unwrap().harness = Some(harness);

@@ -79,6 +79,9 @@ pub fn check(machine: &Machine, path: &ResolvedPath, written: &str, owner: &str)
 
 /// The bundle of authorities that the registry names, or else that in `SSL_CERT_FILE`.
 pub fn ca_file(machine: &Machine, own: Option<&str>, title: &str) -> Result<Option<PathBuf>> {
+    if own.is_none() && machine.authorities.is_some() {
+        return Ok(machine.authorities.clone());
+    }
     let written = own.or_else(|| machine.variable("SSL_CERT_FILE")?.to_str());
     let Some(written) = written.filter(|written| !written.is_empty()) else { return Ok(None) };
     match machine.resolve(written) {

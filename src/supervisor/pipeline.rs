@@ -162,7 +162,9 @@ impl Supervisor {
         self.redaction.secrets.learn_files(&snapshot.files_to_mask);
         self.redaction.secrets.learn_files(&self.lasting.harness.logins());
         if call.goes_to_agent {
-            call.outcome.messages.extend(notice::lines(&host.take_notices()));
+            let mut notices = host.take_notices();
+            notices.extend(self.lasting.harness.take_notices());
+            call.outcome.messages.extend(notice::lines(&notices));
         }
         Ok(snapshot)
     }

@@ -1,5 +1,7 @@
 //! What stands in front of wardsh in a test: an MCP client, and a terminal.
 
+pub mod harness;
+
 use std::collections::HashMap;
 use std::fs::File;
 use std::io::{BufRead, BufReader, Read, Write};
@@ -7,6 +9,7 @@ use std::process::{Child, ChildStdout, Command, Stdio};
 
 use rustix::event::{PollFd, PollFlags, Timespec, poll};
 use rustix::pty::{self, OpenptFlags};
+use rustix::termios::{Winsize, tcsetwinsize};
 use serde_json::{Value, json};
 
 pub struct Mcp {
@@ -106,6 +109,8 @@ impl Terminal {
         let flags = OpenptFlags::RDWR | OpenptFlags::NOCTTY | OpenptFlags::CLOEXEC;
         let master = pty::openpt(flags).unwrap();
         pty::unlockpt(&master).unwrap();
+        tcsetwinsize(&master, Winsize { ws_row: 50, ws_col: 120, ws_xpixel: 0, ws_ypixel: 0 })
+            .unwrap();
         let inner = || pty::ioctl_tiocgptpeer(&master, flags).unwrap();
         let child = command.stdin(inner()).stdout(inner()).stderr(inner()).spawn().unwrap();
         Self { child, master: master.into(), shown: String::new(), seen: 0 }
@@ -119,25 +124,40 @@ impl Terminal {
         pause();
         self.ask(first, "");
         pause();
-        self.ask(then, answer);
+        if !(0..3).any(|_| self.is_answered(then, answer, 15)) {
+            self.ask(then, answer);
+        }
+    }
+
+    /// What was shown, without escape sequences and runs of spaces.
+    pub fn text(&self) -> String {
+        regex::Regex::new(r"(\x1b\[[^@-~]*.|\s)+").unwrap().replace_all(&self.shown, " ").into()
     }
 
     /// Types `keys`, and waits until `answer` is shown.
     #[track_caller]
     pub fn ask(&mut self, keys: &str, answer: &str) {
+        assert!(self.is_answered(keys, answer, 60), "never shown: {answer:?} in {:?}", self.text());
+    }
+
+    /// False once the program has ended, or has been silent for `seconds`.
+    fn is_answered(&mut self, keys: &str, answer: &str, seconds: i64) -> bool {
         self.master.write_all(keys.as_bytes()).unwrap();
         while !self.shown[self.seen..].contains(answer) {
             let ready = poll(
                 &mut [PollFd::new(&self.master, PollFlags::IN)],
-                Some(&Timespec { tv_sec: 60, tv_nsec: 0 }),
+                Some(&Timespec { tv_sec: seconds, tv_nsec: 0 }),
             );
             let mut buffer = [0; 4096];
             let length =
                 if ready == Ok(1) { self.master.read(&mut buffer).unwrap_or(0) } else { 0 };
-            assert!(length > 0, "never shown: {answer:?} in {:?}", self.shown);
+            if length == 0 {
+                return false;
+            }
             self.shown += &String::from_utf8_lossy(&buffer[..length]);
         }
         self.seen += self.shown[self.seen..].find(answer).unwrap() + answer.len();
+        true
     }
 }
 

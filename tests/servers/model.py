@@ -1,13 +1,17 @@
 """Runs a command beside a scripted model, in a network namespace that has nothing else.
 
-Usage: unshare -Urn model.py SCRIPT LOG COMMAND...
+Usage: unshare -Urnm model.py SCRIPT LOG COMMAND...
 
 SCRIPT is a JSON list of [tool, arguments]. The model makes each call in turn and then says that it
 is done. It speaks the APIs of Anthropic, OpenAI and Google on port 8080. Any other POST is answered
 201, so that a tool has somewhere to write to. Each request is a line of LOG.
+
+If there is a file `hosts` beside SCRIPT, it takes the place of /etc/hosts, and the model also
+answers on port 443 with the certificate there. It then renews a login with `renewed.json`.
 """
 
 import json
+import ssl
 import subprocess
 import sys
 import threading
@@ -16,6 +20,7 @@ from pathlib import Path
 
 SCRIPT, LOG, *COMMAND = sys.argv[1:]
 CALLS = json.loads(Path(SCRIPT).read_text())
+FOLDER = Path(SCRIPT).parent
 DONE = "All is done."
 LOCK = threading.Lock()
 
@@ -77,7 +82,12 @@ def google(body):
     return [{"candidates": [{"content": {"role": "model", "parts": [part]}, "finishReason": "STOP"}]}]
 
 
+def code_assist(body):
+    return [{"response": event} for event in google(body["request"])]
+
+
 APIS = {
+    "/v1internal:streamGenerateContent": code_assist,
     "/v1/messages": anthropic,
     "/chat/completions": chat_completions,
     "/responses": responses,
@@ -90,24 +100,54 @@ def as_event(data):
     return f"{name}data: {json.dumps(data)}\n\n"
 
 
+ACCOUNT = {"id": "account", "workspace_backend_origin": "https://chatgpt.com", "account_routing_override": "NO_CONSTRAINT"}
+# What a harness asks about the user whose login it has.
+ABOUT_USER = {
+    "/wham/accounts/check": {"accounts": [ACCOUNT]},
+    ":loadCodeAssist": {"currentTier": {"id": "standard-tier"}, "cloudaicompanionProject": "project"},
+    "/tokeninfo": {"expires_in": 3600, "scope": "all"},
+}
+
+
 class Handler(BaseHTTPRequestHandler):
     def do_POST(self):
-        body = self.rfile.read(int(self.headers.get("content-length", 0))).decode()
+        body = self.rfile.read(int(self.headers.get("content-length", 0))).decode(errors="replace")
         with LOCK, open(LOG, "a") as log:
             print(json.dumps({"path": self.path, "headers": dict(self.headers), "body": body}), file=log)
-        api = next((api for ending, api in APIS.items() if self.path.split("?")[0].endswith(ending)), None)
-        reply = "".join(map(as_event, api(json.loads(body)))) if api else "{}"
-        self.send_response(200 if api else 201)
-        self.send_header("content-type", "text/event-stream" if api else "application/json")
-        self.send_header("content-length", str(len(reply)))
+        if api := self.among(APIS):
+            self.reply(200, "".join(map(as_event, api(json.loads(body)))), "text/event-stream")
+        elif self.path.endswith("/token"):
+            self.reply(200, (FOLDER / "renewed.json").read_text())
+        else:
+            self.reply(200 if self.among(ABOUT_USER) else 201, json.dumps(self.among(ABOUT_USER) or {}))
+
+    def do_GET(self):
+        about = self.among(ABOUT_USER)
+        # Codex takes 426 to mean that there is no WebSocket.
+        self.reply(200 if about else 426 if "upgrade" in self.headers else 404, json.dumps(about or {}))
+
+    def among(self, table):
+        return next((value for ending, value in table.items() if self.path.split("?")[0].endswith(ending)), None)
+
+    def reply(self, status, text, kind="application/json"):
+        self.send_response(status)
+        self.send_header("content-type", kind)
+        self.send_header("content-length", str(len(text)))
         self.end_headers()
-        self.wfile.write(reply.encode())
+        self.wfile.write(text.encode())
 
     def log_message(self, *_):
         pass
 
 
 subprocess.run(["/sbin/ip", "link", "set", "lo", "up"], check=True)
-server = ThreadingHTTPServer(("127.0.0.1", 8080), Handler)
-threading.Thread(target=server.serve_forever, daemon=True).start()
+servers = [ThreadingHTTPServer(("127.0.0.1", 8080), Handler)]
+if (FOLDER / "hosts").exists():
+    subprocess.run(["/bin/mount", "--bind", FOLDER / "hosts", "/etc/hosts"], check=True)
+    context = ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
+    context.load_cert_chain(FOLDER / "web.pem", FOLDER / "web.key")
+    servers.append(ThreadingHTTPServer(("127.0.0.1", 443), Handler))
+    servers[1].socket = context.wrap_socket(servers[1].socket, server_side=True)
+for server in servers:
+    threading.Thread(target=server.serve_forever, daemon=True).start()
 sys.exit(subprocess.run(COMMAND, check=False).returncode)

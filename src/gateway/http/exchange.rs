@@ -13,7 +13,7 @@ use super::redirects::Redirects;
 use super::scrub::{Scrubbed, Scrubber};
 use super::serving::refuse_strays;
 use super::websocket::{self, Tunnel};
-use super::{aws, kubernetes, swap};
+use super::{aws, kubernetes, oauth, swap};
 use crate::credential::Placeholder;
 use crate::gateway::checkpoint::{Fate, Permit};
 use crate::gateway::error::Error;
@@ -84,7 +84,7 @@ impl Exchange<'_> {
             permit.fate = fate::of_status(reply.status());
         }
         if is_withheld && reply.status() == StatusCode::UNAUTHORIZED {
-            link.observations.note(Error::Refused(format!(
+            link.observations.note(Error::Failed(format!(
                 "{what:.200} was sent without the credential, since that path is not in the tool's `url_paths`"
             )));
         }
@@ -121,6 +121,10 @@ impl Exchange<'_> {
                 Placeholder::Token(token) => vec![&token.pair],
                 // A stored object, such as a log, may rightly have the key's id in it.
                 Placeholder::Aws(keys) => [&keys.secret].into_iter().chain(&keys.session).collect(),
+                Placeholder::OAuth(login) => {
+                    oauth::add_echoes(login, &mut echoes);
+                    continue;
+                }
             };
             pairs.iter().for_each(|pair| echoes.add(&pair.real, pair.fake.expose()));
         }
@@ -138,6 +142,11 @@ impl Exchange<'_> {
             Placeholder::Aws(keys) => {
                 let scrubber = Scrubber::for_stored_objects(echoes, &mut head.headers);
                 (scrubber, is_own_host && aws::sign_again(head, keys)?)
+            }
+            Placeholder::OAuth(login) => {
+                let has_credential = oauth::token_for(head, login)
+                    .is_some_and(|token| swap::authenticate(head, &token, &mut echoes));
+                (Scrubber::new(echoes, &mut head.headers), has_credential)
             }
         };
         refuse_strays(head, self.link)?;

@@ -2,7 +2,7 @@
 //!
 //! `proxy` takes each request through the same steps, and is the place to start reading. `swap`
 //! authenticates with a token, and `classify` and `graphql` tell its reads from its changes. `aws`
-//! does both for AWS's keys.
+//! does both for AWS's keys, and `oauth` serves a harness's login.
 //!
 //! A change is taken into the `spool` and described by `change`, with `parts`, `shown` and `push`.
 //! Once the write gate has let it go, `fate` reads from the reply what became of it.
@@ -23,6 +23,7 @@ mod fate;
 mod graphql;
 mod kubernetes;
 mod limits;
+mod oauth;
 mod parts;
 mod proxy;
 mod push;

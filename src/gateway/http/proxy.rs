@@ -23,7 +23,7 @@ use super::redirects::Redirects;
 use super::serving::{self, PROTOCOL, check_host, error_reply, starts_tls};
 use super::spool::Spooled;
 use super::swap::decoded_login;
-use super::{aws, graphql, limits, push, websocket};
+use super::{aws, graphql, limits, oauth, push, websocket};
 use crate::credential::Placeholder;
 use crate::gateway::checkpoint::{self, Change, Checkpoint, Ruling};
 use crate::gateway::error::Error;
@@ -118,10 +118,22 @@ async fn forward(
         return exchange.send(head, boxed(Empty::new()), Effect::Read, None).await;
     }
 
+    if let Placeholder::OAuth(oauth) = &login.placeholder
+        && oauth.endpoint == (host.clone(), head.uri.path().to_owned())
+    {
+        let body = oauth::read(body).await?;
+        // Any other request there is a new sign-in, whose tokens the harness must get.
+        let Some(renewal) = oauth::with_refresh_token(&body, oauth) else {
+            return exchange.send(head, boxed(Full::new(body)), Effect::Write, None).await;
+        };
+        link.logins.record(login, host, Effect::Write, "renew the login")?;
+        return oauth::renew(head, renewal, oauth, &mut exchange.client).await;
+    }
+
     let body = checked_for_strays(body, login, link).await?;
     let (mut effect, body) = match login.placeholder {
         Placeholder::Aws(_) => aws::classify(&mut head, body, &login.rules).await?,
-        Placeholder::Token(_) => match classify(&head, &login.rules) {
+        Placeholder::Token(_) | Placeholder::OAuth(_) => match classify(&head, &login.rules) {
             Verdict::Read => (Effect::Read, body),
             Verdict::Change => (Effect::Write, body),
             Verdict::GraphQl => graphql::classify(&mut head, body).await?,
@@ -174,6 +186,7 @@ async fn forward_change(
         credential_headers: match &login.placeholder {
             Placeholder::Token(token) => token.headers.clone(),
             Placeholder::Aws(_) => vec![aws::SESSION_HEADER.into()],
+            Placeholder::OAuth(_) => Vec::new(),
         },
         is_kubernetes: login.rules.is_kubernetes,
     };

@@ -125,7 +125,16 @@ pub struct Index(Vec<u8>);
 
 impl Index {
     pub fn of(checkout: &Path) -> Self {
-        Self(read_start(&git_folder(checkout).join("index"), MAX_INDEX_BYTES).unwrap_or_default())
+        let folder = git_folder(checkout);
+        let mut bytes = read_start(&folder.join("index"), MAX_INDEX_BYTES).unwrap_or_default();
+        // A split index has most of its entries in another file.
+        for entry in folder.read_dir().into_iter().flatten().flatten() {
+            if entry.file_name().as_bytes().starts_with(b"sharedindex.") {
+                let room = MAX_INDEX_BYTES.saturating_sub(bytes.len() as u64);
+                bytes.extend(read_start(&entry.path(), room).unwrap_or_default());
+            }
+        }
+        Self(bytes)
     }
 
     /// `name` is relative to the checkout.
@@ -134,6 +143,11 @@ impl Index {
         let name = name.as_os_str().as_bytes();
         let entry = [&(name.len() as u16).to_be_bytes(), name, b"\0"].concat();
         memchr::memmem::find(&self.0, &entry).is_some()
+    }
+
+    /// Version 4, which `feature.manyFiles` chooses, has only the end of each path.
+    pub fn has_whole_paths(&self) -> bool {
+        !self.0.starts_with(b"DIRC\0\0\0\x04")
     }
 
     /// Whether it has a path below `folder`, which is relative to the checkout.

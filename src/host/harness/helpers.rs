@@ -17,12 +17,13 @@ const SCRIPTS: [&str; 7] = ["sh", "py", "js", "mjs", "cjs", "ts", "rb"];
 /// These, and the folders above them, hold the files of many programs.
 const SHARED_FOLDERS: [&str; 2] = [".config", ".local/share"];
 /// A command may start with one of these, and needs no program for it.
-const SHELLS_OWN: &str = "if for while until case cd command eval exec exit export local read return \
-    set source trap type ulimit umask unset wait";
+const SHELLS_OWN: &str = "if for while until case select function time alias builtin cd command declare \
+    eval exec exit export hash let local mapfile popd pushd read readarray readonly return set shopt \
+    source trap type typeset ulimit umask unset wait";
 /// The hooks of these events allow or deny no action. Shared settings often name a program for them
 /// that only some machines have, such as one that plays a sound.
-const NO_GUARDS: &str = "Notification SessionStart SessionEnd Stop SubagentStop PreCompact \
-    PostToolUse AfterTool AfterAgent";
+const NO_GUARDS: &str = "Notification SessionStart SessionEnd Stop StopFailure SubagentStart \
+    SubagentStop PreCompact PostCompact PreCompress PostToolUse PostToolUseFailure AfterTool AfterAgent";
 
 pub struct Helper {
     /// The setting that names it.
@@ -102,7 +103,8 @@ fn words(value: &Value) -> Vec<String> {
 impl Helper {
     fn new(machine: &Machine, setting: String, command: &str, is_users: bool) -> Self {
         let words = shlex::split(command).unwrap_or_default();
-        let program = words.iter().find(|word| !word.contains('='));
+        // The words after `ROOT=$(git` are not the command's own.
+        let program = words.iter().find(|word| !word.contains('=') || word.contains(['(', '`']));
         let mut helper = Self {
             setting,
             files: Vec::new(),
@@ -174,7 +176,8 @@ impl Helper {
         if let Some(program) = &self.missing {
             let is_guard = self.setting.contains("hooks")
                 && !NO_GUARDS.split(' ').any(|event| self.setting.contains(&format!(".{event}.")));
-            return is_guard.then(|| format!("{}, which is missing", program.display()));
+            return is_guard
+                .then(|| format!("{}, which is missing. Install it", program.display()));
         }
         let writable = &facts.machine.workspace.writable;
         if let Some((script, _)) =
@@ -190,8 +193,12 @@ impl Helper {
             let is_secret = facts.scan.protections.covers(&target)
                 || facts.scan.secret_paths.covers(&target, false, "/".as_ref());
             let reason = match (is_secret, facts.installed.view.shows(&target)) {
-                (true, _) => "is a secret path",
-                (false, false) => "is outside the sandbox",
+                (true, _) => {
+                    "is a secret path. If it holds no secret, add it to `not_secret` under [paths]"
+                }
+                (false, false) => {
+                    "is outside the sandbox. Add it to `readable` under [harnesses.NAME]"
+                }
                 (false, true) => return None,
             };
             Some(format!("{}, which {reason}", file.display()))
@@ -208,8 +215,7 @@ pub fn check_helpers(helpers: &[Helper], facts: &HostFacts) -> Result<()> {
         return Ok(());
     }
     Err(Failure::refused(format_args!(
-        "these would not work under `wardsh launch`: {}. Remove each, or let the harness see its file with \
-         `readable` under [harnesses.NAME], and with `not_secret` under [paths] if it is a secret path",
+        "these would not work under `wardsh launch`, so mend or remove each: {}",
         faults.join("; ")
     )))
 }

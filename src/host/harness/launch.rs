@@ -7,7 +7,7 @@ use std::path::Path;
 use toml::Spanned;
 
 use super::helpers::{self, Helper};
-use super::{answers, arguments, model_keys, table, variables};
+use super::{answers, arguments, login, model_keys, table, variables};
 use crate::failure::{Failure, Result};
 use crate::policy::{Grant, HarnessFacts, Installed, Machine, SHIMS};
 use crate::registry::{Network, OneOrList, Registry};
@@ -43,6 +43,7 @@ pub fn plan(
         args: arguments::adapted(machine, &name, args, cwd),
         answer_files: answers::files(machine, &name, cwd),
         placeholders: model_keys::fixed_placeholders(machine, &name),
+        oauth: login::find(registry, machine, &name),
         home: home.to_owned(),
         name,
         program,
@@ -96,7 +97,7 @@ fn own_registry(
     rules.writable.extend(checked(table::paths(machine, name, "writable"))?);
     rules.not_secret.extend(checked(table::paths(machine, name, "login"))?);
 
-    model_keys::make_services(&mut registry, machine, name, &declared.model_hosts)?;
+    model_keys::make_services(&mut registry, machine, harness, &declared.model_hosts)?;
     Ok(registry)
 }
 

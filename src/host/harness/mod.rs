@@ -1,12 +1,14 @@
 //! What a harness needs under `wardsh launch`, and which of its files make it run programs.
 //!
 //! `table` reads the built-in facts. `launch` puts the harness's own registry together, from its
-//! `variables`, its `model_keys` and the user's `helpers`.
+//! `variables`, its `model_keys`, its `login` and the user's `helpers`.
 
 pub mod answers;
 mod arguments;
+mod base_urls;
 mod helpers;
 mod launch;
+mod login;
 mod model_keys;
 mod table;
 mod variables;

@@ -1,17 +1,19 @@
-//! Makes each model key that a harness would be passed into a service, so that it gets a placeholder.
+//! Makes a harness's login, and each model key that it would be passed, into a service, so that it
+//! gets a placeholder.
 
 use std::collections::BTreeMap;
-use std::sync::LazyLock;
+use std::path::Path;
 
-use regex::Regex;
 use toml::Spanned;
 
-use super::table;
+use super::base_urls::{self, host_of};
+use super::{login, table};
 use crate::credential::{Value, lookalike};
 use crate::failure::{Failure, Result};
-use crate::host::disk;
-use crate::policy::Machine;
-use crate::registry::{Credential, Effect, Host, Network, OneOrList, Registry, Service, Variable};
+use crate::policy::{HarnessFacts, Machine};
+use crate::registry::{
+    Credential, Effect, Host, Network, OneOrList, Registry, Service, Shell, Variable,
+};
 
 /// Each key's variable, with its maker's host and the variables that name another in its place.
 const KEYS: [(&str, &str, &str); 13] = [
@@ -34,12 +36,6 @@ const KEYS: [(&str, &str, &str); 13] = [
     ("XAI_API_KEY", "api.x.ai", "XAI_API_BASE"),
 ];
 const HEADERS: [&str; 4] = ["authorization", "x-api-key", "x-goog-api-key", "api-key"];
-const MAX_SETTINGS_BYTES: u64 = 1 << 20;
-
-/// In JSON or TOML, as `baseURL`, `base_url` or `ANTHROPIC_BASE_URL`.
-static BASE_URL: LazyLock<Regex> = LazyLock::new(|| {
-    Regex::new(r#"(?i-u)base_?url["']?\s*[=:]\s*["']([!#-&(-~]+)["']"#).expect("valid")
-});
 
 pub fn is_key(variable: &str) -> bool {
     KEYS.iter().any(|(key, ..)| *key == variable)
@@ -59,47 +55,58 @@ pub fn fixed_placeholders(machine: &Machine, harness: &str) -> BTreeMap<String, 
 pub fn make_services(
     registry: &mut Registry,
     machine: &Machine,
-    harness: &str,
+    facts: &HarnessFacts,
     declared: &[Host],
 ) -> Result<()> {
-    // The agent can change none of these.
-    let settings = table::files(machine, harness, &["settings", "providers"]);
+    let harness = &*facts.name;
+    let in_settings = base_urls::in_settings(machine, harness);
     let dotenv = table::dotenv(machine, harness);
     registry.services.clear();
-    let mut others = declared.to_vec();
-    for text in settings.iter().filter_map(|file| disk::read_start(file, MAX_SETTINGS_BYTES)) {
-        let text = String::from_utf8_lossy(&text);
-        others.extend(BASE_URL.captures_iter(&text).filter_map(|found| host_of(&found[1])));
-    }
-    for (key, makers, base_urls) in KEYS {
+    for (key, makers, bases) in KEYS {
+        let mut variables = Vec::from_iter(bases.split_whitespace());
         let shell = &registry.shell;
-        let passed = |name: &str| {
-            let is_passed = shell.pass_env.iter().any(|passed| **passed.as_ref() == *name);
-            machine.variable(name).filter(|value| is_passed && !value.is_empty())?.to_str()
-        };
         let in_file = dotenv.as_ref().filter(|(_, settings)| settings.contains_key(key));
-        let credential = match (passed(key), in_file) {
+        let credential = match (passed(shell, machine, key), in_file) {
             _ if shell.env.contains_key(key) => continue,
             (None, None) => continue,
             (Some(_), _) => Credential { env: Some(variable(key)?), ..Credential::default() },
-            (None, Some((file, _))) => Credential {
-                file: Some(file.to_string_lossy().into_owned().try_into().map_err(Failure::error)?),
-                key: Some(key.into()),
-                ..Credential::default()
-            },
+            (None, Some((file, _))) => Credential { key: Some(key.into()), ..in_a_file(file)? },
         };
-        let value = |name| shell.env.get(name).map(String::as_str).or(passed(name));
-        let mut hosts = Vec::from_iter(base_urls.split(' ').filter_map(value).filter_map(host_of));
+        let mut hosts = named_hosts(shell, machine, &variables);
         if hosts.is_empty() {
             hosts.extend(makers.split(' ').flat_map(str::parse));
         }
-        hosts.extend(others.clone());
-        if shell.network != Network::Any {
-            hosts.retain(|host| shell.network.hosts().iter().any(|listed| listed.stands_for(host)));
-        }
-        add_service(registry, key, credential, hosts)?;
+        variables.push(key);
+        hosts.extend(base_urls::meant_for(&in_settings, &variables));
+        hosts.extend_from_slice(declared);
+        add_service(registry, key, variable(key)?, credential, hosts)?;
+    }
+    if let Some(login) = &facts.oauth {
+        let variables = table::values(harness, "oauth_base");
+        let mut hosts = login::hosts(harness, login);
+        hosts.extend(named_hosts(&registry.shell, machine, &variables));
+        hosts.extend(base_urls::meant_for(&in_settings, &variables));
+        hosts.extend_from_slice(declared);
+        add_service(registry, "login", OneOrList::default(), in_a_file(&login.file)?, hosts)?;
     }
     Ok(())
+}
+
+/// The value of a variable that the harness takes from its caller.
+fn passed<'m>(shell: &Shell, machine: &'m Machine, name: &str) -> Option<&'m str> {
+    let is_passed = shell.pass_env.iter().any(|passed| **passed.as_ref() == *name);
+    machine.variable(name).filter(|value| is_passed && !value.is_empty())?.to_str()
+}
+
+/// The hosts of the URLs in `variables`.
+fn named_hosts(shell: &Shell, machine: &Machine, variables: &[&str]) -> Vec<Host> {
+    let value = |name| shell.env.get(name).map(String::as_str).or(passed(shell, machine, name));
+    variables.iter().copied().filter_map(value).filter_map(host_of).collect()
+}
+
+fn in_a_file(file: &Path) -> Result<Credential> {
+    let file = file.to_string_lossy().into_owned().try_into().map_err(Failure::error)?;
+    Ok(Credential { file: Some(file), ..Credential::default() })
 }
 
 fn variable(key: &str) -> Result<OneOrList<Variable>> {
@@ -109,14 +116,24 @@ fn variable(key: &str) -> Result<OneOrList<Variable>> {
 fn add_service(
     registry: &mut Registry,
     key: &str,
+    env: OneOrList<Variable>,
     credential: Credential,
-    hosts: Vec<Host>,
+    mut hosts: Vec<Host>,
 ) -> Result<()> {
-    let name = || key.to_owned().try_into().map_err(Failure::error);
+    let network = &registry.shell.network;
+    if *network != Network::Any {
+        hosts.retain(|host| network.hosts().iter().any(|listed| listed.stands_for(host)));
+    }
+    // A credential of the operator's must stay in the registry, where it makes its file secret.
+    let mut free = key.to_owned();
+    while registry.credentials.contains_key(&*free) {
+        free.push('_');
+    }
+    let name = || free.clone().try_into().map_err(Failure::error);
     let service = Service {
         credential: Spanned::new(0..0, name()?),
         network: hosts,
-        env: variable(key)?,
+        env,
         effect: Effect::Write,
         workspaces: None,
         header: OneOrList::List(HEADERS.iter().flat_map(|it| it.to_string().try_into()).collect()),
@@ -130,10 +147,4 @@ fn add_service(
     registry.credentials.insert(name()?, Spanned::new(0..0, credential));
     registry.services.insert(name()?, Spanned::new(0..0, service));
     Ok(())
-}
-
-fn host_of(url: &str) -> Option<Host> {
-    let url: hyper::Uri = url.trim().parse().ok()?;
-    let usual_port = if url.scheme_str()? == "http" { 80 } else { 443 };
-    format!("{}:{}", url.host()?, url.port_u16().unwrap_or(usual_port)).parse().ok()
 }

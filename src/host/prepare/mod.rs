@@ -1,6 +1,7 @@
 //! All that wardsh makes, changes or removes on the host in order to run a sandbox.
 //!
-//! Beside this, it writes only its own records: the ledger, the audit log and saved output.
+//! Beside this, it writes only its own records: the ledger, the audit log and saved output. And
+//! `credential::oauth` saves a harness's login when its tokens are renewed.
 
 pub mod cache_links;
 pub mod clean;

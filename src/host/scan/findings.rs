@@ -110,6 +110,7 @@ impl<'a> Findings<'a> {
             Kind::Twin { .. } => {
                 covered.contains_key(&one.path) && !self.wholly_secret.contains(&one.path)
             }
+            Kind::Login(_) => covered.contains_key(&one.path),
             _ => is_uncovered(&one.path),
         });
         // Settings may be a link to git's configuration, whose own copy has no tokens.

@@ -12,6 +12,9 @@ use crate::host::git::repository::{self, Index};
 use crate::host::{disk, evidence, harness};
 use crate::policy::Workspace;
 
+/// Where git's index cannot tell what is tracked, all but the folders in these count as that.
+const DEPENDENCIES: [&str; 2] = ["node_modules", "site-packages"];
+
 /// The folder with a link to each project that has been found. The agent writes git's index, so it
 /// could otherwise make one count as a dependency.
 pub fn records(workspace: &Workspace) -> PathBuf {
@@ -62,5 +65,9 @@ fn is_persons_source(
         return true;
     }
     let index = indexes.entry(checkout.to_owned()).or_insert_with(|| Index::of(checkout));
-    folder.strip_prefix(checkout).is_ok_and(|name| index.has_file_in(name))
+    let Ok(name) = folder.strip_prefix(checkout) else { return false };
+    if index.has_whole_paths() {
+        return index.has_file_in(name);
+    }
+    !name.iter().any(|level| DEPENDENCIES.iter().any(|known| level == *known))
 }

@@ -12,7 +12,8 @@ use super::walk::{self, Kind, Listings};
 use super::{attributes, projects, sensitive, settings};
 use crate::failure::Result;
 use crate::host::disk;
-use crate::policy::{Found, Machine, ResolvedPath, SecretPaths, View, is_within};
+use crate::host::substitute::{self, Substitute};
+use crate::policy::{Found, Machine, OAuthLogin, ResolvedPath, SecretPaths, View, is_within};
 use crate::registry::Registry;
 
 pub struct Report<'a> {
@@ -33,10 +34,12 @@ pub struct Given<'s> {
     pub twins: &'s BTreeSet<PathBuf>,
     /// The folder in which wardsh was started.
     pub start: &'s Path,
+    /// That of the harness, if the scan is for one.
+    pub login: Option<&'s OAuthLogin>,
 }
 
 pub fn find<'a>(machine: &'a Machine, given: &Given) -> Result<Report<'a>> {
-    let Given { registry, view, secrets, own_files, twins, start } = *given;
+    let Given { registry, view, secrets, own_files, twins, start, login } = *given;
     let workspace = &machine.workspace;
     let mut scan = Scan {
         machine,
@@ -48,6 +51,10 @@ pub fn find<'a>(machine: &'a Machine, given: &Given) -> Result<Report<'a>> {
     };
     for path in &secrets.named {
         scan.named_secret(path);
+    }
+    if let Some(login) = login {
+        let kind = substitute::Kind::Login(login.clone());
+        scan.findings.substitutes.push(Substitute::new(workspace, &login.file, None, kind));
     }
     scan.wildcards();
     let mut listings = Vec::new();

@@ -76,6 +76,11 @@ impl Runner {
         Self { backends: Backends::default(), host, redaction, credentials, servers }
     }
 
+    /// For a harness, whose sandbox must be guarded by the scans of its own `host`.
+    pub fn with_host(&self, host: Arc<Host>) -> Self {
+        Self::new(host, self.redaction.clone(), self.credentials.clone())
+    }
+
     /// Runs a shell string, a shell command or a tool's read, with the caller's input and output.
     pub async fn run(
         &self,
@@ -319,10 +324,12 @@ impl Runner {
             monitor: monitor.clone(),
             writer,
             files: launch.files,
+            runs_agents_code: launch.spec.runs_agents_code(),
             snapshot: snapshot.clone(),
+            first_snapshot: snapshot.clone(),
         };
         let edits = SharedEdits(Arc::new(edits.into()));
-        if launch.files == Files::Shells {
+        if launch.spec.runs_agents_code() {
             tasks.spawn(edits.clone().keep_guarded());
         }
         let events = SandboxEvents {

@@ -6,7 +6,8 @@ use rustix::process::Signal;
 
 use super::terminal::{self, Terminal};
 use crate::failure::{Cannot, Result};
-use crate::host::{self, FileToMask, Host, Snapshot, notice};
+use crate::host::notice::{self, Notice};
+use crate::host::{self, FileToMask, Host, Snapshot};
 use crate::policy::{Decided, Launch};
 use crate::supervisor::call::ActiveCall;
 use crate::supervisor::outcome::End;
@@ -28,6 +29,7 @@ impl RunningHarness {
         call: &mut ActiveCall,
     ) -> Result<End> {
         let (terminal, streams) = Terminal::open(None).cannot("open a terminal")?;
+        let runner = runner.with_host(host.clone());
         let sandbox = Arc::new(runner.start_persistent(launch, streams, snapshot, call).await?);
         let _ = self.0.set((Arc::downgrade(&host), Arc::downgrade(&sandbox)));
         let end = terminal::run_until_exit(&sandbox, terminal, || self.update_covers(), call).await;
@@ -37,10 +39,13 @@ impl RunningHarness {
         end
     }
 
+    /// What wardsh has to say about the harness's own edits.
+    pub fn take_notices(&self) -> Vec<Notice> {
+        self.host().map(|host| host.take_notices()).unwrap_or_default()
+    }
+
     pub fn logins(&self) -> Vec<FileToMask> {
-        let Some(host) = self.0.get().and_then(|(host, _)| host.upgrade()) else {
-            return Vec::new();
-        };
+        let Some(host) = self.host() else { return Vec::new() };
         let harness = host.inventory.installed.harness.iter();
         harness.flat_map(|harness| host::logins(&host.inventory.machine, &harness.name)).collect()
     }
@@ -51,5 +56,9 @@ impl RunningHarness {
         let Some((host, sandbox)) = host.upgrade().zip(sandbox.upgrade()) else { return Ok(()) };
         let snapshot = host.scan().inspect_err(|_| sandbox.signal(Signal::KILL))?;
         sandbox.update_covers(&snapshot)
+    }
+
+    fn host(&self) -> Option<Arc<Host>> {
+        self.0.get()?.0.upgrade()
     }
 }

@@ -31,7 +31,8 @@ pub fn working_directory(server: &Server) -> std::result::Result<PathBuf, String
     // The settings may start any program, and people pass this report on.
     let mut secrets = KnownSecrets::default();
     for (name, value) in server.env.iter().filter(|(name, value)| holds_secret(name, value)) {
-        secrets.add(name, &credential::Value::new(value.clone().into_bytes()));
+        // One that is too short is left to the heuristics.
+        let _ = secrets.add(name, &credential::Value::new(value.clone().into_bytes()));
     }
     asked.map_err(|failure| Redactor::new(Rules::default(), secrets.into()).whole(failure.message))
 }

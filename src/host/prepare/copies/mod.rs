@@ -6,6 +6,7 @@
 
 mod folder;
 mod git_config;
+mod login;
 mod settings_file;
 mod store;
 mod twin;
@@ -53,9 +54,9 @@ pub fn replace(
     let store = Store::lock(substitute, workspace)?;
     // An earlier change must not fail with this one.
     let mut notices = sync_file(&store)?;
-    match writer {
-        Writer::Shell => store.write_copy(text)?,
-        Writer::Tool => git_config::take_from_tool(&store, text)?,
+    match (writer, &substitute.kind) {
+        (Writer::Tool, Kind::GitConfig { .. }) => git_config::take_from_tool(&store, text)?,
+        _ => store.write_copy(text)?,
     }
     notices.extend(sync_file(&store)?);
     Ok(notices)
@@ -102,5 +103,6 @@ fn sync_file(store: &Store) -> io::Result<Vec<Notice>> {
         Kind::GitConfig { is_repositorys } => git_config::sync(store, *is_repositorys),
         Kind::Attributes { added } => settings_file::sync(store, added),
         Kind::Settings { .. } | Kind::Hooks { .. } => settings_file::sync(store, b""),
+        Kind::Login(login) => login::sync(store, login).map(|()| Vec::new()),
     }
 }
