@@ -165,6 +165,29 @@ fn the_token_endpoint_hands_out_no_token() {
 }
 
 #[test]
+fn a_key_and_a_login_work_at_one_host_and_at_no_other_providers() {
+    let other = json!({ "env": { "OTHER_BASE_URL": "https://chatgpt.com" } });
+    let user = SignedIn::claude(true, other);
+    let SignedIn { job, old, .. } = &user;
+    let script = format!(
+        r#"#!/bin/bash
+        token=$(jq -r '.[].accessToken' ~/{CLAUDES_FILE})
+        for host in api.anthropic.com chatgpt.com; do
+          curl -sS -d x -H "x-api-key: $ANTHROPIC_API_KEY" https://$host/key
+          curl -fsS -d x -H "Authorization: Bearer $token" https://$host/login
+        done"#
+    );
+    let claude = job.rig.script("../bin/claude", &script);
+    let mut launch = job.wardsh(&[], &["launch", claude.to_str().unwrap()]);
+    launch.env("ANTHROPIC_API_KEY", &job.rig.canary).env_remove("ANTHROPIC_BASE_URL");
+    Ran::of(launch.env("SSL_CERT_FILE", job.rig.base.join("ca.pem"))).ok();
+    let carried = job.requests().into_iter().map(|request| {
+        [&job.rig.canary, &old.access].map(|real| request["headers"].to_string().contains(real))
+    });
+    assert_eq!(Vec::from_iter(carried), [[true, false], [false, true], [false; 2], [false; 2]]);
+}
+
+#[test]
 fn no_change_to_the_twin_shows_a_token_to_a_later_launch() {
     let user = SignedIn::claude(true, json!({}));
     for change in
