@@ -200,7 +200,7 @@ fn no_change_to_the_twin_shows_a_token_to_a_later_launch() {
         as_claude(&user, "head -c 999 $LOGIN | rev").shows("nekoThserfer").lacks(&user.old.refresh);
     }
     as_claude(&user, "echo {} > $LOGIN; rm $LOGIN").fails();
-    assert!(user.saved().contains(&user.old.refresh));
+    assert!(user.saved().contains(&user.old.access) && user.saved().contains(&user.old.refresh));
 }
 
 #[test]
