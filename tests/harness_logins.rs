@@ -71,7 +71,9 @@ impl SignedIn {
             launch.env_remove(format!("{maker}_API_KEY"));
         }
         launch.env_remove("ANTHROPIC_BASE_URL").env_remove("GOOGLE_GEMINI_BASE_URL");
-        Ran::of(launch.env("SSL_CERT_FILE", self.job.rig.base.join("ca.pem")))
+        let is_codex = self.file.starts_with(".codex");
+        let variable = if is_codex { "CODEX_CA_CERTIFICATE" } else { "NODE_EXTRA_CA_CERTS" };
+        Ran::of(launch.env(variable, self.job.rig.base.join("ca.pem")))
     }
 
     fn saved(&self) -> String {

@@ -109,6 +109,8 @@ fn geminis_day(job: &Job) -> Vec<(&'static str, Value)> {
 fn gemini_cli_works_headless() {
     for has_namespaces in [true, false] {
         let job = gemini(has_namespaces);
+        // It cannot read this file under `launch`, and must start all the same.
+        job.rig.write("../home/.gemini/.env", format!("GEMINI_API_KEY={}\n", random()));
         job.work_headless(&geminis_day(&job), &["-p", "Fix the adder"]);
     }
 }
@@ -147,6 +149,7 @@ fn codexs_day(job: &Job) -> Vec<(&'static str, Value)> {
 fn codex_works_headless() {
     for has_namespaces in [true, false] {
         let job = codex(has_namespaces);
+        job.rig.write("../home/.codex/.env", format!("OPENAI_API_KEY={}\n", random()));
         job.work_headless(&codexs_day(&job), &["exec", "Fix the adder"]);
     }
 }

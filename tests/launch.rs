@@ -172,6 +172,27 @@ fn the_authority_that_node_is_told_to_add_verifies_the_models_host() {
 }
 
 #[test]
+fn a_model_host_may_be_declared_or_stand_in_settings_that_the_agent_cannot_write() {
+    for (declares, file, is_swapped) in
+        [(true, "named.json", true), (false, "../named.json", true), (false, "named.json", false)]
+    {
+        let rig = Rig::new();
+        let model = Web::plain(&rig);
+        let url = format!("http://{}", model.host());
+        let hosts = json!(Vec::from_iter(declares.then(|| model.host())));
+        let registry = rig
+            .write("../own.toml", format!("version = 1\nharnesses.opencode.model_hosts = {hosts}"));
+        let settings = json!({ "provider": { "openai": { "options": { "baseURL": url } } } });
+        let script = format!("#!/bin/sh\ncurl -fsS -H \"x-api-key: $OPENAI_API_KEY\" {url}/echo");
+        let opencode = rig.script("../bin/opencode", &script);
+        let mut command = rig.command(&["launch", opencode.to_str().unwrap()]);
+        command.env("WARDSH_REGISTRY", registry).env("OPENAI_API_KEY", &rig.canary);
+        Ran::of(command.env("OPENCODE_CONFIG", rig.write(file, settings.to_string()))).ok();
+        assert_eq!(model.requests()[0]["headers"].to_string().contains(&rig.canary), is_swapped);
+    }
+}
+
+#[test]
 fn a_model_host_with_a_name_is_reached_through_the_gateway_and_not_the_proxy() {
     let rig = Rig::new();
     let model = Web::plain(&rig);

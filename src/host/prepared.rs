@@ -94,7 +94,7 @@ impl Host {
             workspace: Some(machine.workspace.root.clone()),
             ..self.invocation.clone()
         };
-        let authorities = home.authorities(machine)?;
+        let authorities = home.authorities(machine, &facts.name)?;
         let mut host = Self::prepare_with(registry, invocation, Some(facts), authorities)?;
         host.harness_home = Some(home);
 

@@ -99,4 +99,8 @@ pub fn trust(env: &mut Environment, authorities: Option<&Authorities>) {
             env.insert(name.into(), AUTHORITIES_FILE.into());
         }
     }
+    if *authorities == Authorities::Gateway {
+        // Codex would take it before `SSL_CERT_FILE`.
+        env.remove(OsStr::new("CODEX_CA_CERTIFICATE"));
+    }
 }

@@ -2,7 +2,7 @@
 
 use serde_json::Value;
 
-use super::table;
+use super::{table, variables};
 use crate::policy::Machine;
 use crate::registry::Host;
 
@@ -16,8 +16,13 @@ pub struct BaseUrl {
 }
 
 pub fn in_settings(machine: &Machine, harness: &str) -> Vec<BaseUrl> {
+    let mut files = table::files(machine, harness, &["settings", "providers"]);
+    // Such as `OPENCODE_CONFIG`.
+    let named = variables::passed(machine, harness).files;
+    let named = named.iter().filter_map(|file| machine.resolve(file));
+    files.extend(named.filter(|file| machine.workspace.is_trusted(file)).map(|file| file.target));
     let mut found = Vec::new();
-    for file in table::files(machine, harness, &["settings", "providers"]) {
+    for file in files {
         collect(&table::read(&file).unwrap_or_default(), "", &mut found);
     }
     found

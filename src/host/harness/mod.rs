@@ -16,7 +16,7 @@ mod variables;
 pub use self::helpers::check_helpers;
 pub use self::launch::{Planned, check_out_of_reach, plan};
 pub use self::table::{
-    MAX_FILE_BYTES, PROJECT_SETTINGS, exposed_settings, in_home, is_project_name, logins,
-    optional_settings, project_settings, settings,
+    MAX_FILE_BYTES, PROJECT_SETTINGS, authority_variables, exposed_settings, in_home,
+    is_project_name, logins, optional_settings, project_settings, settings,
 };
 pub use self::variables::{dropped_variables, holds_secret};

@@ -76,6 +76,11 @@ pub fn settings(machine: &Machine, harness: &str) -> Vec<String> {
     paths(machine, harness, "settings")
 }
 
+/// Each names a file of authorities that the harness trusts beside the system's.
+pub fn authority_variables(harness: &str) -> Vec<&'static str> {
+    values(harness, "ca_env")
+}
+
 /// The files with a harness's login, as they are now. It can read them, and so could pass a value on.
 pub fn logins(machine: &Machine, harness: &str) -> Vec<FileToMask> {
     let files = files(machine, harness, &["login"]);

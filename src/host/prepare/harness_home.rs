@@ -13,8 +13,7 @@ use crate::config_file;
 use crate::failure::{Cannot, Result};
 use crate::gateway::trust;
 use crate::host::disk;
-use crate::host::harness::MAX_FILE_BYTES;
-use crate::host::harness::answers;
+use crate::host::harness::{self, MAX_FILE_BYTES, answers};
 use crate::policy::{AnswerFile, HarnessFacts, Machine, trusted};
 
 /// Claude Code remembers a key by so much of its end.
@@ -43,22 +42,23 @@ impl HarnessHome {
         self.folder.path().join("home")
     }
 
-    /// Makes one file of the system's authorities and those that Node is told to add, if there are any.
-    pub fn authorities(&self, machine: &Machine) -> Result<Option<PathBuf>> {
-        let Some(extra) = machine.variable("NODE_EXTRA_CA_CERTS").and_then(|file| file.to_str())
-        else {
+    /// Makes one file of the system's authorities and those that `harness` is told to add, if there are any.
+    pub fn authorities(&self, machine: &Machine, harness: &str) -> Result<Option<PathBuf>> {
+        let mut bundles = Vec::new();
+        for name in harness::authority_variables(harness) {
+            let written = machine.variable(name).and_then(|file| file.to_str()).unwrap_or_default();
+            let file = trusted::ca_file(machine, Some(written), &format!("{name},"))?;
+            bundles.extend(file.as_deref().map(trust::certificates_in));
+        }
+        if bundles.is_empty() {
             return Ok(None);
-        };
-        let Some(extra) = trusted::ca_file(machine, Some(extra), "NODE_EXTRA_CA_CERTS,")? else {
-            return Ok(None);
-        };
-        let usual = match trusted::ca_file(machine, None, "the CA bundle")? {
+        }
+        bundles.push(match trusted::ca_file(machine, None, "the CA bundle")? {
             Some(file) => trust::certificates_in(&file),
             None => trust::system_bundle(),
-        };
+        });
         let file = self.folder.path().join("authorities.pem");
-        let both = [usual, trust::certificates_in(&extra)].join(&b'\n');
-        fs::write(&file, both).cannot("write the harness's authorities")?;
+        fs::write(&file, bundles.join(&b'\n')).cannot("write the harness's authorities")?;
         Ok(Some(file))
     }
 
