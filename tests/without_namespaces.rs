@@ -118,7 +118,10 @@ fn the_proxy_and_other_processes_are_out_of_reach() {
             sh(&format!("{python} $$")).ok();
             sh(&format!("{python} {}", other.id())).fails();
         }
-        sh("set -m; sleep 9 & grep -q . /proc/$!/maps && kill -0 $! && kill -- -$!").ok();
+        // The maps read as empty while the program starts.
+        sh("set -m; sleep 60 & until grep -q sleep /proc/$!/maps; do ((++n < 999)) || exit; done
+            kill -0 $! && kill -- -$!")
+        .ok();
     });
     other.kill().unwrap();
     other.wait().unwrap();
