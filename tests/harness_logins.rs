@@ -155,7 +155,8 @@ fn as_claude(user: &SignedIn, string: &str) -> Ran {
 fn the_token_endpoint_hands_out_no_token() {
     let user = SignedIn::claude(true, json!({}));
     let SignedIn { job, old, new, .. } = &user;
-    let echo = json!({ "access_token": new.access, "note": format!("it was {}", old.refresh) });
+    let note = format!("it was {}, and gives {}", old.refresh, new.access);
+    let echo = json!({ "access_token": new.access, "note": note });
     job.rig.write("../renewed.json", echo.to_string());
     let renew = r#"body=$(jq -c '{refresh_token: .[].refreshToken}' $LOGIN)
         curl -sS -d "$body" SCHEME://platform.claude.com:443/v1/oauth/token | rev"#;

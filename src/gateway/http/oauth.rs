@@ -87,6 +87,8 @@ pub async fn renew<B>(
     let mut fields: Json = serde_json::from_slice(&read(body).await?).unwrap_or_default();
     if head.status.is_success() {
         oauth::renew(login, &fields).map_err(cannot_save)?;
+        // The reply may repeat a new token in a field that `hide` does not know.
+        add_echoes(login, &mut echoes);
     }
     oauth::hide(&mut fields);
     let text = fields.to_string().into_bytes();
